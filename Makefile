@@ -1,0 +1,35 @@
+# Every target sets itself up from a fresh clone, given python3 and make.
+BIN := .venv/bin
+UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
+READY := .venv/.ready
+
+.PHONY: setup demo test lint reports bench pin
+
+setup: $(READY)
+
+.tools/bin/uv:
+	cd / && python3 -m pip install --quiet --disable-pip-version-check --target "$(CURDIR)/.tools" uv
+
+$(READY): pyproject.toml constraints.txt | $(UV)
+	$(UV) venv --quiet --allow-existing .venv
+	$(UV) pip install --quiet --python .venv --compile-bytecode --constraints constraints.txt \
+		--editable . --all-extras --requirements pyproject.toml --group dev
+	touch $@
+
+demo: $(READY)
+	$(BIN)/bayes-est report Normal models/data/michelson.csv --column speed --seed 1 -o michelson.html
+
+test: $(READY)
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Records the versions now installed as the tested set.
+pin: | $(UV)
+	$(UV) pip freeze --quiet --python .venv --exclude-editable > constraints.txt
+
+bench: $(READY)
+	$(BIN)/python -m reports.bench

@@ -1,0 +1,59 @@
+"""MLE, MAP, exact and sampled posteriors from one PyMC model, with a verdict on whether they agree.
+
+Each public name is imported when first used, so importing the package costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayes_est.checks.crosscheck import CrossCheck as CrossCheck
+    from bayes_est.engine.distributions import InverseWishart as InverseWishart
+    from bayes_est.errors import *  # noqa: F403
+    from bayes_est.families import *  # noqa: F403
+    from bayes_est.families.text import parse as parse
+    from bayes_est.fit import Fit as Fit
+    from bayes_est.priors import Prior as Prior
+    from bayes_est.results.estimate import Estimate as Estimate
+    from bayes_est.results.posterior import Posterior as Posterior
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "CrossCheck": "checks.crosscheck",
+    "Estimate": "results.estimate",
+    "Estimator": "families",
+    "Fit": "fit",
+    "InverseWishart": "engine.distributions",
+    "Posterior": "results.posterior",
+    "Prior": "priors",
+    "parse": "families.text",
+}
+
+
+def _module(name: str) -> Any:
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def _errors() -> dict[str, Any]:
+    return {k: v for k, v in vars(_module("errors")).items() if _is_exception(v)}
+
+
+def _is_exception(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, Exception)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return __dir__()
+    if name in _HOMES:
+        return getattr(_module(_HOMES[name]), name)
+    if name[:1].isupper() and (
+        found := _errors().get(name) or _module("families").REGISTRY.get(name)
+    ):
+        return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, *_errors(), *_module("families").REGISTRY])

@@ -1,0 +1,214 @@
+"""One verdict from the density test, the optimiser and the draws."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from bayes_est.arrays import Frozen, Seed, Values
+from bayes_est.checks.draws import Comparison, Comparisons, compare
+from bayes_est.checks.references import ClaimReference, Reference, reference_for
+from bayes_est.errors import DataError, LimitExceeded, NoOptimum, NotConjugate
+from bayes_est.fit import Fit, whole_seed
+from bayes_est.lazy import pd
+from bayes_est.results.convergence import Convergence
+from bayes_est.results.text import Tabular
+
+if TYPE_CHECKING:
+    from bayes_est.target import Run
+
+_MODE_TOLERANCE = 1e-4  # standard errors
+_COLUMNS = ["check", "quantity", "observed", "expected", "mcse", "z", "limit", "passed"]
+
+type Verdict = Literal["agree", "disagree", "inconclusive"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossCheck(Tabular):
+    verdict: Verdict
+    reason: str
+    reference: str | None
+    """"exact", "quadrature" or "claim"; None where there was nothing to check against."""
+    table: Any
+    """One row for each comparison. `limit` bounds |z| where there is one, else the difference."""
+    detectable_shift: float
+    """The smallest shift, in posterior sds, that the draws would have shown nine times in ten."""
+    convergence: Convergence
+    run: Run | None
+    """The draws, unless they were supplied."""
+    notes: tuple[str, ...]
+    """Parts of the check that did not apply, and why."""
+
+    @property
+    def converged(self) -> bool:
+        return not self.convergence.problems
+
+    def _tabulate(self, most: int) -> tuple[str, list[list[str]]]:
+        return f"Cross-check: {self.verdict}", [[self.reason], *([note] for note in self.notes)]
+
+
+def crosscheck(
+    fit: Fit, samples: Any = None, claim: Mapping[str, Frozen] | None = None, seed: Seed = None
+) -> CrossCheck:
+    seed = whole_seed(seed)
+    reference: Reference | None = None
+    try:
+        reference = reference_for(fit) if claim is None else ClaimReference(fit, claim)
+    except NotConjugate as error:
+        no_reference = f"There is nothing independent to check the draws against. {error}"
+    run = fit.run_long_enough(seed) if samples is None else None
+    draws, convergence = (run.values, run.convergence) if run else _supplied(fit, samples)
+    unconverged = f"The draws cannot be trusted: {'; '.join(convergence.problems)}."
+    if reference is None:
+        reason = unconverged if convergence.problems else no_reference
+        table = pd.DataFrame(columns=_COLUMNS)
+        return CrossCheck("inconclusive", reason, None, table, math.nan, convergence, run, ())
+
+    notes: list[str] = []
+    exact_rows = list(_without_sampling(fit, reference, np.random.default_rng(seed), notes))
+    comparisons = compare(draws, reference, fit.layout)
+    limit = comparisons.threshold
+    sampled_rows = [
+        [r.check, r.quantity, r.observed, r.expected, r.mcse, r.z, limit, abs(r.z) <= limit]
+        for r in comparisons.rows
+    ]
+    table = pd.DataFrame(exact_rows + sampled_rows, columns=_COLUMNS)
+
+    verdict: Verdict
+    if wrong := [row for row in exact_rows if not row[-1]]:
+        verdict, reason = "disagree", _exact_failure(wrong[0], reference)
+    elif convergence.problems:
+        verdict, reason = "inconclusive", unconverged
+    elif comparisons.failures and (coarse := _too_coarse(draws, reference)):
+        verdict = "inconclusive"
+        reason = f"Floating-point numbers are too coarse to tell the draws of {coarse} apart."
+    elif comparisons.failures:
+        verdict, reason = "disagree", _sampled_failure(comparisons, reference)
+    else:
+        verdict = "agree"
+        reason = (
+            f"{convergence.effective:,.0f} effective draws match {reference.description} in all "
+            f"{comparisons.count:,} comparisons. A shift of {comparisons.detectable_shift:.2f} "
+            "posterior sd would have been caught."
+        )
+    shift = comparisons.detectable_shift
+    return CrossCheck(verdict, reason, reference.name, table, shift, convergence, run, tuple(notes))
+
+
+def _supplied(fit: Fit, samples: Any) -> tuple[Values, Convergence]:
+    if "posterior" not in getattr(samples, "children", ()):
+        raise DataError("samples= must be a DataTree with a posterior group.")
+    dataset, target = samples["posterior"].to_dataset(), fit.target()
+    shapes = target.density.program.reported.shapes
+    # Only the first form present of each parameter counts, so the rest cannot contradict it.
+    draws = fit.complete(fit.layout.read(dataset, [str(name) for name in dataset.data_vars]))
+    lead = () if target.groups is None else (len(target.groups),)
+    for name in target.variables:
+        if name not in draws:
+            raise DataError(f"The samples have no {name}; they have {', '.join(draws)}.")
+        if draws[name].shape[2:] != lead + shapes[name]:
+            expected, found = lead + shapes[name], draws[name].shape[2:]
+            raise DataError(f"A draw of {name} should have the shape {expected}, not {found}.")
+    statistics = samples["sample_stats"] if "sample_stats" in samples.children else {}
+    divergences = int(statistics["diverging"].sum()) if "diverging" in statistics else 0
+    free = fit.layout.flatten({name: draws[name] for name in target.variables}, lead=2)
+    if all(np.isnan(value).all() for value in free.values()):
+        raise DataError("The samples hold nothing but NaN.")
+    return draws, Convergence.of(free, divergences)
+
+
+def _without_sampling(
+    fit: Fit, reference: Reference, rng: np.random.Generator, notes: list[str]
+) -> Iterator[list[Any]]:
+    if gap := reference.density_gap(rng):
+        quantity = f"PyMC's log density minus the reference's {gap.note}"
+        yield ["density", quantity, gap.size, 0.0, math.nan, math.nan, gap.tolerance, gap.passed]
+    if reference.name != "exact":
+        return
+    if gap is None:
+        notes.append(
+            "The density test needs rows that give a proper posterior; the fit holds none."
+        )
+    for method, found, oracle in (
+        ("MLE", fit.mle, fit.closed_form_mle),
+        ("MAP", fit.map, lambda: fit.exact().mode),
+    ):
+        try:
+            estimate, modes = found(), oracle()
+        except (NoOptimum, LimitExceeded) as error:
+            notes.append(str(error))
+            continue
+        if modes is None:
+            continue
+        names = [name for name in estimate.variables if name in modes]
+        ours, errors, theirs = (
+            fit.layout.flatten({name: source[name] for name in names})
+            for source in (estimate, estimate.se, modes)
+        )
+        # Rounding in one element moves the best value of the others by as many standard errors.
+        coarse = [np.spacing(abs(ours[k])) / errors[k] for k in ours if errors[k] > 0]
+        tolerance = _MODE_TOLERANCE + 4 * max(coarse, default=0.0)
+        for label, value in ours.items():
+            if np.isfinite(value) and np.isfinite(expected := float(theirs[label])):
+                limit = float(np.nan_to_num(tolerance * errors[label]) + 1e-12 * abs(expected))
+                passed = abs(value - expected) <= limit
+                yield [
+                    method,
+                    label,
+                    float(value),
+                    expected,
+                    math.nan,
+                    math.nan,
+                    limit,
+                    bool(passed),
+                ]
+
+
+def _too_coarse(draws: Values, reference: Reference) -> str | None:
+    """A variable whose reference puts real mass between neighbouring floats."""
+    for name, marginal in reference.marginals().items():
+        some = draws[name][0, :500]
+        step = np.spacing(abs(some))
+        with np.errstate(all="ignore"):
+            mass = np.nan_to_num(marginal.cdf(some + step) - marginal.cdf(some - step))
+        if mass.mean(axis=0).max() > 1e-3:
+            return name
+    return None
+
+
+def _exact_failure(row: list[Any], reference: Reference) -> str:
+    check, quantity, observed, expected, *_ = row
+    if check == "density":
+        return (
+            f"PyMC's log density departs from {reference.description} by {observed:.3g}, "
+            "more than rounding explains."
+        )
+    return f"The {check} of {quantity} is {observed!r}, but the closed form gives {expected!r}."
+
+
+def _sampled_failure(comparisons: Comparisons, reference: Reference) -> str:
+    failures = comparisons.failures
+    # A shift also disturbs the spread and the tails, so the simplest fault is named first.
+    order = ["location", "spread", "lower tail", "upper tail", "dependence", "predictive"]
+    first = min(failures, key=lambda row: order.index(row.check))
+    return (
+        f"The draws differ from {reference.description} in {_fault(first)} "
+        f"({abs(first.z):.1f} Monte Carlo standard errors; the limit is "
+        f"{comparisons.threshold:.1f}). {len(failures)} of {comparisons.count:,} comparisons fail."
+    )
+
+
+def _fault(row: Comparison) -> str:
+    if row.check == "location":
+        side = "higher" if row.observed > 0 else "lower"
+        return f"location: {row.quantity} lies {abs(row.observed):.2f} sd {side}"
+    if row.check == "spread":
+        return f"spread: {row.quantity} is {row.observed**0.5:.2f} times as wide"
+    if row.check.endswith("tail"):
+        share = f"{row.observed:.1%} of draws, not {row.expected:.1%}"
+        return f"shape: the {row.check} of {row.quantity} holds {share}"
+    return f"{row.check}: {row.quantity}"

@@ -1,0 +1,94 @@
+"""The test that needs no sampling: PyMC's row-wise density over the closed form is one constant."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayes_est.arrays import Array, Values, expand
+from bayes_est.errors import ImproperPosterior
+from bayes_est.estimator_fit import EstimatorFit
+
+_POINTS = 8
+
+
+@dataclass(frozen=True)
+class Gap:
+    size: float
+    """The largest departure from the constant, in units of log density."""
+    tolerance: float
+    """What rounding can explain."""
+    note: str
+
+    @property
+    def passed(self) -> bool:
+        return self.size <= self.tolerance
+
+
+def density_gap(fit: EstimatorFit, rng: np.random.Generator) -> Gap | None:
+    """None where the fit holds no rows that give a proper posterior."""
+    from bayes_est.engine.program import Program
+
+    try:
+        checked = _on_proper_rows(fit)
+        exact = checked.exact() if checked else None
+    except ImproperPosterior:
+        return None
+    if checked is None or exact is None:
+        return None
+    candidates = exact.law.draw(rng, (400,))
+    with np.errstate(all="ignore"):
+        heights = _total(exact.law.logpdf(candidates))
+        usable = np.flatnonzero(np.isfinite(heights))
+        if len(usable) < _POINTS:
+            return None
+        # From the furthest of 400 draws to the most central, mostly in the tails.
+        ranks = np.geomspace(1, len(usable), _POINTS).astype(int) - 1
+        chosen = usable[np.argsort(heights[usable])[ranks]]
+        points = {name: value[chosen] for name, value in candidates.items()}
+        program = Program(checked.build_model())
+        terms = np.array(
+            [
+                program.terms_by_pytensor({k: v[i] for k, v in points.items()})
+                for i in range(_POINTS)
+            ]
+        )
+        nudged = _total(exact.law.logpdf(_nudged(points, rng)))
+    differences = terms.sum(axis=1) - heights[chosen]
+    proper = checked.estimator.has_proper_prior
+    constant = exact.log_evidence if proper else np.median(differences)
+    magnitude = abs(terms).sum(axis=1).max() + abs(exact.law.log_normaliser()).sum()
+    magnitude += abs(checked.digest.statistic.log_base).sum()
+    sensitivity = np.nan_to_num(abs(nudged - heights[chosen]), posinf=0).max()
+    note = "equals the log evidence" if proper else "is constant"
+    sample = "" if fit.digest.has_all_rows else f", on a sample of {checked.digest.n_rows:,} rows"
+    size = float(np.nan_to_num(abs(differences - constant), nan=np.inf).max())
+    return Gap(size, float(1e-8 + 1e-12 * magnitude + 16 * sensitivity), note + sample)
+
+
+def _on_proper_rows(fit: EstimatorFit) -> EstimatorFit | None:
+    """The fit itself, or one of its sample of rows; in either case without improper groups."""
+    digest, estimator = fit.digest, fit.estimator
+    if not digest.rows:
+        return None
+    if not digest.has_all_rows:
+        digest = replace(
+            digest, statistic=estimator.statistics(digest.rows), n_rows=len(digest.rows)
+        )
+        fit = EstimatorFit(estimator, digest)
+    if not fit.exact().improper_groups:
+        return fit
+    return EstimatorFit(estimator, digest.only_groups(np.asarray(fit.exact().law.proper)))
+
+
+def _total(per_group: Array) -> Array:
+    return per_group.reshape(len(per_group), -1).sum(axis=1)
+
+
+def _nudged(points: Values, rng: np.random.Generator) -> Values:
+    """Every number moved to a neighbouring float, to learn how much rounding matters."""
+    return {
+        name: value + np.spacing(value) * expand(rng.choice([-1, 1], len(value)), value.ndim - 1)
+        for name, value in points.items()
+    }

@@ -1,0 +1,141 @@
+"""Draws against a reference, in Monte Carlo standard errors.
+
+Passing draws through the reference's CDF and then the normal's quantile function makes them
+standard normal if they are right, whether or not the posterior has moments.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayes_est.arrays import Array, Values
+from bayes_est.checks.references import Reference
+from bayes_est.errors import DataError
+from bayes_est.results.convergence import effective_draws
+from bayes_est.results.layout import Layout
+
+FALSE_ALARM_RATE = 0.002
+"""Over all comparisons together."""
+_TAIL = 0.025
+_PAIRS_SHOWN = 45
+
+
+@dataclass(frozen=True)
+class Comparison:
+    check: str
+    quantity: str
+    observed: float
+    expected: float
+    mcse: float
+
+    @property
+    def z(self) -> float:
+        return (self.observed - self.expected) / self.mcse
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    rows: list[Comparison]
+    count: int
+    """Including the pairs that were screened and not listed."""
+
+    @property
+    def threshold(self) -> float:
+        return float(-special.ndtri(FALSE_ALARM_RATE / 2 / self.count))
+
+    @property
+    def failures(self) -> list[Comparison]:
+        """The worst first."""
+        threshold = self.threshold
+        return sorted((r for r in self.rows if not abs(r.z) <= threshold), key=lambda r: -abs(r.z))
+
+    @property
+    def detectable_shift(self) -> float:
+        """In posterior sds: the shift of any one parameter that is caught nine times in ten."""
+        worst = max(row.mcse for row in self.rows if row.check == "location")
+        return float((self.threshold + special.ndtri(0.9)) * worst)
+
+
+def compare(draws: Values, reference: Reference, layout: Layout) -> Comparisons:
+    with np.errstate(all="ignore"):
+        uniforms = {name: _cdf(name, m, draws) for name, m in reference.marginals().items()}
+        marginal = _scores(layout.flatten(uniforms, lead=2))
+        conditional = _scores(
+            _label_conditionals(reference.independent_uniforms(draws), layout, draws)
+        )
+        probes = list(reference.probes(draws))
+    if not marginal:
+        raise DataError("The reference gives no probability to any of the draws.")
+    rows = [row for label, z in marginal.items() for row in _of_marginal(label, z)]
+    for label, z in conditional.items():
+        if label not in marginal or not np.allclose(z, marginal[label], atol=1e-6):
+            rows.append(_mean("dependence", f"{label}, conditional location", z, 0.0, 1.0))
+            rows.append(_mean("dependence", f"{label}, conditional spread", z**2, 1.0, 2**0.5))
+    pairs = list(_of_pairs(conditional))
+    for probe in probes:
+        # Special functions are good to about 1e-10, which is all that a vast sample leaves.
+        spread = max(float(probe.series.std()), 1e-7)
+        rows.append(_mean("predictive", probe.label, probe.series, probe.expected, spread))
+    return Comparisons(rows + pairs, len(rows) + len(conditional) * (len(conditional) - 1) // 2)
+
+
+def _cdf(name: str, marginal: Array, draws: Values) -> Array:
+    if name not in draws:
+        raise DataError(f"There are no draws of {name}; there are of {', '.join(draws)}.")
+    try:
+        return np.broadcast_to(marginal.cdf(draws[name]), draws[name].shape)
+    except ValueError:
+        raise DataError(f"The reference for {name} does not have the shape of its draws.") from None
+
+
+def _label_conditionals(uniforms: Values, layout: Layout, draws: Values) -> Values:
+    labelled: Values = {}
+    for name, value in uniforms.items():
+        same = value.shape == draws[name].shape
+        labelled |= (layout if same else Layout()).flatten(
+            {name if same else f"{name} factor": value}, 2
+        )
+    return labelled
+
+
+def _scores(uniforms: Values) -> Values:
+    """Groups without a posterior are all NaN and drop out. Any other NaN is an impossible draw."""
+    return {
+        label: special.ndtri(np.clip(np.nan_to_num(u), 1e-15, 1 - 1e-15))
+        for label, u in uniforms.items()
+        if not np.isnan(u).all()
+    }
+
+
+def _mean(check: str, label: str, series: Array, expected: float, sd: float) -> Comparison:
+    """`sd` is that of one draw if the reference is right."""
+    effective = series.size
+    if series.shape[1] >= 8 and (spread := series.std()) > 0:
+        # NUTS can beat independent draws, but estimates of by how much are too noisy to lean on.
+        effective = min(effective, float(effective_draws((series - series.mean()) / spread)))
+    return Comparison(check, label, float(series.mean()), expected, sd / effective**0.5)
+
+
+def _of_marginal(label: str, z: Array) -> Iterator[Comparison]:
+    yield _mean("location", label, z, 0.0, 1.0)
+    yield _mean("spread", label, z**2, 1.0, 2**0.5)
+    for check, side in (("lower tail", -1), ("upper tail", 1)):
+        beyond = (side * z > -special.ndtri(_TAIL)).astype(float)
+        yield _mean(check, label, beyond, _TAIL, (_TAIL * (1 - _TAIL)) ** 0.5)
+
+
+def _of_pairs(scores: Values) -> Iterator[Comparison]:
+    """The most correlated pairs of scores that should be independent."""
+    labels = list(scores)
+    if len(labels) < 2:
+        return
+    flat = np.stack([z.ravel() for z in scores.values()])
+    first, second = np.triu_indices(len(labels), 1)
+    strength = abs(flat @ flat.T)[first, second]
+    for pair in np.sort(np.argsort(-strength)[:_PAIRS_SHOWN]):
+        a, b = labels[first[pair]], labels[second[pair]]
+        yield _mean("dependence", f"{a} × {b}", scores[a] * scores[b], 0.0, 1.0)

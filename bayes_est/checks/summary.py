@@ -1,0 +1,112 @@
+"""The four estimates side by side."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_est.arrays import Frozen, Values
+from bayes_est.errors import LimitExceeded, ModelError, NoOptimum, NotConjugate, listing
+from bayes_est.fit import Fit
+from bayes_est.laws.averaged import Empirical
+from bayes_est.lazy import pd
+from bayes_est.results.convergence import Convergence
+from bayes_est.results.estimate import Estimate
+from bayes_est.results.layout import merged_chains
+from bayes_est.results.posterior import Posterior
+from bayes_est.results.text import number
+
+if TYPE_CHECKING:
+    from bayes_est.target import Run
+
+
+def interval_labels(prob: float) -> tuple[str, str]:
+    if not 0 < prob < 1:
+        raise ModelError(f"prob must lie between 0 and 1, not {prob}.")
+    return f"{50 * (1 - prob):.10g}%", f"{50 * (1 + prob):.10g}%"
+
+
+def summarise(fit: Fit, run: Run | None, prob: float = 0.95) -> Any:
+    """One row for each element. What could not be computed is NaN, with the reason in `note`
+    and in `attrs["notes"]`. Without a run there are no MCMC columns."""
+    ends, notes = interval_labels(prob), []
+    columns: dict[str, Values] = {}
+    for method, find in (("mle", fit.mle), ("map", fit.map)):
+        columns[method] = columns[f"{method}_se"] = {}
+        try:
+            estimate = find()
+        except (NoOptimum, LimitExceeded) as error:
+            notes.append(str(error))
+            continue
+        columns[method], columns[f"{method}_se"] = dict(estimate), dict(estimate.se)
+        notes += _about(estimate, fit)
+    exact: Posterior | None = None
+    try:
+        exact = fit.exact()
+    except NotConjugate as error:
+        notes.append(str(error))
+    columns |= _moments("exact", dict(exact or {}), prob, ends, notes)
+    if improper := [(fit.groups or ())[block] for block in fit.target().left_out]:
+        notes.append(f"These groups have an improper posterior: {listing(improper)}.")
+    if run:
+        sampled = {name: Empirical(value) for name, value in merged_chains(run.values).items()}
+        columns |= _moments("mcmc", sampled, prob, ends, notes)
+
+    flat = {name: _floats(fit.layout.flatten(values)) for name, values in columns.items()}
+    index = list(
+        dict.fromkeys(label for name in ("mcmc_mean", *flat) for label in flat.get(name, ()))
+    )
+    table = pd.DataFrame(flat, index=pd.Index(index, name="parameter"), dtype=float)
+    if run:
+        each = Convergence.of(fit.layout.flatten(run.values, lead=2))
+        table["ess_bulk"] = pd.Series(each.ess_bulk, each.labels)
+        table["r_hat"] = pd.Series(each.r_hat, each.labels)
+        if problems := run.convergence.problems:
+            notes.append(f"Do not rely on the MCMC columns: {'; '.join(problems)}.")
+    table["n"], table["n_missing"] = fit.n, fit.n_missing
+    if notes:
+        table["note"] = " ".join(notes)
+    table.attrs = {"notes": notes, "interval": f"{100 * prob:.10g}% equal-tailed"}
+    return table
+
+
+def _floats(values: Values) -> dict[str, float]:
+    return {label: float(value) for label, value in values.items()}
+
+
+def _moments(
+    source: str, marginals: dict[str, Frozen], prob: float, ends: tuple[str, str], notes: list[str]
+) -> dict[str, Values]:
+    parts: list[Values] = [{}, {}, {}, {}]
+    means, sds, lows, highs = parts
+    for name, marginal in marginals.items():
+        means[name], sds[name] = marginal.mean(), marginal.std()
+        try:
+            lows[name], highs[name] = marginal.interval(prob)
+        except NotConjugate:
+            notes.append(f"The entries of {name} have exact moments, but no exact intervals.")
+            continue
+        if (np.isfinite(lows[name]) & ~np.isfinite(sds[name])).any():
+            notes.append(
+                f"The posterior of {name} has no finite variance, so the MCMC mean and sd are "
+                "unstable: read its interval."
+            )
+    names = [f"{source}_{part}" for part in ("mean", "sd", *ends)]
+    return dict(zip(names, parts, strict=True))
+
+
+def _about(estimate: Estimate, fit: Fit) -> list[str]:
+    notes = []
+    if estimate.on_boundary:
+        flags = fit.layout.flatten(dict(estimate.boundary))
+        at_ends = listing(label for label, flag in flags.items() if flag)
+        notes.append(f"The {estimate.method} of {at_ends} is on the boundary: no standard error.")
+    if estimate.undefined:
+        why = next(iter(estimate.undefined.values()))
+        notes.append(f"There is no {estimate.method} for {listing(estimate.undefined)}: {why}.")
+    for mode in estimate.other_modes:
+        values = fit.layout.flatten({name: mode[name] for name in estimate.variables})
+        where = listing(f"{k} = {number(v)}" for k, v in values.items() if np.isfinite(v))
+        notes.append(f"Besides the {estimate.method} there is a lower mode, at {where}.")
+    return notes

@@ -1,0 +1,36 @@
+"""The `bayes-est` command. Its modules import nothing heavy until a command runs."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from bayes_est.cli import catalogue, estimate
+from bayes_est.errors import BayesEstError
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    help="MLE, MAP, exact and sampled posteriors from one model, and whether they agree.",
+    epilog="Exit status: 0 done, 1 the cross-check disagrees, 2 bad input, 3 no convergence.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for module in (estimate, catalogue):
+    for command in module.COMMANDS:
+        app.command()(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print(
+            f"Warning: {message}", file=sys.stderr
+        )
+        try:
+            app(args=arguments, prog_name="bayes-est")
+        except (BayesEstError, OSError) as error:
+            print(f"Error: {error}", file=sys.stderr)
+            sys.exit(BAD_INPUT)

@@ -1,0 +1,3 @@
+from bayes_est.cli import main
+
+main()

@@ -1,0 +1,83 @@
+"""A fit's results on the terminal."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_est.checks.crosscheck import CrossCheck
+from bayes_est.cli.console import print_json, print_table, say, working
+from bayes_est.errors import NotConjugate
+from bayes_est.fit import Fit
+from bayes_est.report.analysis import Analysis
+from bayes_est.results.text import number, scale_of
+
+DISAGREES, NOT_CONVERGED = 1, 3
+
+
+def exit_status(check: CrossCheck) -> int:
+    if check.verdict == "disagree":
+        return DISAGREES
+    return 0 if check.converged else NOT_CONVERGED
+
+
+def present(fit: Fit, seed: int | None, as_json: bool) -> Analysis:
+    """Print what needs no sampler first, so that there is something to read while it runs."""
+    if not as_json:
+        say(f"{fit.title[:300]}: {fit.rows_used}")
+        try:
+            exact = fit.exact()
+        except NotConjugate:
+            pass
+        else:
+            for line in repr(exact).splitlines():
+                say(line)
+    with working("Optimising, sampling and cross-checking"):
+        analysis = Analysis(fit, seed)
+    if as_json:
+        print_json(_document(analysis))
+    else:
+        _print_summary(analysis)
+    return analysis
+
+
+def _print_summary(analysis: Analysis) -> None:
+    rows = []
+    for label, row in analysis.summary.iterrows():
+        cells = {key: number(row[key], scale_of(row)) for key in row.index if key != "note"}
+        posteriors = [
+            cell
+            for source in ("exact", "mcmc")
+            for cell in (cells[f"{source}_mean"], _interval(row, cells, source))
+        ]
+        rows.append([label, cells["mle"], cells["map"], *posteriors])
+    say()
+    print_table(["", "MLE", "MAP", "Exact mean", "95% interval", "MCMC mean", "95% interval"], rows)
+    say(f"Intervals are equal-tailed. Seed {analysis.seed}.")
+    for note in analysis.summary.attrs["notes"]:
+        say(f"Note: {note}")
+    say()
+    say(f"Verdict: {analysis.check.verdict}. {analysis.check.reason}")
+
+
+def _interval(row: Any, cells: dict[str, str], source: str) -> str:
+    if np.isnan(row[f"{source}_2.5%"]):
+        return "–"
+    return f"[{cells[f'{source}_2.5%']}, {cells[f'{source}_97.5%']}]"
+
+
+def _document(analysis: Analysis) -> dict[str, Any]:
+    fit, check, summary = analysis.fit, analysis.check, analysis.summary
+    estimates = summary.drop(columns=["n", "n_missing", "note"], errors="ignore")
+    return {
+        "model": fit.title,
+        "n": fit.n,
+        "n_missing": fit.n_missing,
+        "seed": analysis.seed,
+        "verdict": check.verdict,
+        "reason": check.reason,
+        "reference": check.reference,
+        "converged": check.converged,
+        "interval": summary.attrs["interval"],
+        "parameters": estimates.to_dict("index"),
+        "notes": summary.attrs["notes"],
+    }

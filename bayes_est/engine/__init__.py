@@ -1,0 +1,1 @@
+"""Optimising and sampling PyMC models. The only code that reads PyTensor graphs."""

@@ -1,0 +1,134 @@
+"""Straight-line scalar arithmetic, with reverse-mode differentiation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+MAX_OPERATIONS = 150_000
+
+
+class CannotUnroll(Exception):
+    """The graph is too large to unroll, or holds an operation that has no scalar form here."""
+
+
+class Tape:
+    """Nodes are (operation, *operands), each stored once. Truth values are 0 and 1."""
+
+    def __init__(self) -> None:
+        self.nodes: list[tuple[Any, ...]] = []
+        self._depends_on_x: list[bool] = []
+        self._index: dict[tuple[Any, ...], int] = {}
+        self.zero, self.one = self.constant(0.0), self.constant(1.0)
+
+    def _record(self, node: tuple[Any, ...], depends_on_x: bool) -> int:
+        if (known := self._index.get(node)) is not None:
+            return known
+        if len(self.nodes) >= MAX_OPERATIONS:
+            raise CannotUnroll("too many operations")
+        self._index[node] = len(self.nodes)
+        self.nodes.append(node)
+        self._depends_on_x.append(depends_on_x)
+        return len(self.nodes) - 1
+
+    def constant(self, value: float) -> int:
+        return self._record(("constant", float(value)), False)
+
+    def load(self, source: str, position: int) -> int:
+        """An element of the argument "x" or "data"."""
+        return self._record((source, position), source == "x")
+
+    def value_of(self, node: int) -> float | None:
+        kind, value, *_ = self.nodes[node]
+        return value if kind == "constant" else None
+
+    def __call__(self, operation: str, *operands: int) -> int:
+        if (simpler := self._simplified(operation, *operands)) is not None:
+            return simpler
+        if operation in ("add", "mul"):  # one order, so that symmetric matrices are seen to be
+            operands = tuple(sorted(operands))
+        varies = operation not in _STEPWISE and any(self._depends_on_x[i] for i in operands)
+        return self._record((operation, *operands), varies)
+
+    def _simplified(self, operation: str, a: int, b: int = -1, c: int = -1) -> int | None:
+        """Identities that make the zeros of triangular and diagonal matrices cost nothing."""
+        if operation in ("mul", "gate"):
+            if self.zero in (a, b):
+                return self.zero
+            if self.one in (a, b):
+                return a + b - self.one
+        elif operation == "add" and self.zero in (a, b):
+            return a + b - self.zero
+        elif (operation, b) in (("sub", self.zero), ("div", self.one), ("pow", self.one)) or (
+            operation in ("div", "neg") and a == self.zero
+        ):
+            return a
+        elif operation == "select" and (b == c or self.value_of(a) is not None):
+            return b if self.value_of(a) else c
+        elif operation == "pow" and (power := self.value_of(b)) in (2.0, 0.5, -1.0):
+            if power == 0.5:
+                return self("sqrt", a)
+            return self("mul", a, a) if power == 2 else self("div", self.one, a)
+        return None
+
+    def gradient(self, output: int, inputs: Sequence[int]) -> list[int]:
+        adjoints = {output: self.one}
+        for node in range(output, -1, -1):
+            operation, *operands = self.nodes[node]
+            if node not in adjoints or operation == "x" or not self._depends_on_x[node]:
+                continue
+            if operation not in _PARTIALS:
+                raise CannotUnroll(f"no derivative of {operation}")
+            for operand, partial in zip(operands, _PARTIALS[operation], strict=True):
+                if partial is not None and self._depends_on_x[operand]:
+                    # "gate" is a product in which 0 beats ∞ and NaN, as a branch not taken must.
+                    term = self("gate", adjoints[node], partial(self, node, *operands))
+                    adjoints[operand] = self("add", adjoints.get(operand, self.zero), term)
+        return [adjoints.get(node, self.zero) for node in inputs]
+
+
+def sign(t: Tape, a: int) -> int:
+    return t("sub", t("lt", t.zero, a), t("lt", a, t.zero))
+
+
+def _gaussian(t: Tape, a: int, factor: float) -> int:
+    return t("mul", t.constant(factor * _TWO_OVER_ROOT_PI), t("exp", t("neg", t("mul", a, a))))
+
+
+_TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
+_STEPWISE = frozenset({"lt", "le", "eq", "floor", "ceil", "trunc"})
+
+# For each operation, its derivative by each operand, given the tape, the result and the operands.
+_PARTIALS: dict[str, tuple[Callable[..., int] | None, ...]] = {
+    "add": (lambda t, y, a, b: t.one, lambda t, y, a, b: t.one),
+    "sub": (lambda t, y, a, b: t.one, lambda t, y, a, b: t.constant(-1)),
+    "mul": (lambda t, y, a, b: b, lambda t, y, a, b: a),
+    "div": (lambda t, y, a, b: t("div", t.one, b), lambda t, y, a, b: t("neg", t("div", y, b))),
+    "neg": (lambda t, y, a: t.constant(-1),),
+    "select": (
+        None,
+        lambda t, y, test, a, b: t("select", test, t.one, t.zero),
+        lambda t, y, test, a, b: t("select", test, t.zero, t.one),
+    ),
+    "pow": (
+        lambda t, y, a, b: t("mul", b, t("pow", a, t("sub", b, t.one))),
+        lambda t, y, a, b: t("gate", y, t("log", a)),
+    ),
+    "exp": (lambda t, y, a: y,),
+    "expm1": (lambda t, y, a: t("exp", a),),
+    "log": (lambda t, y, a: t("div", t.one, a),),
+    "log1p": (lambda t, y, a: t("div", t.one, t("add", t.one, a)),),
+    "sqrt": (lambda t, y, a: t("div", t.constant(0.5), y),),
+    "fabs": (lambda t, y, a: sign(t, a),),
+    "sin": (lambda t, y, a: t("cos", a),),
+    "cos": (lambda t, y, a: t("neg", t("sin", a)),),
+    "tanh": (lambda t, y, a: t("sub", t.one, t("mul", y, y)),),
+    "atan": (lambda t, y, a: t("div", t.one, t("add", t.one, t("mul", a, a))),),
+    "erf": (lambda t, y, a: _gaussian(t, a, 1),),
+    "erfc": (lambda t, y, a: _gaussian(t, a, -1),),
+    "erfcx": (
+        lambda t, y, a: t("sub", t("mul", t("add", a, a), y), t.constant(_TWO_OVER_ROOT_PI)),
+    ),
+    "lgamma": (lambda t, y, a: t("psi", a),),
+}

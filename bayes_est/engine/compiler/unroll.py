@@ -1,0 +1,192 @@
+"""Walk a PyTensor graph, computing what is known and writing the rest on a tape."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import toposort
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
+
+from bayes_est.arrays import Array, Tensor
+from bayes_est.engine.compiler.scalars import MATRIX_FORMS, scalar_form
+from bayes_est.engine.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
+
+# Operations that only move elements about, so that running them on node numbers gives the answer.
+# The slice picks the inputs that are moved; the others (shapes, indices) must be known.
+_FIRST, _ALL = slice(1), slice(None)
+_MOVERS = {
+    **dict.fromkeys(["Subtensor", "AdvancedSubtensor", "Reshape", "DimShuffle", "Alloc"], _FIRST),
+    **dict.fromkeys(["ExtractDiag", "SpecifyShape", "Repeat", "Split", "JoinDims"], _FIRST),
+    **dict.fromkeys(["SplitDims", "ViewOp", "DeepCopyOp", "SpecifyAssumptions"], _FIRST),
+    "MakeVector": _ALL,
+    "Join": _ALL,
+}
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A tensor whose elements are nodes of the tape."""
+
+    nodes: Array
+
+
+def evaluate(outputs: Sequence[Tensor], given: Mapping[Tensor, Any]) -> list[Array]:
+    """Values of a graph by PyTensor's own Python code, with nothing compiled."""
+    with np.errstate(all="ignore"):
+        return Unroller(Tape()).run(outputs, given)
+
+
+class Unroller:
+    def __init__(self, tape: Tape) -> None:
+        self.tape = tape
+        self.cells = 0
+        """Elements computed so far: a measure of what one evaluation costs."""
+
+    def run(self, outputs: Sequence[Tensor], given: Mapping[Tensor, Any]) -> list[Any]:
+        values = dict(given)
+
+        def value(variable: Tensor) -> Any:
+            if variable not in values and isinstance(variable, Constant | SharedVariable):
+                return variable.data if isinstance(variable, Constant) else variable.get_value(True)
+            return values[variable]
+
+        for node in toposort(outputs, blockers=list(given)):
+            results = self._apply(node, [value(variable) for variable in node.inputs])
+            values.update(zip(node.outputs, results, strict=True))
+        return [value(output) for output in outputs]
+
+    def nodes(self, value: Any) -> Array:
+        if isinstance(value, Unknown):
+            return value.nodes
+        if np.size(value) > MAX_OPERATIONS / 10:
+            raise CannotUnroll("too large")
+        constants = [self.tape.constant(number) for number in np.ravel(value).tolist()]
+        return np.array(constants, dtype=np.int64).reshape(np.shape(value))
+
+    def _apply(self, node: Any, inputs: list[Any]) -> list[Any]:
+        op = node.op
+        if isinstance(op, OpFromGraph):
+            return self.run(op.inner_outputs, dict(zip(op.inner_inputs, inputs, strict=True)))
+        if not any(isinstance(value, Unknown) for value in inputs):
+            if isinstance(op, CheckParameterValue) and not all(np.all(ok) for ok in inputs[1:]):
+                return [np.full(np.shape(inputs[0]), -np.inf)]
+            results = _perform(node, inputs)
+            self.cells += sum(np.size(result) for result in results)
+            return results
+        name = type(op).__name__
+        if name in ("Shape", "Shape_i"):
+            return _perform(node, [inputs[0].nodes])
+        if name in ("ScalarFromTensor", "TensorFromScalar"):
+            return inputs
+        if isinstance(op, CheckAndRaise):
+            return [self._checked(*inputs) if isinstance(op, CheckParameterValue) else inputs[0]]
+        if name in _MOVERS:
+            moved = inputs[_MOVERS[name]]
+            arguments = [*map(self.nodes, moved), *_known(inputs[len(moved) :])]
+            return [Unknown(np.asarray(r).astype(np.int64)) for r in _perform(node, arguments)]
+        if isinstance(op, Blockwise):
+            return self._batched(node, [self.nodes(value) for value in inputs], inputs)
+        return [Unknown(np.asarray(self._computed(node, inputs), dtype=np.int64))]
+
+    def _computed(self, node: Any, inputs: list[Any]) -> Array:
+        op, name = node.op, type(node.op).__name__
+        first = self.nodes(inputs[0])
+        if name in ("IncSubtensor", "AdvancedIncSubtensor"):
+            return self._assigned(node, first, self.nodes(inputs[1]), _known(inputs[2:]))
+        arguments = [first, *map(self.nodes, inputs[1:])]
+        if name in MATRIX_FORMS:
+            if (
+                max(max(argument.shape) for argument in arguments) * first.size
+                > 20 * MAX_OPERATIONS
+            ):
+                raise CannotUnroll("too large")
+            return MATRIX_FORMS[name](self.tape, op, *arguments)
+        if name == "CumOp":
+            step = np.frompyfunc(partial(self.tape, op.mode), 2, 1)
+            source = first.ravel() if op.axis is None else first
+            return step.accumulate(source.astype(object), axis=op.axis or 0)
+        scalar_op = op.scalar_op if isinstance(op, Elemwise | CAReduce) else op
+        form = partial(scalar_form(scalar_op, node.outputs[0].dtype), self.tape)
+        if isinstance(op, CAReduce):
+            return self._reduced(op, form, first)
+        if np.broadcast(*arguments).size > MAX_OPERATIONS / 10:
+            raise CannotUnroll("too large")
+        return np.frompyfunc(form, len(arguments), 1)(*(a.astype(object) for a in arguments))
+
+    def _reduced(self, op: Any, form: Any, nodes: Array) -> Array:
+        axes = tuple(range(nodes.ndim)) if op.axis is None else op.axis
+        moved = np.moveaxis(nodes, axes, range(-len(axes), 0))
+        kept = moved.shape[: nodes.ndim - len(axes)]
+        if not nodes.size:
+            return self.nodes(np.full(kept, op.scalar_op.identity))
+        lines = moved.reshape(int(np.prod(kept)), -1).tolist()
+        return np.reshape([reduce(form, line) for line in lines], kept)
+
+    def _checked(self, value: Any, *conditions: Any) -> Unknown:
+        tests = [int(node) for condition in conditions for node in self.nodes(condition).ravel()]
+        valid, impossible = reduce(partial(self.tape, "mul"), tests), self.tape.constant(-np.inf)
+        nodes = self.nodes(value)
+        chosen = [self.tape("select", valid, node, impossible) for node in nodes.ravel().tolist()]
+        return Unknown(np.array(chosen, dtype=np.int64).reshape(nodes.shape))
+
+    def _assigned(self, node: Any, target: Array, source: Array, index: list[Any]) -> Array:
+        """Set or add each element of the source where PyTensor puts a probe in its place."""
+        result = target.copy()
+        if node.op.set_instead_of_inc:
+            return _perform(node, [result, source, *index])[0]
+        if source.size * target.size > 100 * MAX_OPERATIONS:
+            raise CannotUnroll("too large")
+        for position in np.ndindex(source.shape):
+            probe = np.zeros(source.shape)
+            probe[position] = 1
+            (hits,) = _perform(node, [np.zeros(target.shape), probe, *index])
+            for hit in map(tuple, np.argwhere(hits)):
+                term = self.tape("mul", self.tape.constant(hits[hit]), int(source[position]))
+                result[hit] = self.tape("add", int(result[hit]), term)
+        return result
+
+    def _batched(self, node: Any, nodes: list[Array], inputs: list[Any]) -> list[Any]:
+        core_types = [
+            variable.type.clone(shape=variable.type.shape[variable.ndim - len(signature) :])()
+            for variable, signature in zip(node.inputs, node.op.inputs_sig, strict=True)
+        ]
+        core = node.op.core_op.make_node(*core_types)
+        axes = node.inputs[0].ndim - core_types[0].ndim
+        batch = np.broadcast_shapes(*(array.shape[:axes] for array in nodes))
+
+        def member(value: Any, index: tuple[int, ...]) -> Any:
+            array = value.nodes if isinstance(value, Unknown) else value
+            part = np.asarray(np.broadcast_to(array, batch + array.shape[axes:])[index])
+            return Unknown(part) if isinstance(value, Unknown) else part
+
+        members = [
+            self.run(
+                core.outputs, {v: member(x, i) for v, x in zip(core_types, inputs, strict=True)}
+            )
+            for i in np.ndindex(batch)
+        ]
+        stacks = (np.stack([*map(self.nodes, parts)]) for parts in zip(*members, strict=True))
+        return [Unknown(stack.reshape(batch + stack.shape[1:])) for stack in stacks]
+
+
+def _known(values: list[Any]) -> list[Any]:
+    if any(isinstance(value, Unknown) for value in values):
+        raise CannotUnroll("an index or a shape depends on the inputs")
+    return values
+
+
+def _perform(node: Any, inputs: list[Any]) -> list[Any]:
+    storage: list[list[Any]] = [[None] for _ in node.outputs]
+    node.op.prepare_node(node, None, None, "py")
+    node.op.perform(node, inputs, storage)
+    return [cell[0] for cell in storage]

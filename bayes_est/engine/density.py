@@ -1,0 +1,95 @@
+"""A compiled model with its numbers, and the starting points for exploring it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayes_est.arrays import Array, Values
+from bayes_est.engine.program import Program
+
+type Objective = Callable[[Array], tuple[Array, Array]]
+"""From coordinates (..., blocks, size) to each block's log density and gradient."""
+
+_CALLS_IN_A_SEARCH = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """Independent copies of one model, called blocks: one for each group, or else just one.
+
+    Arrays of coordinates have the shape (..., blocks, size), and named values lead with
+    (..., blocks).
+    """
+
+    program: Program
+    data: Array
+    guesses: Sequence[Values] = ()
+    """Declared values to start from, the likeliest first. Each may name only some variables."""
+    one_mode: bool = False
+
+    @property
+    def blocks(self) -> int:
+        return len(self.data)
+
+    @property
+    def size(self) -> int:
+        return self.program.coordinates.size
+
+    def only(self, blocks: Array) -> Density:
+        guesses = [{name: value[blocks] for name, value in g.items()} for g in self.guesses]
+        return replace(self, data=self.data[blocks], guesses=guesses)
+
+    def objective(self, jacobian: bool) -> Objective:
+        kernel = self.program.sampling_objective if jacobian else self.program.mode_objective
+
+        def objective(x: Array) -> tuple[Array, Array]:
+            out = kernel(x, self.data, calls=_CALLS_IN_A_SEARCH)
+            return np.where(np.isfinite(out).all(axis=-1), out[..., 0], -np.inf), out[..., 1:]
+
+        return objective
+
+    def values(self, x: Array) -> Values:
+        return self.program.reported.unpack(self.program.to_reported(x, self.data))
+
+    def terms(self, values: Values, batch: tuple[int, ...] = ()) -> tuple[Array, Array]:
+        """Log prior and log likelihood of each block at declared values."""
+        packed = self.program.declared.pack(values, (*batch, self.blocks))
+        terms = self.program.to_terms(packed, self.data)
+        return terms[..., 0], terms[..., 1]
+
+    @cached_property
+    def support_point(self) -> Values:
+        """A central value of each prior."""
+        packed = self.program.to_support_point(np.zeros((self.blocks, 1)), self.data)
+        return self.program.declared.unpack(packed)
+
+    def locate(self, values: Values, batch: tuple[int, ...] = ()) -> Array:
+        """Coordinates of declared values; not finite where these are outside the support."""
+        packed = self.program.declared.pack(self.support_point | values, (*batch, self.blocks))
+        return self.program.to_coordinates(packed, self.data)
+
+    def starts(self) -> list[Array]:
+        """Where to search from: the first guess and, if there may be several modes, the priors'
+        centres, the other guesses, blends of these and dispersed points."""
+        centre = self.locate({})
+        centre = np.where(np.isfinite(centre), centre, 0.0)
+        first, *others = (
+            np.where(np.isfinite(x := self.locate(guess)), x, centre)
+            for guess in self.guesses or [{}]
+        )
+        if self.one_mode:
+            return [first]
+        starts = [first, centre, *others, (first + centre) / 2]
+        slices = self.program.coordinates.slices.values()
+        singly = [slice(i, i + 1) for i in range(self.size)] if self.size <= 4 else []
+        for where in singly or slices:
+            starts.append(first.copy())
+            starts[-1][:, where] = centre[:, where]
+        reach = np.where(self.program.bounded, 2.0, abs(first - centre))
+        jump = np.random.default_rng(0).uniform(0.5, 1.5, self.size) * reach
+        starts += [first + jump, first - jump]
+        return list({start.tobytes(): start for start in starts}.values())

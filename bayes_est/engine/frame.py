@@ -1,0 +1,89 @@
+"""Standardised coordinates: scales and curvature measured on the density itself."""
+
+import numpy as np
+
+from bayes_est.arrays import Array, expand
+from bayes_est.engine.density import Objective
+
+_PROBE = 1e-3  # of a standard error: small against curvature, large against rounding
+_CELLS_AT_ONCE = 1 << 22
+
+
+def _in_batches(objective: Objective, x: Array, moves: Array) -> tuple[Array, Array]:
+    """For each move (moves, blocks, size): the move as rounding lets it be made, in both
+    directions, and the fall in the gradient across it."""
+    ahead, behind = x + moves, x - moves
+    _, gradients = objective(np.stack([ahead, behind]))
+    return (ahead - behind) / 2, (gradients[1] - gradients[0]) / 2
+
+
+def scales(objective: Objective, x: Array, bounded: Array) -> Array:
+    """For each coordinate, roughly the distance over which the log density bends by one half."""
+    found = np.empty_like(x)
+    at_once = max(1, _CELLS_AT_ONCE // x.size)
+    for start in range(0, x.shape[1], at_once):
+        columns = np.arange(start, min(start + at_once, x.shape[1]))
+        found[:, columns] = _scales_of(objective, x, bounded, columns).T
+    return found
+
+
+def _scales_of(objective: Objective, x: Array, bounded: Array, columns: Array) -> Array:
+    each, level = np.arange(len(columns)), abs(x[:, columns].T)
+    smallest = np.log(np.maximum(4 * np.spacing(level), 1e-150))
+    largest = np.broadcast_to(np.where(bounded[columns, None], 0.0, 345.0), level.shape)
+    below, above = smallest, largest
+    initial = np.log(np.where(bounded[columns, None] | (level == 0), 0.1, level / 100))
+    log_step = initial
+    moves = np.zeros((len(columns), *x.shape))
+    for _ in range(24):
+        moves[each, :, columns] = np.exp(log_step)
+        made, fall = _in_batches(objective, x, moves)
+        bend = np.log(abs(made[each, :, columns] * fall[each, :, columns]))
+        bend = np.where(np.isnan(bend), np.inf, bend)
+        below, above = np.where(bend < 0, log_step, below), np.where(bend < 0, above, log_step)
+        settled = (abs(bend) < 1.5) | (above - below < 0.7)
+        if settled.all():
+            break
+        # Exact for a parabola; bisection takes over where the density is far from one.
+        aimed = log_step - bend / 2
+        aimed = np.where((below < aimed) & (aimed < above), aimed, (below + above) / 2)
+        log_step = np.where(settled, log_step, aimed)
+    return np.exp(np.where(log_step > 340, initial, log_step))
+
+
+def restandardise(
+    objective: Objective, x: Array, frame: Array, bounded: Array, held: Array
+) -> tuple[Array, Array]:
+    """A frame in which the curvature at x is ±1, and the eigenvalues of it in the old frame.
+
+    A frame's columns are directions one standard error long. Those of held coordinates are zero.
+    """
+    coarseness = _ratio(np.spacing(abs(x)), np.linalg.norm(frame, axis=-1)).max(axis=-1)
+    length = np.broadcast_to(np.clip(16 * coarseness, _PROBE, 1.0)[:, None], x.shape)
+    # Near an end of its range a coordinate's standard error is vast, and no longer local.
+    reach = (abs(frame) * bounded[:, None]).max(axis=-2)
+    length = length / np.maximum(reach, 1.0)
+    made, fall = _in_batches(objective, x, np.moveaxis(frame * length[:, None, :], -1, 0))
+    frame = np.moveaxis(made, 0, -1) / length[:, None, :]
+    curvature = frame.mT @ (np.moveaxis(fall, 0, -1) / length[:, None, :])
+    curvature = (curvature + curvature.mT) / 2 + held[..., None] * np.eye(x.shape[1])
+    measured = np.isfinite(curvature).all(axis=(-2, -1))
+    # Where a probe left the support, a smaller frame lets the next one stay inside.
+    curvature = np.where(expand(measured, 2), curvature, 1e4 * np.eye(x.shape[1]))
+    values, vectors = np.linalg.eigh(curvature)
+    floor = np.maximum(1e-12 * abs(values).max(axis=-1, keepdims=True), 1e-8)
+    root = (vectors / np.sqrt(np.maximum(abs(values), floor))[:, None, :]) @ vectors.mT
+    return np.where(held[:, None, :] | held[..., None], 0.0, frame @ root), values
+
+
+def rounding_floor(x: Array, frame: Array, held: Array) -> Array:
+    """How many standard errors separate neighbouring floating-point values of x."""
+    spread = np.linalg.norm(frame, axis=-1)
+    square = _ratio(frame, spread[..., None]) + held[..., None] * np.eye(x.shape[1])
+    square = np.where(np.isfinite(square), square, 0.0)
+    sensitivity = np.linalg.norm(np.linalg.pinv(square, rtol=1e-15), axis=-2)
+    return (sensitivity * _ratio(np.spacing(abs(x)), spread)).sum(axis=-1)
+
+
+def _ratio(numerator: Array, denominator: Array) -> Array:
+    return np.where(denominator > 0, numerator / np.where(denominator > 0, denominator, 1), 0.0)

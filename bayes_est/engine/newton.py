@@ -1,0 +1,206 @@
+"""Climb to a local maximum and prove that it is one, by tests that have no units."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_est.arrays import Array, transform
+from bayes_est.engine.density import Objective
+from bayes_est.engine.frame import restandardise, rounding_floor, scales
+
+TOLERANCE = 1e-7
+"""The Newton step, in standard errors, below which a point counts as the maximum."""
+_ITERATIONS = 120
+_LONGEST_STEP = 4.0  # in a logarithmic coordinate
+_PUSH = 15.0  # how much further out an end of a range is tested
+
+
+@dataclass(frozen=True, eq=False)
+class Peak:
+    """Where each block's climb ended."""
+
+    x: Array
+    logp: Array
+    frame: Array
+    verified: Array
+    side: Array
+    """−1 or 1 for a coordinate whose maximum is at that end of its range, otherwise 0."""
+    corner: Array
+    """Coordinates whose maximum is at a point where the slope jumps."""
+
+    @property
+    def held(self) -> Array:
+        return (self.side != 0) | self.corner
+
+    def where(self, chosen: Array, other: Peak) -> Peak:
+        """These results for the chosen blocks, and the other's for the rest."""
+        return Peak(
+            *(
+                np.where(chosen.reshape(-1, *[1] * (mine.ndim - 1)), mine, theirs)
+                for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)
+            )
+        )
+
+    def is_near(self, x: Array, distance: float = 0.5) -> Array:
+        """Whether each coordinate of x is within so many standard errors of this maximum."""
+        near = abs(x - self.x) <= distance * np.linalg.norm(self.frame, axis=-1)
+        near |= (self.side * (x - self.x) > -_PUSH - 5) & (self.side != 0)
+        near |= self.corner & np.isclose(x, self.x, rtol=1e-9, atol=1e-200)
+        return self.verified & near.all(axis=-1)
+
+
+class Climb:
+    """Newton's method with a line search, in a frame that is measured again at every step."""
+
+    def __init__(self, objective: Objective, x: Array, bounded: Array) -> None:
+        self.objective, self.bounded = objective, bounded
+        self.x = x.copy()
+        self.logp, self.gradient = objective(x)
+        self.side = np.zeros(x.shape)
+        self.corner = np.zeros(x.shape, dtype=bool)
+        self.interior = np.zeros(x.shape, dtype=bool)
+        self.verified = np.zeros(len(x), dtype=bool)
+        self.frame = self._diagonal_frame()
+
+    @property
+    def held(self) -> Array:
+        return (self.side != 0) | self.corner
+
+    def _diagonal_frame(self) -> Array:
+        self.scales = scales(self.objective, self.x, self.bounded)
+        return (self.scales * ~self.held)[..., None] * np.eye(self.x.shape[1])
+
+    def peak(self) -> Peak:
+        return Peak(self.x, self.logp, self.frame, self.verified, self.side, self.corner)
+
+    def run(self, known: list[Peak] | None = None, iterations: int = _ITERATIONS) -> Peak | None:
+        """None if every block is found to be heading for a maximum that is already known."""
+        stuck = np.zeros(len(self.x), dtype=int)
+        for _ in range(iterations):
+            if known and np.any([peak.is_near(self.x, 0.3) for peak in known], axis=0).all():
+                return None
+            active = ~self.verified & np.isfinite(self.logp) & (stuck < 6)
+            if not active.any():
+                break
+            stuck = np.where(self._iterate(active), 0, stuck + 1)
+        return self.peak()
+
+    def _iterate(self, active: Array) -> Array:
+        """One step for the active blocks. Returns which of them got anywhere."""
+        before = self.logp
+        frame, curvature = restandardise(
+            self.objective, self.x, self.frame, self.bounded, self.held
+        )
+        self.frame = np.where(active[:, None, None], frame, self.frame)
+        slope = transform(self.frame.mT, np.where(self.held, 0.0, self.gradient))
+        distance, step = np.linalg.norm(slope, axis=-1), transform(self.frame, slope)
+
+        # A curvature that no longer changes tells a maximum from a slope that merely flattens.
+        steady = active & (abs(curvature - 1) < 0.05).all(axis=-1)
+        arrived = steady & (distance <= TOLERANCE)
+        if (steady & ~arrived & (distance < 1)).any():
+            arrived |= steady & (distance <= 2 * rounding_floor(self.x, self.frame, self.held))
+        near_an_end = active & ~arrived & (distance < 0.1) & (curvature > 0).all(axis=-1)
+        fraction = self._search(step, distance, active)
+        changed = self._hold_ends(near_an_end, step) | self._release(arrived)
+        self.verified = self.verified | (arrived & ~changed)
+        if (blocked := active & ~arrived & (fraction < 0.1) & (distance < 1e3)).any():
+            changed |= self._hold_corners(blocked)
+        if changed.any():
+            self.frame = np.where(changed[:, None, None], self._diagonal_frame(), self.frame)
+        return changed | (self.logp > before)
+
+    def _move(self, blocks: Array, x: Array, logp: Array, gradient: Array) -> None:
+        self.x = np.where(blocks[:, None], x, self.x)
+        self.gradient = np.where(blocks[:, None], gradient, self.gradient)
+        self.logp = np.where(blocks, logp, self.logp)
+
+    def _search(self, step: Array, distance: Array, active: Array) -> Array:
+        """Shorten each step until it gains. Returns the fraction of it that was taken."""
+        longest = (abs(step) * self.bounded).max(axis=-1)
+        allowed = np.minimum(1.0, _LONGEST_STEP / np.maximum(longest, 1e-300))
+        fraction, start, pending = np.ones(len(step)), self.x, active.copy()
+        for _ in range(30):
+            x = start + (allowed * fraction)[:, None] * step
+            logp, gradient = self.objective(x)
+            # Close to the top, the gain is below rounding and only the slope can tell.
+            level = logp >= self.logp - 1e-7 - 1e-12 * abs(self.logp)
+            not_overshot = (gradient * step).sum(axis=-1) >= -0.5 * distance**2
+            gains = logp > self.logp + 1e-4 * allowed * fraction * distance**2 + 1e-12 * abs(logp)
+            accepted = pending & (gains | (level & not_overshot))
+            self._move(accepted, x, logp, gradient)
+            pending &= ~accepted
+            if not pending.any():
+                break
+            fraction = np.where(pending, fraction * 0.3, fraction)
+        return np.where(pending, 0.0, fraction)
+
+    def _hold_ends(self, blocks: Array, step: Array) -> Array:
+        """Hold coordinates that keep taking whole steps outwards with nothing left to gain."""
+        ends = blocks[:, None] & self.bounded & ~self.held & ~self.interior & (abs(step) > 0.2)
+        ends &= (abs(self.gradient) < 1e-5) & (self.gradient * step >= 0)
+        if not ends.any():
+            return ends.any(axis=-1)
+        self.side = np.where(ends, np.sign(step), self.side)
+        x = self.x + _PUSH * np.where(ends, self.side, 0)
+        logp, gradient = self.objective(x)
+        self._move(ends.any(axis=-1) & np.isfinite(logp), x, logp, gradient)
+        return ends.any(axis=-1)
+
+    def _release(self, blocks: Array) -> Array:
+        """Let go of held coordinates that the density, with the others settled, pulls away."""
+        if not (blocks[:, None] & self.held).any():
+            return np.zeros_like(blocks)
+        inwards = blocks[:, None] & (self.side * self.gradient < 0)
+        slipped = blocks[:, None] & self.corner
+        for column in np.flatnonzero(slipped.any(axis=0)).tolist():
+            slipped[:, column] &= ~self._is_corner(column)
+        self.interior |= inwards
+        x = self.x - _PUSH * np.where(inwards, self.side, 0)
+        self._move(inwards.any(axis=-1), x, *self.objective(x))
+        self.side, self.corner = np.where(inwards, 0, self.side), self.corner & ~slipped
+        return (inwards | slipped).any(axis=-1)
+
+    def _slope_along(self, column: int, position: Array) -> Array:
+        x = np.broadcast_to(self.x, (*position.shape[:-1], *self.x.shape)).copy()
+        x[..., column] = position
+        return self.objective(x)[1][..., column]
+
+    def _is_corner(self, column: int) -> Array:
+        """Whether the slope jumps from rising to falling across a vanishing distance."""
+        here, scale = self.x[:, column], self.scales[:, column]
+        gap = np.maximum(1e-9 * scale, 2 * np.spacing(abs(here)))
+        left, right = self._slope_along(column, np.stack([here - gap, here + gap]))
+        return (left > 0) & (right < 0) & ((left - right) * scale > 1e4 * gap / scale)
+
+    def _hold_corners(self, blocks: Array) -> Array:
+        """Maximise each coordinate by bisection, which finds the peak of a Laplace prior."""
+        before = self.corner.copy()
+        for column in range(self.x.shape[1]):
+            here, scale = self.x[:, column], self.scales[:, column]
+            low, high = here - scale, here + scale
+            rising, falling = self._slope_along(column, np.stack([low, high]))
+            inside = blocks & ~self.held[:, column] & (rising > 0) & (falling < 0)
+            if not inside.any():
+                continue
+            for _ in range(60):
+                middle = (low + high) / 2
+                rises = self._slope_along(column, middle) > 0
+                low, high = np.where(rises, middle, low), np.where(rises, high, middle)
+            x = self.x.copy()
+            x[:, column] = np.where(abs(high) < 1e-15 * scale, 0.0, high)
+            logp, gradient = self.objective(x)
+            inside &= logp >= self.logp - 1e-9
+            self._move(inside, x, logp, gradient)
+            self.corner[:, column] |= inside & self._is_corner(column)
+        return (self.corner != before).any(axis=-1)
+
+
+def falls_away(objective: Objective, peak: Peak, bounded: Array) -> Array:
+    """Whether the density is lower a standard error away in every direction of the frame."""
+    reach = np.maximum((abs(peak.frame) * bounded[:, None]).max(axis=-2) / 20, 1.0)
+    moves = np.moveaxis(peak.frame / reach[:, None, :], -1, 0) / 2
+    logp, _ = objective(np.stack([peak.x + moves, peak.x - moves]))
+    return ((logp < peak.logp).all(axis=0) | peak.held.T).all(axis=0)

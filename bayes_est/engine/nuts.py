@@ -1,0 +1,153 @@
+"""nutpie's NUTS on a compiled density, in standardised coordinates, with no Python in the loop."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import nutpie
+from nutpie.compile_pymc import CompiledPyMCModel
+
+from bayes_est.arrays import Array, Values, transform
+from bayes_est.engine.compiler.native import MachineCode
+from bayes_est.engine.density import Density
+from bayes_est.engine.driver import driver_assembly
+from bayes_est.engine.frame import scales
+from bayes_est.engine.newton import Climb
+from bayes_est.engine.optimise import explore, feasible_starts, ranked
+from bayes_est.errors import ModelError
+
+_DENSE_UP_TO = 150  # coordinates in a block; past this a full frame costs more than it saves
+_NEGLIGIBLE = 9.0  # log of how much less mass a mode may hold and still get a chain
+_STATISTICS = ("diverging", "energy", "logp", "depth", "maxdepth_reached", "n_steps", "step_size")
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """x = centre + frame z makes the posterior of z roughly standard normal."""
+
+    centre: Array
+    frame: Array
+    """(blocks, size, size), or (blocks × size, 1, 1) when only scales are known."""
+    modes: list[tuple[Array, Array]]
+    """The position and spread of each mode that holds mass, for starting chains."""
+
+    def to_x(self, z: Array) -> Array:
+        pieces = z.reshape(*z.shape[:-1], *self.frame.shape[:2])
+        return self.centre + transform(self.frame, pieces).reshape(
+            *z.shape[:-1], *self.centre.shape
+        )
+
+    def to_z(self, x: Array) -> Array:
+        scale = np.linalg.norm(self.frame, axis=-1, keepdims=True)
+        pieces = (x - self.centre).reshape(scale.shape)
+        return np.linalg.solve(self.frame / scale, pieces / scale).ravel()
+
+
+def survey(density: Density) -> Geometry:
+    objective, bounded = density.objective(jacobian=True), density.program.bounded
+    with np.errstate(all="ignore"):
+        starts = feasible_starts(density, objective)
+        if not np.isfinite(objective(starts[0])[0]).all():
+            raise ModelError(
+                "The posterior density is zero or undefined at every starting point tried. "
+                "Check that the priors allow the data."
+            )
+        rough = scales(objective, starts[0], bounded)
+        if density.size > _DENSE_UP_TO:
+            return Geometry(starts[0], rough.reshape(-1, 1, 1), [(starts[0], rough)])
+        peaks = ranked(explore(objective, starts, bounded))
+        # Without a proper summit, as in a funnel, the start and its scales must do.
+        fallback = Climb(objective, starts[0], bounded).peak()
+        usable = [peak.verified & ~peak.held.any(axis=-1) for peak in peaks]
+        masses = np.array([peak.logp + np.linalg.slogdet(peak.frame)[1] for peak in peaks])
+        masses = np.where(usable, masses, -np.inf)
+        main = fallback
+        for rank, peak in enumerate(peaks):
+            main = peak.where(usable[rank] & (masses.argmax(axis=0) == rank), main)
+        weighty = np.array(usable) & (masses > masses.max(axis=0) - _NEGLIGIBLE)
+    modes = [
+        peak.where(keep, main) for peak, keep in zip(peaks, weighty, strict=True) if keep.any()
+    ]
+    spreads = [(peak.x, peak.frame) for peak in modes or [main]]
+    return Geometry(main.x, main.frame, spreads)
+
+
+@cache
+def _driver() -> MachineCode:
+    return MachineCode(driver_assembly())
+
+
+def run(
+    density: Density,
+    geometry: Geometry,
+    *,
+    draws: int,
+    chains: int,
+    tune: int,
+    target_accept: float,
+    seed: int,
+) -> tuple[Values, Values]:
+    """Values of shape (chains, draws, blocks, ...) and the sampler's statistics."""
+    size = geometry.centre.size
+    arrays = [np.ascontiguousarray(a) for a in (density.data, geometry.centre, geometry.frame)]
+    kernel = density.program.sampling_objective.address
+    pointers = [array.ctypes.data for array in arrays]
+    settings = [kernel, *pointers, density.blocks, density.size, geometry.frame.shape[-1]]
+    compiled = CompiledPyMCModel(
+        dims={},
+        compiled_logp_func=SimpleNamespace(address=_driver().address_of("logp")),
+        compiled_expand_func=SimpleNamespace(address=_driver().address_of("expand")),
+        initial_point_func=lambda chain_seed: _start(geometry, chain_seed),
+        shared_data={},
+        shared_var_keys={},
+        user_data=np.array(settings, dtype=np.uint64),
+        n_expanded=size,
+        shape_info=(["z"], [slice(0, size)], [(size,)]),
+        logp_func=None,
+        expand_func=None,
+        _n_dim=size,
+        _shapes={"z": (size,)},
+        _coords={},
+    )
+    sampler = nutpie.sample(
+        compiled,
+        draws=draws,
+        chains=chains,
+        tune=tune,
+        target_accept=target_accept,
+        seed=seed,
+        progress_bar=False,
+        return_raw_trace=True,
+        blocking=False,
+    )
+    try:
+        trace = sampler.wait()
+    except BaseException:  # nutpie would turn Ctrl-C into a short trace, passed off as whole
+        sampler.cancel()
+        raise
+    positions, statistics = trace.get_arrow_trace()
+    z = np.stack([_column(chain, "z", draws).reshape(draws, size) for chain in positions])
+    stats = {k: np.stack([_column(chain, k, draws) for chain in statistics]) for k in _STATISTICS}
+    return density.values(geometry.to_x(z)), stats
+
+
+def _start(geometry: Geometry, seed: int) -> Array:
+    """Up to two standard deviations from one of the modes."""
+    rng = np.random.default_rng(seed)
+    centre, spread = geometry.modes[rng.integers(len(geometry.modes))]
+    noise = rng.uniform(-2, 2, centre.shape)
+    return geometry.to_z(
+        centre + (transform(spread, noise) if spread.ndim == 3 else spread * noise)
+    )
+
+
+def _column(batch: Any, name: str, draws: int) -> Array:
+    import pyarrow
+
+    column = pyarrow.array(batch.column(name))
+    column = column.slice(len(column) - draws)
+    return (column.flatten() if hasattr(column, "flatten") else column).to_numpy(False)

@@ -1,0 +1,188 @@
+"""Declare an estimator's unknowns in a PyMC model, with every number supplied from outside."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions import transforms
+from pymc.distributions.distribution import support_point
+
+from bayes_est.arrays import Array, Tensor, Values
+from bayes_est.engine import distributions
+from bayes_est.engine.compiler.unroll import evaluate
+from bayes_est.errors import ModelError
+from bayes_est.families.parameters import Domain, symmetric_inverse
+from bayes_est.priors import Prior
+
+_STRUCTURAL = ("Interpolated", "LKJCholeskyCov n")
+"""Priors and arguments whose numbers PyMC needs while it builds the graph."""
+
+
+def _is_structural(prior: Prior, key: str) -> bool:
+    return prior.name in _STRUCTURAL or f"{prior.name} {key}" in _STRUCTURAL
+
+
+def prior_numbers(prior: Prior, path: str) -> Iterator[tuple[str, Array]]:
+    for key, value in prior.arguments.items():
+        for where, part in _parts(value, f"{path}.{key}"):
+            if isinstance(part, Prior):
+                yield from prior_numbers(part, where)
+            elif not _is_structural(prior, key):
+                yield where, part
+
+
+def skeleton(prior: Prior) -> tuple[Any, ...]:
+    """What decides the graph: the prior without the numbers that enter as data."""
+
+    def of(key: str, part: Any) -> Any:
+        if isinstance(part, Prior):
+            return skeleton(part)
+        return part.tobytes() if _is_structural(prior, key) else None
+
+    return prior.name, *(
+        (key, *(of(key, part) for _, part in _parts(value, key)))
+        for key, value in prior.arguments.items()
+    )
+
+
+def _parts(value: Any, path: str) -> list[tuple[str, Any]]:
+    if isinstance(value, tuple):
+        return [(f"{path}.{i}", part) for i, part in enumerate(value)]
+    return [(path, value)]
+
+
+@dataclass(frozen=True)
+class Range:
+    """Which transform keeps a variable inside its range; the ends themselves are numbers."""
+
+    kind: str
+
+    @classmethod
+    def between(cls, lower: Array, upper: Array) -> Range:
+        below, above = bool(np.isfinite(lower).all()), bool(np.isfinite(upper).all())
+        if np.all(lower == 0) and (not above or np.all(upper == 1)):
+            return cls("logodds" if above else "log")
+        return cls({(1, 1): "both", (1, 0): "lower", (0, 1): "upper", (0, 0): "free"}[below, above])
+
+    @property
+    def ends(self) -> tuple[str, ...]:
+        return {"both": ("lower", "upper"), "lower": ("lower",), "upper": ("upper",)}.get(
+            self.kind, ()
+        )
+
+    def transform(self, ends: Values) -> Any:
+        if not self.ends:
+            return {"log": transforms.log, "logodds": transforms.logodds, "free": None}[self.kind]
+        return transforms.Interval(bounds_fn=lambda *_: (ends.get("lower"), ends.get("upper")))
+
+
+class Declarer:
+    """Turns priors into variables of the current model. `numbers` are tensors, by their paths."""
+
+    def __init__(self, numbers: Values) -> None:
+        self.numbers = numbers
+
+    def arguments(self, prior: Prior, path: str, name: str) -> dict[str, Any]:
+        """A prior's arguments as tensors. A hyperprior becomes the variable `name_argument`."""
+        arguments: dict[str, Any] = {}
+        for key, value in prior.arguments.items():
+            where = f"{path}.{key}"
+            if prior.is_hyperprior(key):
+                arguments[key] = self._hyperprior(prior, key, where, f"{name}_{key}")
+            elif isinstance(value, tuple):
+                arguments[key] = [
+                    self.unnamed(part, f"{where}.{i}", f"{name}_{i}")
+                    for i, part in enumerate(value)
+                ]
+            elif isinstance(value, Prior):
+                arguments[key] = self.unnamed(value, where, name)
+            else:
+                arguments[key] = value if _is_structural(prior, key) else self.numbers[where]
+        return arguments
+
+    def _hyperprior(self, prior: Prior, key: str, path: str, name: str) -> Tensor:
+        hyperprior: Prior = prior[key]
+        options = {}
+        ends = hyperprior.support()
+        if key not in prior.signature.signed.split() and ends and np.all(np.isinf(ends)):
+            options = {"default_transform": transforms.log, "initval": 1.0}
+        return self.named(name, hyperprior.name, self.arguments(hyperprior, path, name), **options)
+
+    def unnamed(self, prior: Prior, path: str, name: str) -> Tensor:
+        family, arguments = _resolved(prior.name, self.arguments(prior, path, name), None)
+        return family.dist(**arguments)
+
+    def declare(self, name: str, prior: Prior, domain: Domain, **options: Any) -> Tensor:
+        if prior.name == "LKJCholeskyCov":
+            return self._lkj(name, prior, **options)
+        return self.named(name, prior.name, self.arguments(prior, name, name), domain, **options)
+
+    def named(
+        self,
+        name: str,
+        distribution: str,
+        arguments: dict[str, Any],
+        domain: Domain | None = None,
+        **options: Any,
+    ) -> Tensor:
+        width = options["shape"][-1] if domain and domain.ndim else None
+        family, arguments = _resolved(
+            distribution, arguments, domain.constraint if domain else None, width
+        )
+        try:
+            return family(name, **arguments, **options)
+        except (TypeError, ValueError, NotImplementedError) as error:
+            raise ModelError(
+                f"PyMC cannot use this {distribution} prior on {name}: {error}"
+            ) from error
+
+    def _lkj(self, name: str, prior: Prior, **options: Any) -> Tensor:
+        sd: Prior = prior["sd_dist"]
+        ends = sd.support()
+        if prior.hierarchical or list(sd.parts) or ends is None or np.any(ends[0] < 0):
+            raise ModelError(
+                f"LKJCholeskyCov takes a number for eta, and for sd_dist a plain prior on "
+                f"positive numbers; {prior} does not."
+            )
+        family, arguments = _resolved(sd.name, self.arguments(sd, f"{name}.sd_dist", name), None)
+        return distributions.lkj_covariance(
+            name,
+            self.numbers[f"{name}.eta"],
+            lambda *values, **shape: family.dist(
+                **dict(zip(arguments, values, strict=True)), **shape
+            ),
+            list(arguments.values()),
+            **options,
+        )
+
+
+def centre_of(prior: Prior) -> Array:
+    """PyMC's central value of a prior that has no unknown arguments."""
+    numbers = {path: pt.as_tensor(value) for path, value in prior_numbers(prior, "")}
+    return evaluate([support_point(Declarer(numbers).unnamed(prior, "", ""))], {})[0]
+
+
+def _resolved(
+    name: str, arguments: dict[str, Any], constraint: str | None, width: int | None = None
+) -> tuple[Any, dict[str, Any]]:
+    """The distribution class and its arguments, for a variable of this kind and width."""
+    if name in ("Flat", "PowerLaw", "ScaleFree") and constraint == "covariance" and width:
+        power = {"Flat": 0.0, "ScaleFree": -(width + 1) / 2}.get(name, arguments.get("power"))
+        return distributions.DeterminantPower, {"power": power, "n": width}
+    if name in ("Flat", "Dirichlet") and constraint == "simplex" and width:
+        return pm.Dirichlet, {"a": arguments.get("a", 1.0) * np.ones(width)}
+    if name == "StickBreakingWeights" and width:
+        return pm.StickBreakingWeights, arguments | {"K": width - 1}
+    if name in ("MvNormal", "MvStudentT") and width:
+        arguments = arguments | {"mu": arguments.get("mu", 0.0) * np.ones(width)}
+        if name == "MvNormal" and "tau" in arguments:
+            arguments["cov"] = symmetric_inverse(arguments.pop("tau"))
+        return getattr(pm, name), arguments
+    if name in ("PowerLaw", "ScaleFree"):
+        return distributions.PowerLaw, {"power": arguments.get("power", -1.0)}
+    return getattr(distributions if name == "InverseWishart" else pm, name), arguments

@@ -1,0 +1,251 @@
+"""A PyMC model as functions of one flat vector of unconstrained coordinates."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_expression
+from pymc.logprob import transforms
+from pymc.logprob.basic import conditional_logp
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import graph_inputs
+
+from bayes_est.arrays import Array, Tensor, Values
+from bayes_est.engine.compiler.kernel import Kernel, quiet_rewrites
+from bayes_est.engine.compiler.unroll import evaluate
+from bayes_est.errors import ModelError
+
+_ELEMENTWISE = (transforms.LogTransform, transforms.LogOddsTransform, transforms.IntervalTransform)
+
+
+class Packing:
+    """Named arrays laid end to end along a last axis."""
+
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        self.shapes = dict(shapes)
+        ends = np.cumsum([0, *map(math.prod, shapes.values())]).tolist()
+        self.slices = {name: slice(*ends[i : i + 2]) for i, name in enumerate(shapes)}
+        self.size: int = ends[-1]
+
+    def pack(self, values: Values, batch: tuple[int, ...] = ()) -> Array:
+        packed = np.empty((*batch, self.size))
+        for name, shape in self.shapes.items():
+            part = packed[..., self.slices[name]]
+            part[...] = np.broadcast_to(values[name], batch + shape).reshape(part.shape)
+        return packed
+
+    def unpack(self, packed: Array) -> Values:
+        batch = packed.shape[:-1]
+        return {k: packed[..., self.slices[k]].reshape(batch + v) for k, v in self.shapes.items()}
+
+    def symbolic(self) -> tuple[Tensor, dict[str, Tensor]]:
+        vector = pt.tensor(dtype="float64", shape=(self.size,))
+        return vector, {
+            name: vector[where].reshape(self.shapes[name])
+            if self.shapes[name]
+            else vector[where.start]
+            for name, where in self.slices.items()
+        }
+
+
+class _Softmax(transforms.Transform):
+    """A simplex with one coordinate per share, so that a share can reach zero by itself."""
+
+    name, ndim_supp = "softmax", 1
+
+    def forward(self, value: Tensor, *_: Tensor) -> Tensor:
+        return pt.log(value)
+
+    def backward(self, value: Tensor, *_: Tensor) -> Tensor:
+        return pt.special.softmax(value, axis=-1)
+
+    def log_jac_det(self, value: Tensor, *_: Tensor) -> Tensor:
+        return pt.special.log_softmax(value, axis=-1).sum(axis=-1)
+
+    def anchor(self, value: Tensor) -> Tensor:
+        """An independent density for the one direction that leaves the shares unchanged."""
+        return -(pt.special.logsumexp(value, axis=-1) ** 2).sum() / 2
+
+
+class Program:
+    """Compiled once, then bound to any numbers of the same shapes.
+
+    `inputs` are the shared variables that change between fits; all others are frozen. `outputs`
+    names the deterministics to report beside the free variables.
+    """
+
+    def __init__(
+        self, model: Any, inputs: Mapping[str, Tensor] | None = None, outputs: Sequence[str] = ()
+    ) -> None:
+        if discrete := [rv.name for rv in model.free_RVs if rv.dtype != "float64"]:
+            raise ModelError(f"The unknowns must be continuous, and {', '.join(discrete)} is not.")
+        self._model, self._inputs = model, dict(inputs or {})
+        self._free = {rv.name: rv for rv in model.free_RVs}
+        self._outputs = {name: model[name] for name in outputs} | self._free
+        self._transforms = {
+            name: _Softmax() if type(transform) is transforms.SimplexTransform else transform
+            for name, rv in self._free.items()
+            if (transform := model.rvs_to_transforms.get(rv)) is not None
+        }
+        self.numbers: Values = {name: shared.get_value() for name, shared in self._inputs.items()}
+        self.data = Packing({name: np.shape(value) for name, value in self.numbers.items()})
+
+        with quiet_rewrites():
+            self._support_points = make_initial_point_expression(
+                free_rvs=model.free_RVs,
+                rvs_to_transforms={},
+                initval_strategies={
+                    rv: start
+                    for rv, start in model.rvs_to_initial_values.items()
+                    if not isinstance(start, str)
+                },
+            )
+        points = dict(zip(self._free, evaluate(self._support_points, {}), strict=True))
+        self.declared = Packing({name: np.shape(value) for name, value in points.items()})
+        self._placeholders = {name: rv.type(name) for name, rv in self._free.items()}
+        at_points = {self._placeholders[name]: value for name, value in points.items()}
+        self._forward = self._of_declared(self._moved(name, rv) for name, rv in self._free.items())
+        self._reported = self._of_declared(self._outputs.values())
+        start = dict(zip(self._free, evaluate(self._forward, at_points), strict=True))
+        self.coordinates = Packing({name: np.shape(value) for name, value in start.items()})
+        shapes = map(np.shape, evaluate(self._reported, at_points))
+        self.reported = Packing(dict(zip(self._outputs, shapes, strict=True)))
+        self._example_data = self.data.pack(self.numbers)
+        self._example_values = self.declared.pack(points)
+        # Off the centre, where symmetry would let a wrongly compiled term vanish.
+        offsets = np.random.default_rng(0).uniform(0.1, 0.4, self.coordinates.size)
+        self._example_x = np.nan_to_num(self.coordinates.pack(start), posinf=0, neginf=0) + offsets
+
+    @cached_property
+    def bounded(self) -> Array:
+        """The coordinates whose infinite ends can stand for the ends of a range."""
+        kinds = (*_ELEMENTWISE, _Softmax)
+        flags: dict[str, Any] = {
+            name: isinstance(self._transforms.get(name), kinds) for name in self._free
+        }
+        return self.coordinates.pack(flags).astype(bool)
+
+    @property
+    def simplexes(self) -> list[str]:
+        return [name for name, each in self._transforms.items() if isinstance(each, _Softmax)]
+
+    def _moved(self, name: str, value: Tensor) -> Tensor:
+        transform = self._transforms.get(name)
+        return transform.forward(value, *self._free[name].owner.inputs) if transform else value
+
+    def _of_declared(self, graphs: Iterable[Tensor]) -> list[Tensor]:
+        """Graphs of random variables as graphs of their values."""
+        model = self._model
+        values = {rv: self._placeholders[name] for name, rv in self._free.items()}
+        values |= {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+        return _replaced(list(graphs), values)
+
+    @cached_property
+    def _terms(self) -> tuple[Tensor, Tensor]:
+        """Log prior and log likelihood; potentials count as likelihood."""
+        model = self._model
+        values = {rv: self._placeholders[name] for name, rv in self._free.items()}
+        observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+        with quiet_rewrites():
+            terms = conditional_logp(values | observed, warn_rvs=False)
+        prior = [terms[value] for value in values.values()]
+        rest = [terms[value] for value in observed.values()] + self._of_declared(model.potentials)
+        return _total(prior), _total(rest)
+
+    def _kernel(self, output: Tensor, x: Tensor, example: Array, gradient: bool = False) -> Kernel:
+        data, parts = self.data.symbolic()
+        frozen = {
+            variable: pt.constant(variable.get_value(borrow=True))
+            for variable in graph_inputs([output])
+            if isinstance(variable, SharedVariable) and isinstance(variable.type, pt.TensorType)
+        }
+        live = {shared: parts[name] for name, shared in self._inputs.items()}
+        (output,) = _replaced([output], frozen | live)
+        return Kernel(x, data, output, (example, self._example_data), gradient)
+
+    def _at_declared(self, output: Tensor) -> Kernel:
+        vector, parts = self.declared.symbolic()
+        (output,) = _replaced([output], {self._placeholders[k]: v for k, v in parts.items()})
+        return self._kernel(output, vector, self._example_values)
+
+    @cached_property
+    def _unconstrained(self) -> tuple[Tensor, dict[Tensor, Tensor], Tensor, Tensor]:
+        """The coordinates, each declared value in terms of them, the log Jacobian and anchors."""
+        vector, parts = self.coordinates.symbolic()
+        values: dict[Tensor, Tensor] = {}
+        jacobians, anchors = [], []
+        for name, rv in self._free.items():
+            value = parts[name]
+            if transform := self._transforms.get(name):
+                arguments = rv.owner.inputs
+                pair = [
+                    transform.backward(value, *arguments),
+                    transform.log_jac_det(value, *arguments),
+                ]
+                anchors += [transform.anchor(value)] if isinstance(transform, _Softmax) else []
+                value, jacobian = _replaced(self._of_declared(pair), values)
+                jacobians.append(jacobian)
+            values[self._placeholders[name]] = value
+        return vector, values, _total(jacobians), _total(anchors)
+
+    def _objective(self, jacobian: bool) -> Kernel:
+        vector, values, log_jacobian, anchors = self._unconstrained
+        (logp,) = _replaced([_total(self._terms)], values)
+        logp = logp + anchors + (log_jacobian if jacobian else 0)
+        return self._kernel(logp, vector, self._example_x, gradient=True)
+
+    @cached_property
+    def mode_objective(self) -> Kernel:
+        """Coordinates to the log density of the declared variables, and its gradient."""
+        return self._objective(jacobian=False)
+
+    @cached_property
+    def sampling_objective(self) -> Kernel:
+        """Coordinates to their own log density, and its gradient."""
+        return self._objective(jacobian=True)
+
+    @cached_property
+    def to_reported(self) -> Kernel:
+        vector, values, _, _ = self._unconstrained
+        return self._kernel(_joined(_replaced(self._reported, values)), vector, self._example_x)
+
+    @cached_property
+    def to_coordinates(self) -> Kernel:
+        return self._at_declared(_joined(self._forward))
+
+    @cached_property
+    def to_terms(self) -> Kernel:
+        return self._at_declared(pt.stack(self._terms))
+
+    @cached_property
+    def to_support_point(self) -> Kernel:
+        nothing = pt.tensor(dtype="float64", shape=(1,))
+        return self._kernel(_joined(self._support_points), nothing, np.zeros(1))
+
+    def terms_by_pytensor(self, values: Values) -> tuple[float, float]:
+        """Log prior and log likelihood at one point, with nothing rewritten or compiled."""
+        given = {self._placeholders[name]: np.asarray(values[name]) for name in self._free}
+        prior, likelihood = evaluate(self._terms, given)
+        return float(prior), float(likelihood)
+
+
+def _total(terms: Sequence[Tensor]) -> Tensor:
+    return sum((term.sum() for term in terms), start=pt.constant(0.0, dtype="float64"))
+
+
+def _joined(tensors: Sequence[Tensor]) -> Tensor:
+    return pt.concatenate([pt.as_tensor(tensor).astype("float64").ravel() for tensor in tensors])
+
+
+def _replaced(graphs: list[Tensor], replacements: Mapping[Tensor, Tensor]) -> list[Tensor]:
+    typed = {old: old.type.filter_variable(new) for old, new in replacements.items()}
+    if not graphs or not typed:
+        return graphs
+    rest = graph_replace(graphs, typed, strict=False)
+    return [typed.get(graph, new) for graph, new in zip(graphs, rest, strict=True)]

@@ -1,0 +1,199 @@
+"""A built-in estimator on its data."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_est.arrays import Array, Seed, Values
+from bayes_est.errors import DataError, ImproperPrior, ModelError, NotConjugate, listing
+from bayes_est.families import intake
+from bayes_est.families.base import Estimator
+from bayes_est.fit import Fit
+from bayes_est.laws.base import Law
+from bayes_est.lazy import xr
+from bayes_est.results.estimate import Estimate
+from bayes_est.results.exact import ExactPosterior, improper_groups
+from bayes_est.results.layout import Layout
+from bayes_est.results.outcomes import EstimatorOutcomes, require_room
+from bayes_est.results.posterior import generator, require_counts
+from bayes_est.statistics.digest import Digest
+
+if TYPE_CHECKING:
+    from bayes_est.engine.models import Blueprint
+    from bayes_est.target import Target
+
+
+class EstimatorFit(Fit):
+    outcomes: EstimatorOutcomes
+
+    def __init__(self, estimator: Estimator, digest: Digest) -> None:
+        if "shared" in estimator.arguments and digest.groups is None:
+            raise ModelError("shared= pools a parameter across groups, so it needs by=.")
+        self.estimator, self.digest = estimator, digest
+        self.title = str(estimator)
+        self.n = int(digest.n) if float(digest.n).is_integer() else digest.n
+        self.n_missing, self.groups = digest.n_missing, digest.groups
+        self.labels = digest.labels
+        """The categories or features along which vector parameters run."""
+        self.outcomes = EstimatorOutcomes(estimator, digest)
+        self._shapes = self.outcomes.shapes
+        self.layout = Layout(self._shapes.dims, self._shapes.coords)
+        if not self._is_shapeless:
+            _ = self._shapes.per_group_numbers  # refuses priors that do not fit the data
+
+    @classmethod
+    def of(cls, estimator: Estimator, data: Any, **columns: Any) -> EstimatorFit:
+        estimator, columns = estimator.with_row_values(columns)
+        return cls(estimator, intake.digest(estimator, data, **columns))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.estimator, self.digest)
+
+    def update(
+        self, data: Any, *, weights: Any = None, by: Any = None, **extras: Any
+    ) -> EstimatorFit:
+        """A new fit, equal to one fit of all the data so far."""
+        if by is None and self.groups is not None and len(self.estimator.read(data)[0]):
+            raise DataError("This fit has groups, so update needs by= as well.")
+        batch = intake.digest(self.estimator, data, weights, by, **extras)
+        return EstimatorFit(self.estimator, intake.merge(self.estimator, self.digest, batch))
+
+    def merge(self, other: EstimatorFit) -> EstimatorFit:
+        """A new fit of the data of both. The prior counts once."""
+        if getattr(other, "estimator", None) != self.estimator:
+            theirs = getattr(other, "title", type(other).__name__)
+            raise ModelError(f"Only fits of one estimator merge, not {self.title} and {theirs}.")
+        return EstimatorFit(self.estimator, intake.merge(self.estimator, self.digest, other.digest))
+
+    @property
+    def _is_shapeless(self) -> bool:
+        return self.labels == () or self.groups == ()
+
+    def _require_shape(self) -> None:
+        if self._is_shapeless:
+            raise DataError(
+                "There are no rows yet, so the columns, categories or groups are unknown."
+            )
+        if self.estimator.label_dim == "category" and self._shapes.width < 2:
+            raise DataError(
+                f"The only category is {listing(self.labels or ())}. "
+                "Declare the others with categories=."
+            )
+
+    def complete(self, values: Values) -> Values:
+        return self.estimator.complete(values) | self.estimator.as_stated(values)
+
+    def exact(self) -> ExactPosterior:
+        return self._exact
+
+    @cached_property
+    def _exact(self) -> ExactPosterior:
+        self._require_shape()
+        return ExactPosterior(self.outcomes, self.layout)
+
+    def _law(self, estimator: Estimator) -> Law | None:
+        """The closed-form posterior under this estimator's priors, proper or not."""
+        self._require_shape()
+        try:
+            return estimator.updated(estimator.prior_law(self._shapes.width), self.digest.shaped)
+        except NotConjugate:
+            return None
+
+    def _blueprint(self, estimator: Estimator) -> Blueprint:
+        from bayes_est.engine.models import Blueprint
+
+        self._require_shape()
+        return Blueprint(estimator, self.digest)
+
+    @property
+    def model(self) -> Any:
+        """The `pm.Model`, yours to extend: the fit's own results never read this copy."""
+        return self._model
+
+    @cached_property
+    def _model(self) -> Any:
+        return self.build_model()
+
+    def build_model(self) -> Any:
+        """Row by row where the fit holds every row, otherwise collapsed."""
+        rows = self.digest.rows if self.digest.has_all_rows else None
+        return self._blueprint(self.estimator).user_model(rows or None)
+
+    def _target_of(self, estimator: Estimator, hopeless: Array, why: str) -> Target:
+        from bayes_est.target import Target
+
+        law = self._law(estimator)
+        blueprint = self._blueprint(estimator)
+        density = blueprint.density(one_mode=law is not None and law.unimodal)
+        layout = Layout(blueprint.shapes.dims, blueprint.shapes.coords)
+        groups = self.groups if blueprint.shapes.independent_groups else None
+        blocks = np.flatnonzero(hopeless if groups is not None else np.any(hopeless))
+        return Target(density, layout, groups, dict.fromkeys(blocks.tolist(), why))
+
+    def target(self) -> Target:
+        return self._target
+
+    @cached_property
+    def _target(self) -> Target:
+        estimator, law = self.estimator, self._law(self.estimator)
+        if law is not None:
+            improper = ~np.asarray(law.proper)
+        elif self._shapes.independent_groups:
+            improper = estimator.improper(self.digest.statistic)
+        else:
+            improper = estimator.improper(self.digest.statistic.pooled().take(0))
+        improper_groups(estimator, self.digest, improper)
+        return self._target_of(estimator, improper, "its posterior is improper")
+
+    def _maximum(self, estimator: Estimator, advice: str) -> Target:
+        """Where the closed form knows that no maximum exists, that is a better reason than a
+        failed search, and it keeps one group from holding up the rest."""
+        hopeless: Array = False
+        if (law := self._law(estimator)) is not None:
+            batch = self.digest.shaped.count.shape
+            gaps = [np.isnan(value).reshape(*batch, -1).any(-1) for value in law.mode().values()]
+            hopeless = np.any(gaps, axis=0)
+        return self._target_of(estimator, hopeless, advice)
+
+    def _maximum_likelihood(self) -> Estimate:
+        why = f"the likelihood is unbounded or flat. It needs {self.estimator.needs}"
+        target = self._maximum(self.estimator.flat, why)
+        # A flat prior on shares is a proper density, whose constant is no part of the likelihood.
+        constant, _ = target.density.terms(target.density.guesses[0])
+        return target.estimate("MLE", self.outcomes, log_prior=float(constant[0]))
+
+    def _maximum_posterior(self) -> Estimate:
+        why = (
+            "the posterior density is unbounded or flat. It needs a prior that is bounded at the "
+            f"ends of its range, or {self.estimator.needs}"
+        )
+        return self._maximum(self.estimator, why).estimate("MAP", self.outcomes)
+
+    def closed_form_mle(self) -> Values | None:
+        law = self._law(self.estimator.flat)
+        return None if law is None else self.estimator.flat.complete(law.mode())
+
+    def prior_predictive(self, draws: int = 500, seed: Seed = None) -> Any:
+        """Parameters from the prior, and data like the rows that the fit holds, as a DataTree."""
+        from bayes_est.engine.forward import draw_prior
+
+        require_counts(draws=draws)
+        if not self.estimator.has_proper_prior:
+            raise ImproperPrior(
+                f"The prior of {self.estimator} is improper, so it cannot be drawn from. "
+                f"State a proper one, such as {self.estimator.suggestion}."
+            )
+        rng, rows = generator(seed), self.outcomes.kept_rows()
+        require_room(draws, rows.y.size)
+        values = draw_prior(self._blueprint(self.estimator), draws, rng)
+        replicates = self.outcomes.replicate(values, rows, rng)
+        layout = self.outcomes.layout(rows)
+        groups = {
+            "prior": self.layout.dataset({name: value[None] for name, value in values.items()}),
+            "prior_predictive": layout.dataset({"y": replicates[None]}),
+            "observed_data": layout.dataset({"y": rows.y.astype(replicates.dtype)}, lead=()),
+        }
+        return xr.DataTree.from_dict(groups)

@@ -1,0 +1,185 @@
+"""The questions that a family answers. Everything else follows from shared code."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self
+
+import numpy as np
+
+from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.errors import DataError, NotConjugate, listing
+from bayes_est.families.parameters import Example, Extra, Support
+from bayes_est.families.specification import Specification
+from bayes_est.laws.base import Law
+from bayes_est.laws.multivariate import log_density
+from bayes_est.statistics.columns import as_column, as_numbers
+from bayes_est.statistics.digest import Labels
+from bayes_est.statistics.rows import Rows
+
+if TYPE_CHECKING:
+    from bayes_est.estimator_fit import EstimatorFit
+
+REGISTRY: dict[str, type[Estimator]] = {}
+
+type Kind = Literal["continuous", "count", "category", "vector", "count_vector"]
+type Conditional = Callable[[Values], tuple[str, Values]]
+"""Given the variables declared so far, a prior's name and its symbolic arguments."""
+
+
+class Estimator(Specification, ABC):
+    """A likelihood with priors. A subclass that declares `examples` joins the registry.
+
+    In the methods below `theta` maps every parameter, known or not and in every form, to its
+    value. `s` is the family's statistic. Both may lead with batch axes.
+    """
+
+    support: ClassVar[Support]
+    kind: ClassVar[Kind]
+    examples: ClassVar[tuple[Example, ...]]
+    label_dim: ClassVar[str] = ""
+    """The dimension along which vector parameters run."""
+    needs: ClassVar[str] = "more data"
+    """What the data must have for the default prior to give a posterior."""
+    suggestion: ClassVar[str]
+    """A conjugate prior, for messages."""
+
+    def __init_subclass__(cls) -> None:
+        if "examples" in vars(cls):
+            REGISTRY[cls.__name__] = cls
+
+    def fit(
+        self, data: Any, *, weights: Any = None, by: Any = None, shared: Any = None, **extras: Any
+    ) -> EstimatorFit:
+        """Reduce data to its statistics. `weights` are frequencies; `by` holds group labels."""
+        from bayes_est.estimator_fit import EstimatorFit
+
+        estimator = self if shared is None else self.replace(shared=shared)
+        return EstimatorFit.of(estimator, data, weights=weights, by=by, **extras)
+
+    # The data
+
+    @property
+    def extras(self) -> Mapping[str, Extra]:
+        return {}
+
+    def with_row_values(self, extras: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """Move known values that differ by row out of the estimator and into the extras."""
+        return self, extras
+
+    def read(self, data: Any) -> tuple[Array, Labels | None]:
+        """Observations as floats with NaN for missing, and the labels of vector parameters."""
+        return as_column(as_numbers(data, "the data"), "the data"), None
+
+    def check_rows(self, columns: Values) -> tuple[Array, Callable[[int], str]] | None:
+        """Rules across columns: which rows break them, and what was expected of one."""
+        return None
+
+    def used_labels(self, rows: Rows, labels: Labels | None) -> tuple[Rows, Labels | None]:
+        """Drop labels that occurred only in rows that were left out."""
+        return rows, labels
+
+    def merged_labels(self, first: Labels, second: Labels) -> Labels:
+        if set(first) != set(second):
+            raise DataError(f"The columns differ: {listing(first)} against {listing(second)}.")
+        return first
+
+    @abstractmethod
+    def statistics(self, rows: Rows) -> Any:
+        """The sufficient statistic of each group."""
+
+    # The PyMC model
+
+    @abstractmethod
+    def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
+        """Declare the observed variable "y", row by row, in the current model."""
+
+    @abstractmethod
+    def collapsed(self, theta: Values, s: Any) -> Tensor:
+        """The log likelihood less `s.log_base`, from a statistic whose fields are tensors."""
+
+    def conditionals(self, arguments: Values) -> dict[str, Conditional]:
+        """The joint prior as a chain of PyMC distributions."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def guess(self, s: Any) -> Values:
+        """A point inside the domain at the data's scale, for any statistic, even an empty one."""
+
+    def bounds(self, s: Any) -> dict[str, tuple[Array, Array]]:
+        """Ends that the data set on a parameter, such as the largest value on a uniform's."""
+        return {}
+
+    def improper(self, s: Any) -> Array:
+        """Without a closed form: the groups whose posterior is known not to integrate."""
+        return (s.count == 0) & (not self.has_proper_prior)
+
+    # The closed form
+
+    @abstractmethod
+    def conjugate(self, width: int) -> Law:
+        """The priors as one law, for data with `width` labels; or `self.decline(...)`."""
+
+    @abstractmethod
+    def updated(self, prior: Any, s: Any) -> Law: ...
+
+    def log_remainder(self, prior: Any, s: Any) -> Array:
+        """What the log evidence holds besides `s.log_base` and the ratio of normalisers."""
+        return 0.0
+
+    @abstractmethod
+    def predictive(self, law: Any, **conditions: Array) -> Frozen:
+        """The distribution of a new row, averaged over the law."""
+
+    @abstractmethod
+    def likelihood(self, theta: Values, **conditions: Array) -> Frozen:
+        """The distribution of a row at given parameter values."""
+
+    def conditions(self, rows: Rows) -> Values:
+        """What `predictive` and `likelihood` need to know about these rows."""
+        return {name: rows.columns[name] for name, e in self.extras.items() if e.conditions}
+
+    def condition_rules(self) -> Mapping[str, Extra]:
+        """The keywords that a user may pass to a predictive."""
+        return {name: extra for name, extra in self.extras.items() if extra.conditions}
+
+    def batch_of(self, conditions: Values) -> tuple[int, ...]:
+        """The shape of the batch of new rows that these conditions describe."""
+        return np.broadcast_shapes(*map(np.shape, conditions.values()))
+
+    def notation(self) -> str:
+        """The likelihood as a textbook writes it."""
+        names = [self.form_of(parameter) for parameter in self.parameters]
+        return f"{self.family}({', '.join(dict.fromkeys([*names, *self.condition_rules()]))})"
+
+    def row_log_density(self, distribution: Frozen, rows: Rows) -> Array:
+        return log_density(distribution, rows.y)
+
+    def labelled(self, distribution: Frozen, labels: Labels | None) -> Frozen:
+        """A predictive as the user sees it."""
+        return distribution
+
+    def decline(self, variable: str, reason: str | None = None) -> NoReturn:
+        reason = reason or f"its prior {self.priors[variable]} is not conjugate to {self.family}"
+        raise NotConjugate(
+            f"No closed form for {variable}: {reason}. {self.suggestion} would be conjugate. "
+            "posterior(), sample() and map() work under any prior."
+        )
+
+    # What follows from the answers
+
+    def prior_law(self, width: int) -> Law:
+        """The conjugate prior, or NotConjugate."""
+        for form in self.unknowns:
+            prior = self.priors.get(form, self.joint)
+            if prior is not None and prior.hierarchical:
+                self.decline(form, f"its prior {prior} has unknown arguments")
+            if self.is_shared(form):
+                self.decline(form, "it is shared between groups")
+        return self.conjugate(width)
+
+    def log_evidence(self, prior: Any, s: Any) -> Array:
+        """Of each group, under a proper prior."""
+        ratio = self.updated(prior, s).log_normaliser() - prior.log_normaliser()
+        return np.asarray(s.log_base + self.log_remainder(prior, s) + ratio)

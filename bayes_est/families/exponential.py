@@ -1,0 +1,63 @@
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.families.parameters import BINARY, NON_NEGATIVE, POSITIVE, Example, Extra, Parameter
+from bayes_est.families.rate import RateFamily
+from bayes_est.laws.scalar import Gamma
+from bayes_est.lazy import pm
+from bayes_est.priors import Prior
+from bayes_est.statistics.rows import Rows
+from bayes_est.statistics.totals import Events
+
+
+class Exponential(RateFamily):
+    """Waiting times: y ~ Exponential(lam). The default prior is ∝ 1/lam.
+
+    `censored=` is true for a row that was still running at its time.
+    """
+
+    parameters = (Parameter("lam", POSITIVE, Prior("ScaleFree")),)
+    rate = "lam"
+    support = NON_NEGATIVE
+    kind = "continuous"
+    needs = "at least one uncensored row and a time above 0"
+    suggestion = "lam=Prior('Gamma', alpha=, beta=)"
+    examples = (
+        Example(
+            "Gamma",
+            "Exponential(lam=Gamma(alpha=2, beta=3))",
+            [0.8, 2.9, 0.1, 1.7, 4.0, 0.6, 4.0],
+            {"censored": [0, 0, 0, 0, 1, 0, 1]},
+        ),
+    )
+
+    @property
+    def extras(self) -> Mapping[str, Extra]:
+        return {"censored": Extra(BINARY, default=0.0, conditions=False)}
+
+    def statistics(self, rows: Rows) -> Events:
+        count, ended = rows.count(), 1 - rows.columns["censored"]
+        return Events(count, np.zeros_like(count), rows.total(ended), rows.total(rows.y))
+
+    def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
+        censored = rows.columns["censored"] == 1
+        if not censored.any():
+            return pm.Exponential("y", lam=theta["lam"], observed=rows.y, **options)
+        time, cut_off = pm.Exponential.dist(lam=theta["lam"]), np.where(censored, rows.y, np.inf)
+        return pm.Censored("y", time, lower=None, upper=cut_off, observed=rows.y, **options)
+
+    def predictive(self, law: Gamma, **conditions: Array) -> Frozen:
+        return stats.lomax(law.shape, scale=law.rate)
+
+    def likelihood(self, theta: Values, **conditions: Array) -> Frozen:
+        with np.errstate(divide="ignore"):
+            return stats.expon(scale=1 / np.asarray(theta["lam"]))
+
+    def row_log_density(self, distribution: Frozen, rows: Rows) -> Array:
+        ended = distribution.logpdf(rows.y)
+        censored = rows.columns["censored"] == 1
+        return np.where(censored, distribution.logsf(rows.y), ended) if censored.any() else ended

@@ -1,0 +1,52 @@
+"""What the families with a likelihood of rate^events exp(−rate × exposure) have in common."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from bayes_est.arrays import Array, Tensor, Values
+from bayes_est.families.base import Estimator
+from bayes_est.families.chance import times
+from bayes_est.laws.scalar import Gamma
+from bayes_est.lazy import pt
+from bayes_est.priors import Prior
+from bayes_est.statistics.totals import Events
+
+
+def power_of(prior: Prior) -> Array | None:
+    """k, for an improper prior with a density of x^k."""
+    powers = {"Flat": 0.0, "HalfFlat": 0.0, "ScaleFree": -1.0, "PowerLaw": prior.get("power")}
+    return None if (power := powers.get(prior.name)) is None else np.asarray(power)
+
+
+def shape_and_rate(prior: Prior) -> tuple[Array, Array] | None:
+    """The prior as a gamma distribution or a limit of one, if it is."""
+    if (power := power_of(prior)) is not None:
+        return power + 1, np.float64(0)
+    match prior.name, dict(prior.arguments):
+        case "Gamma", {"alpha": alpha, "beta": beta}:
+            return alpha, beta
+        case "Gamma", {"mu": mu, "sigma": sigma}:
+            return (mu / sigma) ** 2, mu / sigma**2
+        case "Exponential", _:
+            return np.float64(1), np.asarray(prior.get("lam", 1 / prior.get("scale", 1.0)))
+    return None
+
+
+class RateFamily(Estimator):
+    rate: ClassVar[str]
+    """The parameter that is the rate."""
+
+    def collapsed(self, theta: Values, s: Events) -> Tensor:
+        rate = theta[self.rate]
+        return times(s.events, pt.log(rate)) - rate * s.exposure
+
+    def guess(self, s: Events) -> Values:
+        return {self.rate: (s.events + 0.5) / np.where(s.exposure > 0, s.exposure, 1.0)}
+
+    def conjugate(self, width: int) -> Gamma:
+        gamma = shape_and_rate(self.priors[self.rate])
+        return Gamma(self.rate, *gamma) if gamma else self.decline(self.rate)
+
+    def updated(self, prior: Gamma, s: Events) -> Gamma:
+        return Gamma(self.rate, prior.shape + s.events, prior.rate + s.exposure)

@@ -1,0 +1,34 @@
+"""What the families with a likelihood of ∏ p_k^count_k have in common."""
+
+import numpy as np
+
+from bayes_est.arrays import Tensor, Values
+from bayes_est.families.base import Estimator
+from bayes_est.families.chance import times
+from bayes_est.families.parameters import SIMPLEX, Parameter
+from bayes_est.laws.scalar import Dirichlet
+from bayes_est.lazy import pt
+from bayes_est.priors import Prior
+from bayes_est.statistics.totals import Counts
+
+
+class SharesFamily(Estimator):
+    parameters = (Parameter("p", SIMPLEX, Prior("Dirichlet", a=1)),)
+    label_dim = "category"
+    needs = "at least one count"
+    suggestion = "p=Prior('Dirichlet', a=)"
+
+    def collapsed(self, theta: Values, s: Counts) -> Tensor:
+        return times(s.counts, pt.log(theta["p"])).sum(axis=-1)
+
+    def guess(self, s: Counts) -> Values:
+        return {"p": (s.counts + 0.5) / (s.counts + 0.5).sum(axis=-1, keepdims=True)}
+
+    def conjugate(self, width: int) -> Dirichlet:
+        prior = self.priors["p"]
+        if prior.name not in ("Dirichlet", "Flat"):
+            self.decline("p")
+        return Dirichlet("p", prior.get("a", 1.0) * np.ones(width))
+
+    def updated(self, prior: Dirichlet, s: Counts) -> Dirichlet:
+        return Dirichlet("p", prior.a + s.counts)

@@ -1,0 +1,192 @@
+"""A model on its data: everything that can be asked of it, whatever kind of model it is."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_est.arrays import Frozen, Seed, Values
+from bayes_est.errors import ConvergenceWarning, ModelError, NotConjugate
+from bayes_est.lazy import xr
+from bayes_est.results.estimate import Estimate
+from bayes_est.results.layout import Layout
+from bayes_est.results.outcomes import Outcomes
+from bayes_est.results.posterior import Posterior, SampledPosterior, generator, require_counts
+from bayes_est.results.text import Tabular, counted
+
+if TYPE_CHECKING:
+    from bayes_est.checks.crosscheck import CrossCheck
+    from bayes_est.target import Run, Target
+
+DEFAULT_TUNE = 400
+EFFECTIVE_DRAWS = 4000
+_FIRST_DRAWS, _MOST_DRAWS, _MOST_CELLS = 2500, 25_000, 20_000_000
+
+
+def whole_seed(seed: Seed) -> int:
+    """A seed that can be reported, and given back to repeat the run."""
+    drawn = int(generator(seed).integers(2**31))
+    return int(seed) if isinstance(seed, int | np.integer) and seed < 2**63 else drawn
+
+
+class Fit(Tabular, ABC):
+    title: str
+    """The model in one line."""
+    n: float
+    """Rows used, counting weights."""
+    n_missing: int
+    groups: tuple[Any, ...] | None
+    layout: Layout
+    outcomes: Outcomes
+
+    @property
+    @abstractmethod
+    def model(self) -> Any:
+        """The `pm.Model`."""
+
+    @abstractmethod
+    def exact(self) -> Posterior:
+        """The closed-form posterior, or NotConjugate."""
+
+    @abstractmethod
+    def target(self) -> Target:
+        """Prior times likelihood, ready for the engine. Raises if the posterior is improper."""
+
+    @abstractmethod
+    def _maximum_likelihood(self) -> Estimate: ...
+
+    def _maximum_posterior(self) -> Estimate:
+        return self.target().estimate("MAP", self.outcomes)
+
+    def closed_form_mle(self) -> Values | None:
+        """For checking the optimiser, never in place of it."""
+        return None
+
+    def complete(self, values: Values) -> Values:
+        """Add whatever can be derived from these values, such as sigma from variance."""
+        return values
+
+    @cached_property
+    def _mle(self) -> Estimate:
+        return self._maximum_likelihood()
+
+    @cached_property
+    def _map(self) -> Estimate:
+        return self._maximum_posterior()
+
+    def mle(self) -> Estimate:
+        """`pm.find_MAP` under flat priors, verified. Raises NoOptimum if there is none."""
+        return self._mle
+
+    def map(self) -> Estimate:
+        """`pm.find_MAP` under the stated priors, verified. Raises NoOptimum if there is none."""
+        return self._map
+
+    def run(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        seed: Seed = None,
+        tune: int = DEFAULT_TUNE,
+        target_accept: float | None = None,
+    ) -> Run:
+        """`sample` as plain arrays, leaving it to the caller to report poor convergence."""
+        require_counts(draws=draws, chains=chains, tune=tune)
+        if target_accept is not None and not 0 < target_accept < 1:
+            raise ModelError(f"target_accept must lie between 0 and 1, not {target_accept}.")
+        return self.target().sample(draws, chains, whole_seed(seed), tune, target_accept)
+
+    def run_long_enough(self, seed: Seed = None) -> Run:
+        """Longer and longer runs, until one has 4,000 effective draws or reaches the cap."""
+        seed, density = whole_seed(seed), self.target().live
+        most = int(np.clip(_MOST_CELLS // (4 * density.blocks * density.size), 1000, _MOST_DRAWS))
+        draws = min(_FIRST_DRAWS, most)
+        while True:
+            run = self.run(draws=draws, seed=seed)
+            shortfall = EFFECTIVE_DRAWS / max(run.convergence.effective, 1.0)
+            if shortfall <= 1 or draws >= most:
+                return run
+            draws = min(most, int(draws * shortfall * 1.25))
+
+    def tree(self, run: Run, pointwise: bool = False) -> Any:
+        """A run as a DataTree."""
+        problems = "; ".join(run.convergence.problems)
+        attrs = run.settings | {"inference_library": "nutpie", "convergence_problems": problems}
+        rng = generator(run.settings["seed"])
+        groups = self.outcomes.pointwise(run.values, rng) if pointwise else self.outcomes.observed()
+        posterior = self.layout.dataset(run.values).assign_attrs(attrs)
+        statistics = Layout().dataset(run.statistics)
+        return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": statistics} | groups)
+
+    def sample(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        seed: Seed = None,
+        tune: int = DEFAULT_TUNE,
+        target_accept: float | None = None,
+        pointwise: bool = False,
+    ) -> Any:
+        """NUTS draws as an ArviZ DataTree. Poor convergence gives a ConvergenceWarning."""
+        return self.tree(_warned(self.run(draws, chains, seed, tune, target_accept)), pointwise)
+
+    def posterior(self, seed: Seed = None) -> Posterior:
+        """The closed form where there is one, otherwise the same interface backed by draws."""
+        try:
+            return self.exact()
+        except NotConjugate:
+            pass
+        return self.posterior_from(_warned(self.run_long_enough(seed)).values)
+
+    def posterior_from(self, chains: Values) -> SampledPosterior:
+        target = self.target()
+        improper = tuple((target.groups or ())[block] for block in target.left_out)
+        return SampledPosterior(chains, self.layout, self.outcomes, self.map, improper)
+
+    def crosscheck(
+        self, samples: Any = None, claim: Mapping[str, Frozen] | None = None, seed: Seed = None
+    ) -> CrossCheck:
+        """Whether PyMC's density and draws agree with an independent reference."""
+        from bayes_est.checks.crosscheck import crosscheck
+
+        return crosscheck(self, samples, claim, seed)
+
+    def summary(self, seed: Seed = None, prob: float = 0.95) -> Any:
+        """MLE, MAP, exact and sampled posteriors side by side, as a DataFrame."""
+        from bayes_est.checks.summary import summarise
+
+        return summarise(self, _warned(self.run_long_enough(seed)), prob)
+
+    def report(self, path: str | os.PathLike[str], seed: Seed = None) -> Path:
+        """Write one self-contained HTML file."""
+        from bayes_est.report.fit import write_report
+
+        return write_report(self, path, seed)
+
+    def plot(self, seed: Seed = None) -> Any:
+        """A Matplotlib figure of prior, likelihood and posterior."""
+        from bayes_est.report.fit import plot_fit
+
+        return plot_fit(self, seed)
+
+    @property
+    def rows_used(self) -> str:
+        groups = f" in {counted(len(self.groups), 'group')}" if self.groups is not None else ""
+        return f"{counted(self.n, 'row')}{groups}, {self.n_missing:,} left out as missing"
+
+    def _tabulate(self, most: int) -> tuple[str, list[list[str]]]:
+        return f"Fit of {self.title[:300]}", [[self.rows_used]]
+
+
+def _warned(run: Run) -> Run:
+    if problems := run.convergence.problems:
+        message = f"Do not rely on these draws: {'; '.join(problems)}."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return run

@@ -1,0 +1,173 @@
+"""Distributions that are averages: over draws of a parameter, or over component distributions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayes_est.arrays import Array, Frozen, expand
+from bayes_est.laws.multivariate import is_discrete, log_density, sample_shape
+from bayes_est.laws.univariate import whole_quantile
+
+_CELLS_AT_ONCE = 1 << 21
+
+
+class Summaries:
+    """Methods that follow from `var` and `ppf`."""
+
+    def var(self) -> Array:
+        raise NotImplementedError
+
+    def ppf(self, q: Array) -> Array:
+        raise NotImplementedError
+
+    def std(self) -> Array:
+        return np.sqrt(self.var())
+
+    def median(self) -> Array:
+        return self.ppf(0.5)
+
+    def interval(self, confidence: float = 0.95) -> tuple[Array, Array]:
+        """Equal-tailed."""
+        return self.ppf((1 - confidence) / 2), self.ppf((1 + confidence) / 2)
+
+
+class Average(Summaries):
+    """A weighted average of distributions, evaluated a few at a time to bound memory.
+
+    `components(index)` gives the distributions picked by an integer array, whose axes lead and
+    broadcast against `batch`. `event_ndim` is 1 for distributions of vectors.
+    """
+
+    def __init__(
+        self,
+        components: Callable[[Array], Frozen],
+        weights: Array,
+        batch: tuple[int, ...] = (),
+        event_ndim: int = 0,
+    ) -> None:
+        self._components, self._weights = components, weights / weights.sum()
+        self._batch, self._event_ndim = batch, event_ndim
+        self.discrete = is_discrete(components(np.zeros((1,) * (len(batch) + 1), dtype=np.intp)))
+
+    def _parts(self, x: Array = None) -> Iterator[tuple[Array, Frozen]]:
+        own = np.shape(x)[: np.ndim(x) - self._event_ndim] if x is not None else ()
+        shape = np.broadcast_shapes(own, self._batch)
+        step = max(1, _CELLS_AT_ONCE // max(1, int(np.prod(shape))))
+        for start in range(0, len(self._weights), step):
+            index = expand(np.arange(start, min(start + step, len(self._weights))), len(shape))
+            yield self._weights[index], self._components(index)
+
+    def average(self, value: Callable[[Frozen], Array], x: Array = None) -> Array:
+        total: Array = 0.0
+        for weights, part in self._parts(x):
+            values = value(part)
+            total = total + (expand(weights, np.ndim(values) - weights.ndim) * values).sum(axis=0)
+        return total
+
+    def logpdf(self, x: Array) -> Array:
+        total: Array = -np.inf
+        for weights, part in self._parts(x):
+            with np.errstate(invalid="ignore", divide="ignore"):
+                terms = log_density(part, x) + np.log(weights)
+                total = np.logaddexp(total, special.logsumexp(terms, axis=0))
+        return total
+
+    def pdf(self, x: Array) -> Array:
+        return np.exp(self.logpdf(x))
+
+    logpmf, pmf = logpdf, pdf
+
+    def cdf(self, x: Array) -> Array:
+        return self.average(lambda part: part.cdf(x), x)
+
+    def sf(self, x: Array) -> Array:
+        return self.average(lambda part: part.sf(x), x)
+
+    def logsf(self, x: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.sf(x))
+
+    def mean(self) -> Array:
+        return self.average(lambda part: part.mean())
+
+    def var(self) -> Array:
+        mean = self.mean()
+        return self.average(lambda part: part.var() + (part.mean() - mean) ** 2)
+
+    def ppf(self, q: Array) -> Array:
+        quantiles = (part.ppf(q) for _, part in self._parts(q))
+        ends = np.array([(each.min(axis=0), each.max(axis=0)) for each in quantiles])
+        below, above = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+        if self.discrete:
+            return whole_quantile(self.cdf, q, below - 1, above)[()]
+        for _ in range(200):
+            middle = below / 2 + above / 2
+            if not np.any((below < middle) & (middle < above)):
+                break
+            reached = self.cdf(middle) >= q
+            below, above = np.where(reached, below, middle), np.where(reached, middle, above)
+        return above[()]
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        rng = np.random.default_rng(random_state)
+        shape = sample_shape(size, self._batch)
+        index = np.asarray(rng.choice(len(self._weights), shape, p=self._weights))
+        return self._components(index).rvs(size=shape, random_state=rng)
+
+
+class Empirical(Summaries):
+    """The distribution of draws along the first axis, elementwise over the others."""
+
+    def __init__(self, draws: Array) -> None:
+        self.draws = draws
+
+    @cached_property
+    def _bandwidth(self) -> Array:
+        spread = np.minimum(self.std(), (self.ppf(0.75) - self.ppf(0.25)) / 1.349)
+        return 0.9 * spread * len(self.draws) ** -0.2
+
+    def _against(self, x: Array) -> Array:
+        padding = (1,) * max(0, np.ndim(x) - (self.draws.ndim - 1))
+        return self.draws.reshape(len(self.draws), *padding, *self.draws.shape[1:])
+
+    def mean(self) -> Array:
+        # About one draw, so that a large common level costs no digits.
+        return self.draws[0] + (self.draws - self.draws[0]).mean(axis=0)
+
+    def var(self) -> Array:
+        return (self.draws - self.draws[0]).var(axis=0, ddof=1)
+
+    def ppf(self, q: Array) -> Array:
+        shape = np.broadcast_shapes(np.shape(q), self.draws.shape[1:])
+        ordered = np.broadcast_to(np.sort(self._against(q), axis=0), (len(self.draws), *shape))
+        valid = (np.asarray(q) >= 0) & (np.asarray(q) <= 1)
+        rank = np.broadcast_to(np.where(valid, q, 0) * (len(self.draws) - 1), shape)[None]
+        low, high = (
+            np.take_along_axis(ordered, side(rank).astype(np.intp), axis=0)
+            for side in (np.floor, np.ceil)
+        )
+        return np.where(valid, (low + (high - low) * (rank % 1))[0], np.nan)[()]
+
+    def cdf(self, x: Array) -> Array:
+        return np.where(np.isnan(self.draws[0]), np.nan, (self._against(x) <= x).mean(axis=0))[()]
+
+    def sf(self, x: Array) -> Array:
+        return 1 - self.cdf(x)
+
+    def logpdf(self, x: Array) -> Array:
+        """A Gaussian kernel estimate, which is unreliable in the far tails."""
+        kernels = -0.5 * ((x - self._against(x)) / self._bandwidth) ** 2
+        scale = len(self.draws) * self._bandwidth * np.sqrt(2 * np.pi)
+        return special.logsumexp(kernels, axis=0) - np.log(scale)
+
+    def pdf(self, x: Array) -> Array:
+        return np.exp(self.logpdf(x))
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        """Whole draws, of shape size + the variable's own."""
+        return self.draws[np.random.default_rng(random_state).integers(len(self.draws), size=size)]

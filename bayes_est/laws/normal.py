@@ -1,0 +1,127 @@
+"""Laws of a normal's mean, of its spread, and of both."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special, stats
+
+from bayes_est.arrays import LOG_2PI, Array, Frozen, Values
+from bayes_est.laws.base import Law, ratio
+from bayes_est.laws.scalar import ScalarLaw
+from bayes_est.laws.univariate import root_inverse_gamma
+
+SPREAD_POWER = {"variance": 1.0, "sigma": 0.5, "tau": -1.0}
+"""Each way to state a spread is this power of the variance."""
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(ScalarLaw):
+    """Flat where the precision is zero."""
+
+    mean: Array
+    precision: Array
+
+    def frozen(self) -> Frozen:
+        return stats.norm(self.mean, self.precision**-0.5)
+
+    @property
+    def proper(self) -> Array:
+        return self.precision > 0
+
+    def log_normaliser(self) -> Array:
+        return (LOG_2PI - np.log(self.precision)) / 2
+
+    def mode(self) -> Values:
+        return {self.variable: np.where(self.proper, self.mean, np.nan)}
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
+        noise = rng.standard_normal(size + np.shape(self.mean))
+        return {self.variable: self.mean + noise / np.sqrt(self.precision)}
+
+
+@dataclass(frozen=True, eq=False)
+class InverseGamma(ScalarLaw):
+    """variance ~ InverseGamma(alpha, beta), stated as "variance", "sigma" or "tau"."""
+
+    alpha: Array
+    beta: Array
+
+    def marginals(self) -> dict[str, Frozen]:
+        forms = {
+            "sigma": root_inverse_gamma(self.alpha, scale=np.sqrt(self.beta)),
+            "variance": stats.invgamma(self.alpha, scale=self.beta),
+        }
+        if self.variable == "tau":
+            forms["tau"] = stats.gamma(self.alpha, scale=1 / self.beta)
+        return forms
+
+    def frozen(self) -> Frozen:
+        return self.marginals()[self.variable]
+
+    @property
+    def proper(self) -> Array:
+        return (self.alpha > 0) & (self.beta > 0)
+
+    def log_normaliser(self) -> Array:
+        return special.gammaln(self.alpha) - self.alpha * np.log(self.beta)
+
+    def mode(self) -> Values:
+        power = SPREAD_POWER[self.variable]
+        divisor = self.alpha + power
+        return {self.variable: ratio(self.beta, divisor, (divisor > 0) & (self.beta > 0)) ** power}
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
+        variance = self.beta / rng.standard_gamma(self.alpha, size + np.shape(self.proper))
+        return {self.variable: variance ** SPREAD_POWER[self.variable]}
+
+    def variance_in(self, values: Values) -> Array:
+        return values[self.variable] ** (1 / SPREAD_POWER[self.variable])
+
+
+@dataclass(frozen=True, eq=False)
+class NormalInverseGamma(Law):
+    """variance ~ InverseGamma(alpha, beta), and mu ~ Normal(mean, variance / kappa) given it."""
+
+    stated: str
+    mean: Array
+    kappa: Array
+    alpha: Array
+    beta: Array
+
+    @property
+    def spread(self) -> InverseGamma:
+        return InverseGamma(self.stated, self.alpha, self.beta)
+
+    def _mean_given(self, values: Values) -> Gaussian:
+        precision = self.kappa / self.spread.variance_in(values)
+        return Gaussian("mu", np.broadcast_to(self.mean, np.shape(precision)), precision)
+
+    @property
+    def proper(self) -> Array:
+        return (self.kappa > 0) & self.spread.proper
+
+    def log_normaliser(self) -> Array:
+        return self.spread.log_normaliser() + (LOG_2PI - np.log(self.kappa)) / 2
+
+    def logpdf(self, values: Values) -> Array:
+        return self.spread.logpdf(values) + self._mean_given(values).logpdf(values)
+
+    def marginals(self) -> dict[str, Frozen]:
+        scale = np.sqrt(self.beta / self.alpha / self.kappa)
+        return {"mu": stats.t(2 * self.alpha, self.mean, scale)} | self.spread.marginals()
+
+    def mode(self) -> Values:
+        # The mean's conditional density adds a factor of variance^(-1/2).
+        spread = InverseGamma(self.stated, self.alpha + 0.5, self.beta).mode()[self.stated]
+        exists = np.isfinite(spread) & (self.kappa > 0)
+        return {
+            "mu": np.where(exists, self.mean, np.nan),
+            self.stated: np.where(exists, spread, np.nan),
+        }
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
+        spread = self.spread.draw(rng, size)
+        return self._mean_given(spread).draw(rng, ()) | spread
+
+    def uniforms(self, values: Values) -> Values:
+        return self._mean_given(values).uniforms(values) | self.spread.uniforms(values)

@@ -1,0 +1,88 @@
+"""Distributions of one number that SciPy lacks, or computes too loosely at extreme arguments."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from bayes_est.arrays import Array
+
+
+class _RootInverseGamma(stats.rv_continuous):  # type: ignore[misc]
+    """A standard deviation whose square is inverse gamma."""
+
+    def _logpdf(self, x: Array, a: Array) -> Array:
+        return np.log(2) - (2 * a + 1) * np.log(x) - x**-2.0 - special.gammaln(a)
+
+    def _pdf(self, x: Array, a: Array) -> Array:
+        return np.exp(self._logpdf(x, a))
+
+    def _cdf(self, x: Array, a: Array) -> Array:
+        return special.gammaincc(a, x**-2.0)
+
+    def _sf(self, x: Array, a: Array) -> Array:
+        return special.gammainc(a, x**-2.0)
+
+    def _ppf(self, q: Array, a: Array) -> Array:
+        return special.gammainccinv(a, q) ** -0.5
+
+    def _isf(self, q: Array, a: Array) -> Array:
+        return special.gammaincinv(a, q) ** -0.5
+
+    def _rvs(self, a: Array, size: Any = None, random_state: Any = None) -> Array:
+        return random_state.standard_gamma(a, size) ** -0.5
+
+    def _stats(self, a: Array) -> tuple[Array, Array, None, None]:
+        with np.errstate(all="ignore"):
+            # log(Γ(b + ½) / (Γ(b) √b)); the series keeps the digits that the variance needs.
+            b = a - 1
+            series = -1 / (8 * b) + 1 / (192 * b**3) - 1 / (640 * b**5) + 17 / (14336 * b**7)
+            excess = np.where(b > 40, series, np.log(special.poch(b, 0.5) / np.sqrt(b)))
+            mean = np.where(b > 40, np.exp(excess) / np.sqrt(b), special.poch(a, -0.5))
+            variance = -np.expm1(2 * excess) / b
+        return np.where(a > 0.5, mean, np.inf), np.where(a > 1, variance, np.inf), None, None
+
+
+class _GammaPoisson(stats.rv_discrete):  # type: ignore[misc]
+    """Negative binomial by the gamma's shape and scale; SciPy's `p` rounds to 1 at small scales."""
+
+    def _logpmf(self, k: Array, a: Array, b: Array) -> Array:
+        ways = -special.betaln(a, k + 1) - np.log(a + k)
+        return ways + special.xlogy(k, b) - (a + k) * np.log1p(b)
+
+    def _pmf(self, k: Array, a: Array, b: Array) -> Array:
+        return np.exp(self._logpmf(k, a, b))
+
+    def _cdf(self, k: Array, a: Array, b: Array) -> Array:
+        k = np.floor(k)
+        small = special.betaincc(k + 1, a, b / (1 + b))
+        return np.where(b < 1, small, special.betainc(a, k + 1, 1 / (1 + b)))
+
+    def _sf(self, k: Array, a: Array, b: Array) -> Array:
+        k = np.floor(k)
+        small = special.betainc(k + 1, a, b / (1 + b))
+        return np.where(b < 1, small, special.betaincc(a, k + 1, 1 / (1 + b)))
+
+    def _ppf(self, q: Array, a: Array, b: Array) -> Array:
+        # Cantelli's inequality bounds the quantile.
+        upper = np.ceil(a * b + np.sqrt(a * b * (1 + b) * q / (1 - q)))
+        return whole_quantile(lambda k: self._cdf(k, a, b), q, np.full_like(upper, -1), upper)
+
+    def _rvs(self, a: Array, b: Array, size: Any = None, random_state: Any = None) -> Array:
+        return random_state.poisson(random_state.standard_gamma(a, size) * b)
+
+    def _stats(self, a: Array, b: Array) -> tuple[Array, Array, None, None]:
+        return a * b, a * b * (1 + b), None, None
+
+
+def whole_quantile(cdf: Any, q: Array, below: Array, above: Array) -> Array:
+    """The least whole number in (below, above] at which the CDF reaches q."""
+    while np.any(above - below > np.maximum(1, np.spacing(above))):
+        middle = np.ceil((below + above) / 2)
+        reached = cdf(middle) >= q
+        below, above = np.where(reached, below, middle), np.where(reached, middle, above)
+    return above
+
+
+root_inverse_gamma = _RootInverseGamma(a=0.0, name="root_inverse_gamma")
+gamma_poisson = _GammaPoisson(name="gamma_poisson")

@@ -1,0 +1,209 @@
+"""The cross-check, convergence, prior sensitivity and leave-one-out."""
+
+import warnings
+from typing import Any
+
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+from arviz_stats.base import array_stats
+
+from bayes_est.arrays import Array
+from bayes_est.errors import BayesEstError, BayesEstWarning, listing
+from bayes_est.report import figures as f
+from bayes_est.report.analysis import Analysis
+from bayes_est.report.page import Block, Finding, Picture, Pictures, Section, Table, Text
+from bayes_est.results.convergence import MAX_R_HAT, MIN_EFFECTIVE, Convergence
+from bayes_est.results.text import counted, number
+
+_CHAIN_PLOTS, _SENSITIVITIES, _SENSITIVE = 4, 60, 0.05
+_POWERS = (0.99, 1.01)
+_LOO_CELLS = 50_000_000
+
+
+def cross_check_table(table: Any) -> Table:
+    """Failures first."""
+    table = table.sort_values("passed", kind="stable")
+    rows = []
+    for row in table.itertuples():
+        sampled = np.isfinite(row.z)
+        scale = row.mcse * 10 if sampled else row.limit * 100
+        shown = [number(row.observed, scale), number(row.expected, scale)]
+        if row.check == "density":
+            shown = [f"{row.observed:.1e}", "0"]
+        gap = f"{row.z:+.1f} se" if sampled else f"{abs(row.observed - row.expected):.0e}"
+        limit = f"±{row.limit:.1f} se" if sampled else f"{row.limit:.0e}"
+        rows.append([row.check, row.quantity, *shown, gap, limit, "pass" if row.passed else "FAIL"])
+    header = ["Check", "Quantity", "Found", "Expected", "Difference", "Limit", "Result"]
+    caption = (
+        "Draws are mapped through the reference's CDF to scores that are standard normal if they "
+        "are right. Location is their mean and spread their mean square; se is the Monte Carlo "
+        "standard error. The limit allows for the number of comparisons."
+    )
+    return Table(header, rows, caption, 2, range(int((~table.passed).sum())))
+
+
+def cross_check(analysis: Analysis) -> Section:
+    check = analysis.check
+    if check.reference is None:
+        return Section.not_applicable("Cross-check", check.reason)
+    return Section("Cross-check", [cross_check_table(check.table), *map(Text, check.notes)])
+
+
+def convergence(analysis: Analysis) -> Section:
+    state, settings = analysis.run.convergence, analysis.run.settings
+    chains, draws = analysis.run.statistics["diverging"].shape
+    text = (
+        f"NUTS ran {chains} chains of {draws:,} draws after {settings['tune']} tuning steps, with "
+        f"{counted(state.divergences, 'divergence')}. The largest R-hat is "
+        f"{np.max(state.r_hat):.3f} (it should be at most {MAX_R_HAT}), and the smallest effective "
+        f"sample size is {state.effective:,.0f}."
+    )
+    worst = np.sort(np.argsort(-state.r_hat)[:_CHAIN_PLOTS])
+    by_label = {element.label: element for element in analysis.elements}
+    series = {
+        label: by_label[label].of(analysis.run.values) for label in np.take(state.labels, worst)
+    }
+    caption = (
+        "ArviZ trace plots (the first 500 draws) and rank plots. Chains that mix well overlap, and "
+        "their rank curves stay near zero."
+    )
+    if len(worst) < len(state.labels):
+        caption += f" These {len(worst)} unknowns have the largest R-hat."
+    blocks: list[Block] = [Text(text), Pictures(chain_pictures(series), caption), _table(state)]
+    return Section("Convergence", blocks)
+
+
+def _table(state: Convergence) -> Table:
+    order = np.argsort(-state.r_hat) if len(state.labels) > 12 else np.arange(len(state.labels))
+    rows = [
+        [
+            state.labels[i],
+            f"{state.r_hat[i]:.3f}",
+            f"{state.ess_bulk[i]:,.0f}",
+            f"{state.ess_tail[i]:,.0f}",
+        ]
+        for i in order
+    ]
+    good = (state.r_hat <= MAX_R_HAT) & (
+        np.minimum(state.ess_bulk, state.ess_tail) >= MIN_EFFECTIVE
+    )
+    flagged = np.flatnonzero(~good[order]).tolist()
+    return Table(["Unknown", "R-hat", "Bulk ESS", "Tail ESS"], rows, flagged=flagged)
+
+
+def chain_pictures(series: dict[str, Array]) -> list[Picture]:
+    """ArviZ's trace and rank plots of named (chain, draw) arrays."""
+    # ArviZ sees neutral names, since a label from the data could clash with one of its own.
+    tree = az.from_dict({"posterior": {f"v{i}": draws for i, draws in enumerate(series.values())}})
+    size = {"figsize": (f.PANEL[0], 0.5 + 1.45 * len(series)), "layout": "constrained"}
+    options = {"col_wrap": 1, "backend": "matplotlib", "figure_kwargs": size}
+    pictures = []
+    with plt.ioff(), warnings.catch_warnings(action="ignore"):
+        traces = az.plot_trace(
+            tree.isel(draw=slice(500)),
+            visuals={"trace": {"lw": 0.6, "rasterized": True}},
+            **options,
+        )
+        for description, plots in (
+            ("Trace plots", traces),
+            ("Rank plots", az.plot_rank(tree, **options)),
+        ):
+            for i, label in enumerate(series):
+                axes = plots.get_target(f"v{i}", {})
+                axes.set_title("", loc="center")
+                axes.set_title(f.short(label))
+                axes.set_xlabel(axes.get_xlabel() if i == len(series) - 1 else "")
+            figure = plots.viz["figure"].item()
+            pictures.append(f.picture(figure, description))
+            plt.close(figure)
+    return pictures
+
+
+def prior_sensitivity(analysis: Analysis) -> Section:
+    title, target = "Prior sensitivity", analysis.fit.target()
+    if not analysis.check.converged:
+        return Section.not_applicable(title, "It reweights the draws, which did not converge.")
+    values = {name: value[:, :2500] for name, value in analysis.run.values.items()}
+    terms = target.terms(values, next(iter(values.values())).shape[:2])
+    shown, rows = analysis.featured(_SENSITIVITIES), []
+    conflicts: list[str] = []
+    dominated: list[str] = []
+    for element in shown:
+        logs = [term[..., element.index[0]] if target.groups else term for term in terms]
+        prior, likelihood = (_sensitivity(element.of(values), log) for log in logs)
+        reading = "the data decide"
+        if prior >= _SENSITIVE:
+            conflict = likelihood >= _SENSITIVE
+            reading = "prior and data both pull" if conflict else "the prior decides"
+            (conflicts if conflict else dominated).append(element.label)
+        rows.append([element.label, reading, f"{prior:.3f}", f"{likelihood:.3f}"])
+    findings = [
+        Finding(f"{text} {listing(labels, 5)}.", "caution")
+        for text, labels in (
+            ("The prior, as well as the data, has a real pull on", conflicts),
+            ("The prior, more than the data, decides", dominated),
+        )
+        if labels
+    ]
+    some = f" for the {len(shown)} unknowns tested" if len(shown) < len(analysis.elements) else ""
+    caption = (
+        "How far each posterior moves when the prior or the likelihood is raised to a slightly "
+        f"different power (ArviZ's power-scaling diagnostic). Above {_SENSITIVE} is sensitive."
+    )
+    table = Table(["Unknown", "Reading", "Prior", "Likelihood"], rows, caption, 2)
+    return Section(
+        title, [table], findings or [Finding(f"The prior has little pull{some}.", "good")]
+    )
+
+
+def _sensitivity(draws: Array, logs: Array) -> float:
+    if not np.ptp(logs) > 1e-9:
+        return 0.0
+    with warnings.catch_warnings(action="ignore"):
+        centred = logs - logs.max()
+        weights = [np.exp(array_stats.power_scale_lw(centred, p, axis=(0, 1))) for p in _POWERS]
+        standard = (draws - draws.mean()) / draws.std()
+        lower, upper = (each / each.sum() for each in weights)
+        return float(array_stats.power_scale_sense(standard, lower, upper, *_POWERS))
+
+
+def leave_one_out(analysis: Analysis) -> Section:
+    title, fit = "Leave-one-out", analysis.fit
+    posterior = analysis.exact
+    if posterior is None:
+        chains, draws = analysis.run.statistics["diverging"].shape
+        draws = int(np.clip(_LOO_CELLS / (chains * max(fit.n, 1)), 100, min(draws, 1000)))
+        posterior = fit.posterior_from({k: v[:, :draws] for k, v in analysis.run.values.items()})
+    try:
+        with warnings.catch_warnings(
+            record=True, action="always", category=BayesEstWarning
+        ) as caught:
+            densities = posterior.loo()
+    except BayesEstError as error:
+        return Section.not_applicable(title, error)
+    notes = [str(w.message) for w in caught if issubclass(w.category, BayesEstWarning)]
+    defined, weights = np.isfinite(densities), fit.outcomes.frequencies()
+    if defined.sum() < 2:
+        return Section.not_applicable(title, "Too few rows remain when one is left out.")
+    weights = weights[defined] if weights is not None else np.ones(defined.sum())
+    total = weights @ densities[defined]
+    spread = np.sqrt(weights @ (densities[defined] - total / weights.sum()) ** 2)
+    method = "exact" if analysis.exact else "by Pareto-smoothed importance sampling"
+    text = (
+        f"The log density of each row given all the others ({method}) sums to {total:,.1f} ± "
+        f"{spread:,.1f} over {counted(weights.sum(), 'row')}. Higher is better among models "
+        "of the same data."
+    )
+    try:
+        text += f" The log evidence is {posterior.log_evidence:,.2f}."
+    except BayesEstError as reason:
+        notes.append(str(reason))
+    figure, axes = f.panel(2.6)
+    axes.plot(np.arange(len(densities)) + 1, densities, ".", ms=4, rasterized=len(densities) > 2000)
+    axes.set(
+        xlabel="row, among those used", ylabel="log density", title="Each row, given the others"
+    )
+    caption = "Rows far below the rest are those that the model predicts worst."
+    pictures = Pictures([f.picture(figure, "Leave-one-out log density of each row")], caption)
+    return Section(title, [Text(text), pictures, *map(Text, notes)])

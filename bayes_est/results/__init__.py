@@ -1,0 +1,1 @@
+"""What a fit gives back: estimates, posteriors and tables, in the user's names and units."""

@@ -1,0 +1,69 @@
+"""Whether chains can be trusted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_est.arrays import Array, Values
+from bayes_est.results.text import counted
+
+MAX_R_HAT = 1.01
+MIN_EFFECTIVE = 400
+
+
+def effective_draws(series: Array, method: str = "mean") -> Array:
+    """Of series with the shape (..., chain, draw), by ArviZ."""
+    from arviz_stats.base import array_stats
+
+    options = {"prob": (0.05, 0.95)} if method == "tail" else {}
+    return array_stats.ess(series, chain_axis=-2, draw_axis=-1, method=method, **options)
+
+
+@dataclass(frozen=True, eq=False)
+class Convergence:
+    labels: list[str]
+    r_hat: Array
+    ess_bulk: Array
+    ess_tail: Array
+    divergences: int
+
+    @classmethod
+    def of(cls, elements: Values, divergences: int = 0) -> Convergence:
+        """From each element's draws, (chain, draw). Elements that are all NaN are passed over."""
+        from arviz_stats.base import array_stats
+
+        elements = {k: v for k, v in elements.items() if not np.isnan(v).all()}
+        series = np.stack(list(elements.values()))
+        if series.shape[1] == 1:  # R-hat needs two chains, so the halves of one stand in
+            half = series.shape[2] // 2
+            series = series[..., : 2 * half].reshape(len(series), 2, half)
+        if series.shape[2] < 8:
+            unknown = np.full(len(series), np.nan)
+            return cls(list(elements), unknown, unknown, unknown, divergences)
+        with np.errstate(all="ignore"):
+            r_hat = array_stats.rhat(series, chain_axis=-2, draw_axis=-1)
+            bulk, tail = effective_draws(series, "bulk"), effective_draws(series, "tail")
+        return cls(list(elements), r_hat, bulk, tail, divergences)
+
+    @property
+    def effective(self) -> float:
+        """The fewest effective draws of any element, in its bulk or its tails."""
+        return float(np.nan_to_num(np.minimum(self.ess_bulk, self.ess_tail)).min())
+
+    @property
+    def problems(self) -> list[str]:
+        problems = []
+        worst = int(np.nan_to_num(self.r_hat, nan=np.inf).argmax())
+        if np.isnan(self.r_hat[worst]):
+            problems.append(f"R-hat of {self.labels[worst]} is undefined (too few distinct draws)")
+        elif self.r_hat[worst] > MAX_R_HAT:
+            problems.append(
+                f"the chains differ (R-hat of {self.labels[worst]} is {self.r_hat[worst]:.3f})"
+            )
+        if self.effective < MIN_EFFECTIVE:
+            problems.append(f"there are only {self.effective:.0f} effective draws, under 400")
+        if self.divergences:
+            problems.append(f"the sampler had {counted(self.divergences, 'divergence')}")
+        return problems

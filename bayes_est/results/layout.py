@@ -1,0 +1,106 @@
+"""Names, dimensions and labels of results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from bayes_est.arrays import Array, Values, at
+from bayes_est.errors import DataError, listing
+from bayes_est.lazy import pd, xr
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    dims: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """A variable that is absent has unlabelled axes."""
+    coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+
+    def dims_of(self, name: str, ndim: int) -> tuple[str, ...]:
+        return self.dims.get(name) or tuple(f"{name}_dim_{axis}" for axis in range(ndim))
+
+    def is_symmetric(self, name: str) -> bool:
+        dims = self.dims.get(name, ())
+        return len(dims) > 1 and dims[-1] == f"{dims[-2]}_bis"
+
+    def elements(self, name: str, shape: tuple[int, ...]) -> Iterator[tuple[str, tuple[int, ...]]]:
+        """A label such as "p[A]" and an index for each element; half of a symmetric matrix."""
+        dims, symmetric = self.dims_of(name, len(shape)), self.is_symmetric(name)
+        axes = [self.coords.get(dim) or range(size) for dim, size in zip(dims, shape, strict=True)]
+        for index in np.ndindex(shape):
+            if not (symmetric and index[-2] > index[-1]):
+                labels = ", ".join(str(axis[i]) for axis, i in zip(axes, index, strict=True))
+                yield f"{name}[{labels}]" if shape else name, index
+
+    def flatten(self, values: Values, lead: int = 0) -> Values:
+        """One entry for each element. The first `lead` axes, such as chain and draw, are kept."""
+        return {
+            label: at(value, index)
+            for name, value in values.items()
+            for label, index in self.elements(name, np.shape(value)[lead:])
+        }
+
+    def first_elements(self, values: Values, most: int) -> Values:
+        """Like `flatten`, but only the first few elements of each variable."""
+        return {
+            label: np.asarray(value)[index]
+            for name, value in values.items()
+            for label, index in islice(self.elements(name, np.shape(value)), most)
+        }
+
+    def dataset(self, values: Values, lead: tuple[str, ...] = ("chain", "draw")) -> Any:
+        variables = {
+            name: (lead + self.dims_of(name, np.ndim(value) - len(lead)), value)
+            for name, value in values.items()
+        }
+        sizes = {
+            dim: size
+            for dims, value in variables.values()
+            for dim, size in zip(dims, np.shape(value), strict=True)
+        }
+        coords = {dim: _index(self.coords.get(dim), size) for dim, size in sizes.items()}
+        return xr.Dataset(variables, coords)
+
+    def read(self, dataset: Any, names: Sequence[str]) -> Values:
+        """Arrays that lead with chain and draw, with labelled axes put in this layout's order."""
+        values = {}
+        for name in names:
+            array = dataset[name]
+            if not {"chain", "draw"} <= set(array.dims):
+                raise DataError(f"The draws of {name} need the dimensions chain and draw.")
+            own = self.dims.get(name, ())
+            array = array.transpose(
+                "chain", "draw", *(own if set(own) <= set(array.dims) else ()), ...
+            )
+            for dim, theirs in zip(own, array.dims[2:], strict=False):
+                labels = list(self.coords.get(dim) or ())
+                found = list(array.indexes[theirs]) if theirs in array.indexes else []
+                if labels and set(found) == set(labels):
+                    array = array.sel({theirs: labels})
+                elif labels and found and found != list(range(len(found))):
+                    raise DataError(
+                        f"The draws of {name} are labelled {listing(found)}, not {listing(labels)}."
+                    )
+            values[name] = np.asarray(array.values, dtype=float)
+        return values
+
+
+def _index(labels: Sequence[Any] | None, size: int) -> Array:
+    if labels is None:
+        return np.arange(size)
+    return pd.Index(list(labels), tupleize_cols=False).to_numpy()
+
+
+def merged_chains(values: Values) -> Values:
+    return {name: value.reshape(-1, *value.shape[2:]) for name, value in values.items()}
+
+
+def evenly(values: Values, most: int) -> Values:
+    """At most so many draws, evenly spaced along the first axis."""
+    total = len(next(iter(values.values())))
+    chosen = np.linspace(0, total - 1, min(most, total)).astype(np.intp)
+    return {name: value[chosen] for name, value in values.items()}

@@ -1,0 +1,150 @@
+"""The interface that every posterior has, and the one backed by draws."""
+
+from __future__ import annotations
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayes_est.arrays import Array, Frozen, Seed, Values
+from bayes_est.errors import BayesEstWarning, ModelError, NotConjugate, listing
+from bayes_est.laws.averaged import Empirical
+from bayes_est.lazy import xr
+from bayes_est.results.layout import Layout, merged_chains
+from bayes_est.results.named import ByName
+from bayes_est.results.outcomes import Outcomes
+from bayes_est.results.text import Tabular, with_error
+
+
+def require_counts(**counts: Any) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise ModelError(f"{name} must be a whole number, 1 or more, not {count!r}.")
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ModelError(f"seed must be a whole number, 0 or more, not {seed!r}.") from None
+
+
+class Posterior(Tabular, ByName[Frozen], ABC):
+    """`post["mu"]` is a marginal, with the methods of SciPy's frozen distributions."""
+
+    source: str
+    """"exact", or how the posterior was approximated."""
+    improper_groups: tuple[Any, ...] = ()
+    """Groups whose posterior does not exist. Their results are NaN."""
+
+    def __init__(self, marginals: Mapping[str, Frozen], layout: Layout, outcomes: Outcomes) -> None:
+        super().__init__(marginals)
+        self.layout, self.outcomes = layout, outcomes
+
+    @property
+    @abstractmethod
+    def mode(self) -> Mapping[str, Array]:
+        """The joint mode, in the variables on which the prior was stated."""
+
+    @property
+    @abstractmethod
+    def log_evidence(self) -> float:
+        """The log marginal likelihood, with all constants."""
+
+    @abstractmethod
+    def predictive(self, **conditions: Any) -> Frozen:
+        """The distribution of a new row. Takes `trials=`, `exposure=` or `group=` as needed."""
+
+    @abstractmethod
+    def loo(self, data: Any = None, **columns: Any) -> Array:
+        """The log density of each row used, given all the others."""
+
+    @abstractmethod
+    def draw_values(self, rng: np.random.Generator, chains: int, draws: int) -> Values:
+        """Arrays that lead with chain and draw."""
+
+    def draws(
+        self, draws: int = 1000, chains: int = 4, seed: Seed = None, pointwise: bool = False
+    ) -> Any:
+        """Draws as a DataTree that ArviZ accepts."""
+        require_counts(draws=draws, chains=chains)
+        rng = generator(seed)
+        values = self.draw_values(rng, chains, draws)
+        rest = self.outcomes.pointwise(values, rng) if pointwise else self.outcomes.observed()
+        return xr.DataTree.from_dict({"posterior": self.layout.dataset(values)} | rest)
+
+    def _tabulate(self, most: int) -> tuple[str, list[list[str]]]:
+        means = self.layout.first_elements({k: v.mean() for k, v in self.items()}, most)
+        sds = self.layout.first_elements({k: v.std() for k, v in self.items()}, most)
+        improper = f"; none for {listing(self.improper_groups)}" if self.improper_groups else ""
+        rows = [[label, with_error(mean, sds[label])] for label, mean in means.items()]
+        return f"Posterior mean ± sd ({self.source}){improper}", rows
+
+
+def warn_about_rows(flags: Array, problem: str) -> None:
+    if flags.any():
+        rows = listing(np.flatnonzero(flags))
+        warnings.warn(f"For row(s) {rows}, {problem}.", BayesEstWarning, stacklevel=3)
+
+
+class SampledPosterior(Posterior):
+    source = "mcmc"
+
+    def __init__(
+        self,
+        chains: Values,
+        layout: Layout,
+        outcomes: Outcomes,
+        mode: Callable[[], Mapping[str, Array]],
+        improper_groups: tuple[Any, ...] = (),
+    ) -> None:
+        self._chains, self._draws, self._find_mode = chains, merged_chains(chains), mode
+        self._count = len(next(iter(self._draws.values())))
+        self.improper_groups = improper_groups
+        super().__init__({k: Empirical(v) for k, v in self._draws.items()}, layout, outcomes)
+
+    @cached_property
+    def mode(self) -> Mapping[str, Array]:
+        return self._find_mode()
+
+    @property
+    def log_evidence(self) -> float:
+        raise NotConjugate("Draws do not give the evidence; compare such fits by loo().")
+
+    def predictive(self, **conditions: Any) -> Frozen:
+        return self.outcomes.averaged(self._draws, np.ones(self._count), **conditions)
+
+    def loo(self, data: Any = None, **columns: Any) -> Array:
+        """By Pareto-smoothed importance sampling. Warns about rows for which that is unreliable."""
+        densities, shapes = psis_loo(self.outcomes.log_likelihoods(self._draws, data, **columns))
+        warn_about_rows(shapes > 0.7, "leave-one-out from draws is unreliable (Pareto k > 0.7)")
+        return densities
+
+    def draw_values(self, rng: np.random.Generator, chains: int, draws: int) -> Values:
+        if (chains, draws) == next(iter(self._chains.values())).shape[:2]:
+            return {name: value.copy() for name, value in self._chains.items()}
+        chosen = rng.choice(self._count, (chains, draws), replace=chains * draws > self._count)
+        return {name: value[chosen] for name, value in self._draws.items()}
+
+
+def psis_loo(log_likelihoods: Any) -> tuple[Array, Array]:
+    """Log densities and Pareto shapes, from arrays of shape (draws, some rows)."""
+    from arviz_stats.base import array_stats
+
+    densities, shapes = [np.empty(0)], [np.empty(0)]
+    for chunk in log_likelihoods:
+        logs = np.array(chunk.T)
+        density, shape = logs[:, 0].copy(), np.zeros(len(logs))
+        varies = np.isfinite(logs).all(axis=1) & (np.ptp(logs, axis=1) > 0)
+        if varies.any():
+            with warnings.catch_warnings(action="ignore"):
+                weights, shape[varies] = array_stats.psislw(logs[varies], axis=-1)
+            density[varies] = special.logsumexp(weights + logs[varies], axis=1)
+        densities.append(np.where(np.isfinite(logs).all(axis=1), density, np.nan))
+        shapes.append(shape)
+    return np.concatenate(densities), np.concatenate(shapes)

@@ -1,0 +1,1 @@
+"""Centred, mergeable sufficient statistics, and the rows that they are made from."""

@@ -1,0 +1,129 @@
+"""The bridge between the engine's blocks and a fit's named results."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_est.arrays import Array, Values
+from bayes_est.engine.density import Density
+from bayes_est.engine.optimise import maximise
+from bayes_est.errors import NoOptimum
+from bayes_est.results.convergence import Convergence
+from bayes_est.results.estimate import Estimate, Mode
+from bayes_est.results.layout import Layout
+from bayes_est.results.outcomes import Outcomes
+
+if TYPE_CHECKING:
+    from bayes_est.engine.nuts import Geometry
+
+_ACCEPTANCE_LADDER = (0.8, 0.95, 0.995)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Draws that lead with chain and draw, and how the sampler fared."""
+
+    values: Values
+    statistics: Values
+    convergence: Convergence
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    density: Density
+    layout: Layout
+    groups: tuple[Any, ...] | None = None
+    """The group of each block, where blocks are independent groups."""
+    left_out: dict[int, str] = field(default_factory=dict)
+    """Blocks that are known to have no answer, and why."""
+
+    @cached_property
+    def _kept(self) -> Array:
+        return np.setdiff1d(np.arange(self.density.blocks), list(self.left_out))
+
+    @cached_property
+    def live(self) -> Density:
+        return self.density.only(self._kept) if self.left_out else self.density
+
+    @property
+    def variables(self) -> list[str]:
+        return list(self.density.program.declared.shapes)
+
+    def to_user(self, values: Values, lead: int = 0) -> Values:
+        """Drop the block axis, or restore the groups that were left out."""
+        before = (slice(None),) * lead
+        if self.groups is None:
+            return {name: value[(*before, 0, ...)] for name, value in values.items()}
+        full = {}
+        for name, value in values.items():
+            shape = (*value.shape[:lead], len(self.groups), *value.shape[lead + 1 :])
+            full[name] = np.full(shape, False if value.dtype == bool else np.nan, value.dtype)
+            full[name][(*before, self._kept)] = value
+        return full
+
+    def terms(self, values: Values, batch: tuple[int, ...]) -> tuple[Array, Array]:
+        """Log prior and log likelihood at values that lead with `batch`; by block, if several."""
+        declared = {name: np.asarray(values[name]) for name in self.variables}
+        if self.groups is not None:
+            return self.density.terms(declared, batch)
+        single = {name: np.expand_dims(value, len(batch)) for name, value in declared.items()}
+        prior, likelihood = self.density.terms(single, batch)
+        return prior[..., 0], likelihood[..., 0]
+
+    def estimate(self, method: str, outcomes: Outcomes, log_prior: float = 0.0) -> Estimate:
+        """`log_prior` is a constant in each block's density that the estimate should not report."""
+        if not len(self._kept):
+            raise NoOptimum(f"There is no {method}: {next(iter(self.left_out.values()))}.")
+        optimum = maximise(self.live)
+        failures = {int(self._kept[block]): why for block, why in optimum.failures.items()}
+        if len(failures) == len(self._kept):
+            raise NoOptimum(f"There is no {method}: {next(iter(failures.values()))}.")
+        ratios = [self.to_user({"": logp - optimum.logp})[""] for _, logp in optimum.others]
+        return Estimate(
+            method,
+            self.to_user(optimum.values),
+            se=self.to_user(optimum.standard_errors),
+            boundary=self.to_user(optimum.on_boundary),
+            log_density=float(np.nansum(optimum.logp - log_prior)),
+            variables=self.variables,
+            other_modes=[
+                Mode(self.to_user(values), ratio)
+                for (values, _), ratio in zip(optimum.others, ratios, strict=True)
+            ],
+            undefined={
+                (self.groups or ())[block]: why
+                for block, why in sorted((self.left_out | failures).items())
+            },
+            layout=self.layout,
+            outcomes=outcomes,
+        )
+
+    @cached_property
+    def _geometry(self) -> Geometry:
+        from bayes_est.engine.nuts import survey
+
+        return survey(self.live)
+
+    def sample(
+        self, draws: int, chains: int, seed: int, tune: int, target_accept: float | None
+    ) -> Run:
+        """Without a stated `target_accept`, smaller steps are tried while there are divergences."""
+        from bayes_est.engine import (
+            nuts,
+        )  # nutpie loads ArviZ and Matplotlib, which modes do not need
+
+        for accept in (target_accept,) if target_accept else _ACCEPTANCE_LADDER:
+            settings: dict[str, Any] = {"tune": tune, "target_accept": accept, "seed": seed}
+            values, stats = nuts.run(
+                self.live, self._geometry, draws=draws, chains=chains, **settings
+            )
+            if not stats["diverging"].any():
+                break
+        values = self.to_user(values, lead=2)
+        free = self.layout.flatten({name: values[name] for name in self.variables}, lead=2)
+        return Run(values, stats, Convergence.of(free, int(stats["diverging"].sum())), settings)

@@ -1,0 +1,236 @@
+"""What every registered family and conjugate prior inherits."""
+
+import dataclasses
+import itertools
+import pickle
+
+import arviz as az
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pymc.model.transform.conditioning import remove_value_transforms
+from scipy import integrate
+
+import bayes_est as be
+from bayes_est.engine.compiler.kernel import PYTHON
+from bayes_est.families import REGISTRY
+from bayes_est.laws.multivariate import is_discrete, log_density
+
+
+class Case:
+    def __init__(self, example):
+        self.estimator = be.parse(example.model)
+        self.data = np.array(example.data)
+        self.extras = {name: np.array(column) for name, column in example.extras.items()}
+        self.everything = np.arange(len(self.data))
+
+    def columns(self, rows):
+        return {name: column[rows] for name, column in self.extras.items()}
+
+    def fit(self, rows=slice(None), **more):
+        return self.estimator.fit(self.data[rows], **self.columns(rows), **more)
+
+    def first_row(self):
+        return self.fit().digest.rows[:1]
+
+
+CASES = {
+    f"{name}-{example.prior}": example
+    for name, family in REGISTRY.items()
+    for example in family.examples
+}
+
+
+@pytest.fixture(params=CASES, scope="module")
+def case(request):
+    return Case(CASES[request.param])
+
+
+def assert_same_posterior(first, second):
+    for name in first:
+        np.testing.assert_allclose(first[name].mean(), second[name].mean(), rtol=1e-10)
+        np.testing.assert_allclose(first[name].std(), second[name].std(), rtol=1e-10)
+    assert first.log_evidence == pytest.approx(second.log_evidence, rel=1e-10, abs=1e-10)
+
+
+def points(fit, count=5):
+    draws = fit.exact().law.draw(np.random.default_rng(1), (count,))
+    return [{name: value[i] for name, value in draws.items()} for i in range(count)]
+
+
+def test_pymc_density_over_the_posterior_is_the_evidence(case):
+    fit = case.fit()
+    model = remove_value_transforms(fit.model)
+    logp = model.compile_fn(model.logp(), mode=PYTHON)
+    assert model.observed_RVs
+    for point in points(fit):
+        evidence = logp(point) - fit.exact().law.logpdf(point)
+        assert evidence == pytest.approx(fit.exact().log_evidence, abs=1e-9)
+
+
+def test_collapsed_density_equals_the_row_wise_one(case):
+    fit = case.fit()
+    model = remove_value_transforms(fit.model)
+    logp = model.compile_fn(model.logp(), mode=PYTHON)
+    for point in points(fit):
+        assert sum(fit.target().terms(point, ())) == pytest.approx(logp(point), abs=1e-9)
+
+
+def assert_at_mode(estimate, mode):
+    for name in estimate.variables:
+        allowed = np.nan_to_num(1e-6 * estimate.se[name]) + 1e-14 * abs(mode[name])
+        assert np.all(abs(estimate[name] - mode[name]) <= allowed)
+
+
+def test_find_map_reaches_the_closed_form_mode_from_afar(case):
+    fit = case.fit()
+    target = fit.target()
+    draws = fit.exact().law.draw(np.random.default_rng(2), (500,))
+    furthest = fit.exact().law.logpdf(draws).argmin()
+    start = {name: value[furthest][None] for name, value in draws.items()}
+    density = dataclasses.replace(target.density, guesses=[start])
+    estimate = dataclasses.replace(target, density=density).estimate("MAP", fit.outcomes)
+    assert_at_mode(estimate, fit.exact().mode)
+
+
+def test_mle_is_the_closed_form_and_its_density_is_the_likelihood(case):
+    fit = case.fit()
+    mle, rows = fit.mle(), fit.digest.rows
+    assert_at_mode(mle, fit.closed_form_mle())
+    single = {name: np.asarray(value)[None] for name, value in mle.items()}
+    by_scipy = case.estimator.row_log_density(fit.outcomes.at_rows(single, rows), rows).sum()
+    assert mle.log_density == pytest.approx(by_scipy, abs=1e-5)
+
+
+def test_nuts_agrees_with_exact(case):
+    check = case.fit().crosscheck(seed=1)
+    assert (check.verdict, check.reference) == ("agree", "exact"), check.reason
+    assert check.convergence.effective >= 4000
+    assert {"density", "MAP", "location", "spread"} <= set(check.table.check)
+
+
+def test_exact_draws_have_the_exact_moments(case):
+    post = case.fit().exact()
+    tree = post.draws(draws=5000, seed=3)
+    for name in post:
+        draws = tree.posterior[name].values.reshape(20_000, *np.shape(post[name].mean()))
+        assert np.all(
+            abs(draws.mean(0) - post[name].mean()) <= 4.5 * post[name].std() / 20_000**0.5
+        )
+        squares = (draws - post[name].mean()) ** 2
+        assert np.all(abs(squares.mean(0) - post[name].var()) <= 4.5 * squares.std(0) / 20_000**0.5)
+    assert len(az.summary(tree, kind="stats"))
+
+
+def test_predictive_totals_one(case):
+    fit, row = case.fit(), case.first_row()
+    conditions = {name: value[0] for name, value in case.estimator.conditions(row).items()}
+    predictive = case.estimator.predictive(fit.exact().law, **conditions)
+    match case.estimator.kind:
+        case "category":
+            total = predictive.pmf(np.arange(row.width)).sum()
+        case "count_vector":
+            counts = itertools.product(range(int(conditions["trials"]) + 1), repeat=row.width)
+            total = predictive.pmf(np.array(list(counts))).sum()
+        case "vector":
+            centre, scale = predictive.mean(), predictive.std()
+            whole_plane = np.full(row.width, np.inf)
+            total = integrate.cubature(
+                lambda z: predictive.pdf(centre + scale * z), -whole_plane, whole_plane
+            ).estimate * np.prod(scale)
+        case _ if is_discrete(predictive):
+            total = predictive.pmf(np.arange(100_000)).sum()
+        case _:
+            cuts = predictive.ppf([0, 0.01, 0.25, 0.5, 0.75, 0.99, 1])
+            total = sum(
+                integrate.quad(predictive.pdf, *ends)[0] for ends in itertools.pairwise(cuts)
+            )
+    assert total == pytest.approx(1, abs=1e-7)
+
+
+def test_predictive_is_the_likelihood_averaged_over_the_posterior(case):
+    fit, row = case.fit(), case.first_row()
+    draws = case.estimator.complete(fit.exact().law.draw(np.random.default_rng(4), (40_000,)))
+    densities = np.exp(log_density(fit.outcomes.at_rows(draws, row), row.y))
+    predictive = case.estimator.predictive(fit.exact().law, **case.estimator.conditions(row))
+    exact = np.exp(log_density(predictive, row.y)).item()
+    assert abs(densities.mean() - exact) <= 4 * densities.std() / 40_000**0.5
+
+
+def test_leave_one_out_equals_refits(case):
+    whole = case.fit().exact()
+    refits = [case.fit(case.everything != row).exact().log_evidence for row in case.everything]
+    np.testing.assert_allclose(whole.loo(), whole.log_evidence - np.array(refits), atol=1e-9)
+
+
+def test_weights_repeat_and_delete_rows(case):
+    weights = np.resize([2, 1, 0, 3], len(case.data))
+    weighted, copies = case.fit(weights=weights), np.repeat(case.everything, weights)
+    assert_same_posterior(weighted.exact(), case.fit(copies).exact())
+    first_copies = np.unique(copies, return_index=True)[1]
+    np.testing.assert_allclose(weighted.exact().loo(), case.fit(copies).exact().loo()[first_copies])
+
+
+def test_fractional_weights_pass_the_density_test(case):
+    fit = case.fit(weights=np.resize([0.5, 1.25, 2], len(case.data)))
+    table = fit.crosscheck(samples=fit.exact().draws(200, seed=1), seed=1).table
+    assert table.passed[table.check == "density"].item()
+
+
+def test_groups_are_separate_fits(case):
+    by = np.resize(["b", "a"], len(case.data))
+    grouped = case.fit(by=by)
+    assert grouped.groups == ("a", "b")
+    parts = [case.fit(by == label) for label in grouped.groups]
+    for i, (label, part) in enumerate(zip(grouped.groups, parts, strict=True)):
+        np.testing.assert_allclose(grouped.exact().loo()[by == label], part.exact().loo())
+        for name in part.exact():
+            np.testing.assert_allclose(grouped.exact()[name].mean()[i], part.exact()[name].mean())
+    assert grouped.exact().log_evidence == pytest.approx(sum(p.exact().log_evidence for p in parts))
+    check = grouped.crosscheck(seed=2)
+    assert check.verdict == "agree", check.reason
+
+
+@given(choices=st.data())
+def test_any_split_in_any_order_is_one_fit(case, choices):
+    order = np.array(choices.draw(st.permutations(case.everything)))
+    cuts = sorted(choices.draw(st.lists(st.integers(0, len(order)), max_size=3)))
+    first, *rest = np.split(order, cuts)
+    updated = merged = case.fit(first)
+    for rows in rest:
+        updated = updated.update(case.data[rows], **case.columns(rows))
+        merged = case.fit(rows).merge(merged)
+    for fit in (updated, merged):
+        assert fit.n == len(case.data)
+        assert_same_posterior(fit.exact(), case.fit().exact())
+
+
+def test_a_wrong_update_is_caught(case, monkeypatch):
+    family = type(case.estimator)
+    right = family.updated
+    monkeypatch.setattr(family, "updated", lambda self, law, s: right(self, law, s.merge(s)))
+    check = case.fit().crosscheck(seed=1)
+    assert check.verdict == "disagree"
+    failed = set(check.table.check[~check.table.passed])
+    assert "density" in failed
+    assert failed & {"location", "spread"}
+
+
+def test_text_and_pickle_give_the_same_estimator(case):
+    assert be.parse(str(case.estimator)) == case.estimator
+    assert_same_posterior(pickle.loads(pickle.dumps(case.fit())).exact(), case.fit().exact())
+
+
+def test_prior_predictive_and_pointwise_groups_suit_arviz(case):
+    fit = case.fit()
+    assert fit.prior_predictive(20, seed=1).prior_predictive["y"].shape[:3] == (1, 20, fit.n)
+    tree = fit.exact().draws(draws=5000, seed=1, pointwise=True)
+    inverse = np.exp(-tree.log_likelihood["y"].values.reshape(20_000, -1))
+    assert tree.posterior_predictive["y"].shape[2:] == tree.observed_data["y"].shape
+    # The harmonic mean of a row's likelihood is its leave-one-out density. Its variance can be
+    # infinite, so only the row with the most even weights is compared.
+    row = (inverse.std(0) / inverse.mean(0)).argmin()
+    error = inverse[:, row].std() / 20_000**0.5
+    if error:
+        assert abs(inverse[:, row].mean() - np.exp(-fit.exact().loo()[row])) <= 4.5 * error

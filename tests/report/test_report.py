@@ -1,0 +1,99 @@
+import base64
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_est as be
+from bayes_est import Prior
+from bayes_est.families import REGISTRY
+
+RNG = np.random.default_rng(0)
+
+
+class Parsed(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text, self.links = set(), "", []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+    @property
+    def plot_text(self):
+        svgs = [base64.b64decode(link.split(",")[1]) for link in self.links if link[0] != "#"]
+        return " ".join("".join(ElementTree.fromstring(svg).itertext()) for svg in svgs)
+
+
+def report(fit, tmp_path):
+    return Parsed(fit.report(tmp_path / "report.html", seed=1))
+
+
+@pytest.mark.parametrize("family", REGISTRY)
+def test_every_family_has_a_complete_offline_report(family, tmp_path):
+    example = REGISTRY[family].examples[-1]
+    page = report(be.parse(example.model).fit(example.data, **example.extras), tmp_path)
+    assert "Verdict: agree" in page.text
+    assert "does not apply" not in page.text
+    assert all(link.startswith(("data:image/svg+xml", "#")) for link in page.links)
+    assert "Exact posterior" in page.plot_text
+
+
+def test_labels_stay_text(tmp_path):
+    labels = ["<script>alert(1)</script>", r"$\frac{$ 5", "_東京\x07 & {{ 1 }}"]
+    data = pd.Series(RNG.choice(labels, 60), name="<img src=x>")
+    page = report(be.Categorical().fit(data), tmp_path)
+    assert "script" not in page.tags
+    assert "x" not in page.links
+    assert all(label in page.text for label in labels)
+    assert labels[1] in page.plot_text
+
+
+def test_a_poor_fit_and_a_strong_prior_are_findings(tmp_path):
+    estimator = be.Normal(mu=Prior("StudentT", nu=30, mu=5, sigma=0.1))
+    page = report(estimator.fit([*RNG.exponential(size=200) ** 2, np.nan]), tmp_path)
+    for finding in ("fits poorly", "real pull on mu", "No closed form", "is missing: 1"):
+        assert finding in page.text
+
+
+def test_sections_that_do_not_apply_say_why(tmp_path):
+    prior = Prior("NormalInverseGamma", mu=0, kappa=1, alpha=3, beta=2)
+    page = report(be.Normal(prior=prior).fit([1.5]), tmp_path)
+    for why in ("There is no MLE", "at least three rows", "Too few rows remain"):
+        assert why in page.text
+
+
+def test_a_sample_of_the_rows_is_declared(tmp_path):
+    page = report(be.Poisson().fit(RNG.poisson(3, 150_000)), tmp_path)
+    assert "random sample of 2,000 rows" in page.text
+    assert "needs all 150,000 rows" in page.text
+
+
+def test_two_hundred_parameters_stay_readable(tmp_path):
+    by = np.r_[np.arange(1200) // 12, 100]
+    page = report(be.Normal().fit(RNG.normal(by / 10), by=by), tmp_path)
+    assert "6 of 200 unknowns" in page.text
+    assert "improper posterior: 100" in page.text
+    assert "details" in page.tags
+    assert (tmp_path / "report.html").stat().st_size < 2_500_000
+
+
+def test_the_code_in_a_report_reproduces_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    columns = {"data": [3, 5, 2], "trials": [9, 9, 7], "weights": [1, 2, 1]}
+    first = Parsed(be.Binomial().fit(**columns).report("first.html"))
+    exec(re.search(r"import bayes_est.*?seed=\d+\)", first.text, re.DOTALL)[0], columns)
+    assert Parsed(tmp_path / "report.html").text == first.text
+
+
+def test_plot_returns_a_figure():
+    figure = be.Normal().fit([1, 2, 4, 5, 3]).plot(seed=1)
+    assert [axes.get_title(loc="left") for axes in figure.axes] == ["mu", "variance"]
