@@ -29,7 +29,7 @@ lint: $(READY)
 
 # Records the versions now installed as the tested set.
 pin: | $(UV)
-	$(UV) pip freeze --quiet --python .venv --exclude-editable > constraints.txt
+	$(UV) pip freeze --python .venv --exclude-editable > constraints.txt
 
 bench: $(READY)
 	$(BIN)/python -m reports.bench

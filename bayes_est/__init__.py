@@ -28,6 +28,16 @@ _HOMES = {
     "Posterior": "results.posterior",
     "Prior": "priors",
     "parse": "families.text",
+    "GaussianClassifier": "classify.gaussian",
+    "Hypotheses": "classify.hypotheses",
+    "NaiveBayes": "classify.naive",
+    "TextClassifier": "classify.text",
+    "Whitener": "classify.whitener",
+    "calibrate": "checks.calibration",
+    "compare": "checks.comparison",
+    "from_pymc": "user_model",
+    "load": "io.loading",
+    "study": "checks.study",
 }
 
 

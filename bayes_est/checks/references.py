@@ -5,12 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import singledispatch
 
 import numpy as np
 
 from bayes_est.arrays import Array, Frozen, Values
 from bayes_est.checks.density import Gap, density_gap
-from bayes_est.errors import ModelError, NotConjugate
+from bayes_est.errors import ModelError
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.fit import Fit
 from bayes_est.laws.multivariate import is_discrete, log_density
@@ -114,9 +115,15 @@ class ClaimReference(Reference):
         return self._claim
 
 
+@singledispatch
+def exact_reference(fit: Fit) -> Reference:
+    """Each kind of fit registers its own. Raises NotConjugate where there is no closed form."""
+    raise NotImplementedError(type(fit))
+
+
+exact_reference.register(EstimatorFit, ExactReference)
+
+
 def reference_for(fit: Fit) -> Reference:
     """Raises NotConjugate, with the reason, where there is none."""
-    fit.exact()
-    if isinstance(fit, EstimatorFit):
-        return ExactReference(fit)
-    raise NotConjugate("There is no reference for this kind of fit.")
+    return exact_reference(fit)

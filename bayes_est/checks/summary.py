@@ -104,7 +104,9 @@ def _about(estimate: Estimate, fit: Fit) -> list[str]:
         notes.append(f"The {estimate.method} of {at_ends} is on the boundary: no standard error.")
     if estimate.undefined:
         why = next(iter(estimate.undefined.values()))
-        notes.append(f"There is no {estimate.method} for {listing(estimate.undefined)}: {why}.")
+        notes.append(
+            f"There is no {estimate.method} for group(s) {listing(estimate.undefined)}: {why}."
+        )
     for mode in estimate.other_modes:
         values = fit.layout.flatten({name: mode[name] for name in estimate.variables})
         where = listing(f"{k} = {number(v)}" for k, v in values.items() if np.isfinite(v))

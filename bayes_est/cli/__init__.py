@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from bayes_est.cli import catalogue, estimate
+from bayes_est.cli import catalogue, classify, estimate, saved, study
 from bayes_est.errors import BayesEstError
 
 BAD_INPUT = 2
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (estimate, catalogue):
+for module in (estimate, classify, saved, study, catalogue):
     for command in module.COMMANDS:
         app.command()(command)
 

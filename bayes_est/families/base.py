@@ -38,6 +38,8 @@ class Estimator(Specification, ABC):
     support: ClassVar[Support]
     kind: ClassVar[Kind]
     examples: ClassVar[tuple[Example, ...]]
+    takes_predictors: ClassVar[bool] = False
+    """Whether `fit` is `fit(X, y)`."""
     label_dim: ClassVar[str] = ""
     """The dimension along which vector parameters run."""
     needs: ClassVar[str] = "more data"
@@ -53,10 +55,10 @@ class Estimator(Specification, ABC):
         self, data: Any, *, weights: Any = None, by: Any = None, shared: Any = None, **extras: Any
     ) -> EstimatorFit:
         """Reduce data to its statistics. `weights` are frequencies; `by` holds group labels."""
-        from bayes_est.estimator_fit import EstimatorFit
+        from bayes_est.sources import fit_source
 
         estimator = self if shared is None else self.replace(shared=shared)
-        return EstimatorFit.of(estimator, data, weights=weights, by=by, **extras)
+        return fit_source(estimator, data, weights=weights, by=by, **extras)
 
     # The data
 

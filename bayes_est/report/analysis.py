@@ -13,6 +13,7 @@ from bayes_est.arrays import Array, Seed, Values, at
 from bayes_est.checks.summary import summarise
 from bayes_est.errors import LimitExceeded, NoOptimum, NotConjugate
 from bayes_est.fit import Fit, whole_seed
+from bayes_est.report.page import Section
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.layout import merged_chains
 from bayes_est.results.posterior import Posterior
@@ -81,6 +82,19 @@ class Analysis:
             rank[element] = seen[element.name] = seen.get(element.name, 0) + 1
         chosen = set(sorted(self.elements, key=rank.__getitem__)[:most])
         return [element for element in self.elements if element in chosen]
+
+
+type SectionMaker = Callable[[Analysis], Section | None]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What one kind of fit puts in its report."""
+
+    title: str
+    sections: list[SectionMaker]
+    code: str
+    """Python that ends in an expression for the fit."""
 
 
 def _if_any(find: Callable[[], Estimate]) -> Estimate | None:

@@ -102,15 +102,17 @@ def chain_pictures(series: dict[str, Array]) -> list[Picture]:
     with plt.ioff(), warnings.catch_warnings(action="ignore"):
         traces = az.plot_trace(
             tree.isel(draw=slice(500)),
-            visuals={"trace": {"lw": 0.6, "rasterized": True}},
+            visuals={"trace": {"lw": 0.6}},
             **options,
         )
         for description, plots in (
             ("Trace plots", traces),
-            ("Rank plots", az.plot_rank(tree, **options)),
+            ("Rank plots", az.plot_rank(tree, thin=True, **options)),
         ):
             for i, label in enumerate(series):
                 axes = plots.get_target(f"v{i}", {})
+                for artist in (*axes.lines, *axes.collections):
+                    artist.set_rasterized(True)  # thousands of points, which would swell the page
                 axes.set_title("", loc="center")
                 axes.set_title(f.short(label))
                 axes.set_xlabel(axes.get_xlabel() if i == len(series) - 1 else "")

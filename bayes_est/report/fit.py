@@ -1,6 +1,5 @@
-"""The report of one fit: which sections it has, in which order."""
+"""The report of one fit, of any kind."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,26 +10,11 @@ from bayes_est.checks.crosscheck import CrossCheck
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.fit import Fit
 from bayes_est.io.output import PathLike, writable
-from bayes_est.report import diagnostics, estimates, figures
-from bayes_est.report.analysis import Analysis
-from bayes_est.report.page import Page, Section, Tone, reproduction
-from bayes_est.report.plug_in import plug_in
-from bayes_est.report.posteriors import PANELS, draw_posterior, posteriors
-from bayes_est.report.predictive_check import predictive_check
-
-type SectionMaker = Callable[[Analysis], Section | None]
-
-_ESTIMATOR_SECTIONS: list[SectionMaker] = [
-    estimates.estimates,
-    estimates.model,
-    posteriors,
-    diagnostics.cross_check,
-    diagnostics.convergence,
-    predictive_check,
-    plug_in,
-    diagnostics.prior_sensitivity,
-    diagnostics.leave_one_out,
-]
+from bayes_est.report import figures
+from bayes_est.report.analysis import Analysis, Outline
+from bayes_est.report.estimator import estimator_outline
+from bayes_est.report.page import Page, Tone, reproduction
+from bayes_est.report.posteriors import PANELS, draw_posterior
 
 
 def write_report(fit: Fit, path: PathLike, seed: Seed = None) -> Path:
@@ -41,14 +25,19 @@ def write_report(fit: Fit, path: PathLike, seed: Seed = None) -> Path:
 def page_for(analysis: Analysis, command: str | None = None) -> Page:
     """`command` is the shell command that made the fit, if one did."""
     fit = analysis.fit
-    assert isinstance(fit, EstimatorFit)
+    outline = outline_of(fit)
     with figures.house_style():
-        sections = [section for make in _ESTIMATOR_SECTIONS if (section := make(analysis))]
-    sections.append(reproduction(command or _python_code(fit, analysis.seed), analysis.seed))
-    subject = "" if fit.digest.name == "y" else f" of {fit.digest.name}"
+        sections = [section for make in outline.sections if (section := make(analysis))]
+    code = f'{outline.code}.report("report.html", seed={analysis.seed})'
+    sections.append(reproduction(command or code, analysis.seed))
     headline, tone = verdict_line(analysis.check)
-    title = f"{fit.estimator.family} model{subject}"
-    return Page(title, fit.rows_used, headline, analysis.check.reason, tone, sections)
+    return Page(outline.title, fit.rows_used, headline, analysis.check.reason, tone, sections)
+
+
+def outline_of(fit: Fit) -> Outline:
+    if isinstance(fit, EstimatorFit):
+        return estimator_outline(fit)
+    raise NotImplementedError(type(fit))
 
 
 def verdict_line(check: CrossCheck) -> tuple[str, Tone]:
@@ -59,21 +48,6 @@ def verdict_line(check: CrossCheck) -> tuple[str, Tone]:
     if not check.converged:
         return "Verdict: inconclusive. The sampler did not converge.", "bad"
     return "Verdict: inconclusive. The sampler converged, but nothing confirms it.", "caution"
-
-
-def _python_code(fit: EstimatorFit, seed: int) -> str:
-    rows = fit.digest.rows
-    columns = [
-        name
-        for name, extra in fit.estimator.extras.items()
-        if extra.default is None or rows is None or (rows.columns[name] != extra.default).any()
-    ]
-    columns += ["weights"] * (fit.n != fit.digest.n_rows) + ["by"] * (fit.groups is not None)
-    arguments = ", ".join(["data", *(f"{name}={name}" for name in columns)])
-    return (
-        f"import bayes_est as be\n\nestimator = be.parse({fit.title!r})\n"
-        f'estimator.fit({arguments}).report("report.html", seed={seed})'
-    )
 
 
 def plot_fit(fit: Fit, seed: Seed = None) -> Any:

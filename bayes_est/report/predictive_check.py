@@ -47,9 +47,7 @@ def predictive_check(analysis: Analysis) -> Section:
     if len(rows) < 3:
         return Section.not_applicable(TITLE, "It needs at least three rows.")
     draws = evenly(analysis.draws, REPLICATES)
-    note = (
-        f"The check rests on a random sample of {len(rows):,} rows." if len(rows) != fit.n else ""
-    )
+    note = f"The check rests on a sample of {len(rows):,} rows." if len(rows) != fit.n else ""
     if "censored" in rows.columns and rows.columns["censored"].any():
         return _survival(fit, draws, rows, note)
     replicates = fit.outcomes.replicate(draws, rows, analysis.rng()).astype(float)

@@ -73,7 +73,7 @@ def test_sections_that_do_not_apply_say_why(tmp_path):
 
 def test_a_sample_of_the_rows_is_declared(tmp_path):
     page = report(be.Poisson().fit(RNG.poisson(3, 150_000)), tmp_path)
-    assert "random sample of 2,000 rows" in page.text
+    assert "sample of 2,000 rows" in page.text
     assert "needs all 150,000 rows" in page.text
 
 

@@ -1,0 +1,3 @@
+"""The `classify` command."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""The `predict` and `update` commands."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""The `study` command."""
+
+COMMANDS = ()

@@ -1,0 +1,41 @@
+"""The sections of a built-in estimator's report."""
+
+from bayes_est.estimator_fit import EstimatorFit
+from bayes_est.report import diagnostics, estimates
+from bayes_est.report.analysis import Outline, SectionMaker
+from bayes_est.report.groups import groups
+from bayes_est.report.plug_in import plug_in
+from bayes_est.report.posteriors import posteriors
+from bayes_est.report.predictive_check import predictive_check
+
+_SECTIONS: list[SectionMaker] = [
+    estimates.estimates,
+    estimates.model,
+    posteriors,
+    groups,
+    diagnostics.cross_check,
+    diagnostics.convergence,
+    predictive_check,
+    plug_in,
+    diagnostics.prior_sensitivity,
+    diagnostics.leave_one_out,
+]
+
+
+def estimator_outline(fit: EstimatorFit) -> Outline:
+    subject = "" if fit.digest.name == "y" else f" of {fit.digest.name}"
+    return Outline(f"{fit.estimator.family} model{subject}", _SECTIONS, _python_code(fit))
+
+
+def _python_code(fit: EstimatorFit) -> str:
+    rows = fit.digest.rows
+    columns = [
+        name
+        for name, extra in fit.estimator.extras.items()
+        if extra.default is None or rows is None or (rows.columns[name] != extra.default).any()
+    ]
+    columns += ["weights"] * (fit.n != fit.digest.n_rows) + ["by"] * (fit.groups is not None)
+    arguments = ", ".join(["data", *(f"{name}={name}" for name in columns)])
+    return (
+        f"import bayes_est as be\n\nestimator = be.parse({fit.title!r})\nestimator.fit({arguments})"
+    )
