@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -80,6 +81,8 @@ class Target:
         if not len(self._kept):
             raise NoOptimum(f"There is no {method}: {next(iter(self.left_out.values()))}.")
         optimum = maximise(self.live)
+        if self.groups is None and not optimum.failures and (name := self._escape(optimum.values)):
+            raise NoOptimum(f"There is no {method}: the density is unbounded as {name}.")
         failures = {int(self._kept[block]): why for block, why in optimum.failures.items()}
         if len(failures) == len(self._kept):
             raise NoOptimum(f"There is no {method}: {next(iter(failures.values()))}.")
@@ -102,6 +105,35 @@ class Target:
             layout=self.layout,
             outcomes=outcomes,
         )
+
+    def _escape(self, mode: Values) -> str | None:
+        """A way to raise the density without limit, however far below the mode it starts.
+
+        A hierarchy has one: its spread can shrink to nothing, taking every group with it. The sign
+        is a log density that rises steadily with the logarithm of one or two positive numbers.
+        """
+        density, program = self.live, self.live.program
+        ends = {
+            where.start: name
+            for name, where in program.coordinates.slices.items()
+            if where.stop - where.start == 1 and program.bounded[where.start]
+        }
+        if density.one_mode or not ends:
+            return None
+        x = density.locate({name: mode[name] for name in self.variables})
+        x = np.where(np.isfinite(x), x, 0.0)
+        pairs = list(combinations(ends, 2)) if len(ends) <= 6 else []
+        for columns, side in product([*((column,) for column in ends), *pairs], (-1, 1)):
+            ray = np.zeros_like(x)
+            ray[:, columns] = side
+            with np.errstate(all="ignore"):
+                for distances in ((12, 15, 18), (40, 50, 60)):
+                    logp, _ = density.objective(False)(x + np.reshape(distances, (3, 1, 1)) * ray)
+                    first, second = np.diff(logp[:, 0]) / (distances[1] - distances[0])
+                    if first > 0.05 and abs(second / first - 1) < 0.02:
+                        names = " and ".join(ends[column] for column in columns)
+                        return f"{names} near{'s' * (len(columns) == 1)} the end of the range"
+        return None
 
     @cached_property
     def _geometry(self) -> Geometry:

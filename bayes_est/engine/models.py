@@ -14,6 +14,7 @@ from pytensor.graph.replace import graph_replace
 
 from bayes_est.arrays import Array, Tensor, Values
 from bayes_est.engine.density import Density
+from bayes_est.engine.pooling import SHAPES, curvatures
 from bayes_est.engine.priors import Declarer, Range, centre_of, prior_numbers, skeleton
 from bayes_est.engine.program import Program
 from bayes_est.errors import DataError
@@ -95,10 +96,9 @@ class Blueprint:
                 domain = estimator.parameter(form).domain
                 add(form, declarer.named(form, *conditional(theta), domain, **options(form)))
         for form, prior in estimator.priors.items():
-            add(
-                form,
-                declarer.declare(form, prior, estimator.parameter(form).domain, **options(form)),
-            )
+            domain = estimator.parameter(form).domain
+            pool = self.ranges[form] if f"{form}:precision" in numbers else None
+            add(form, declarer.declare(form, prior, domain, pool, **options(form)))
         return theta
 
     def _placement(self, name: str, grouped: bool, for_user: bool) -> dict[str, Any]:
@@ -151,7 +151,7 @@ class Blueprint:
     def density(self, one_mode: bool) -> Density:
         """The collapsed form. Independent groups are blocks of the model for a single group."""
         blocks = self.shapes.blocks
-        numbers = self.numbers
+        numbers = everything = self.numbers | self._pooling_numbers()
         if self.shapes.independent_groups:
             numbers = {k: v[0] if k in self.per_group else v for k, v in numbers.items()}
         estimator = self.estimator
@@ -168,7 +168,31 @@ class Blueprint:
             {k: np.broadcast_to(v, (blocks, *program.declared.shapes[k])) for k, v in guess.items()}
             for guess in self._guesses()
         ]
-        return Density(program, program.data.pack(self.numbers, (blocks,)), guesses, one_mode)
+        return Density(program, program.data.pack(everything, (blocks,)), guesses, one_mode)
+
+    def _pooling_numbers(self) -> Values:
+        """Where the likelihood alone puts each variable under a hyperprior, and how firmly."""
+        pooled = [
+            form
+            for form, prior in self.estimator.priors.items()
+            if prior.hierarchical and form in self.ranges
+            if (prior.name, self.ranges[form].kind) in SHAPES
+        ]
+        if not pooled:
+            return {}
+        flat = Blueprint(self.estimator.flat, self.digest)
+        density = flat.density(one_mode=True)
+        (x,) = density.starts()
+        with np.errstate(all="ignore"):
+            precision = curvatures(density.objective(jacobian=False), x, density.program.bounded)
+        numbers = {}
+        for part, packed in (("estimate", x), ("precision", precision)):
+            values = density.program.coordinates.unpack(packed)
+            for form in pooled:
+                if flat.ranges[form] == self.ranges[form]:
+                    value = values[form] if flat.shapes.independent_groups else values[form][0]
+                    numbers[f"{form}:{part}"] = value
+        return numbers
 
     def _guesses(self) -> list[Values]:
         """The data's own guess, then the same with a variable at each component of its prior."""

@@ -15,6 +15,7 @@ from pymc.distributions.distribution import support_point
 from bayes_est.arrays import Array, Tensor, Values
 from bayes_est.engine import distributions
 from bayes_est.engine.compiler.unroll import evaluate
+from bayes_est.engine.pooling import SHAPES, Pooled
 from bayes_est.errors import ModelError
 from bayes_est.families.parameters import Domain, symmetric_inverse
 from bayes_est.priors import Prior
@@ -117,10 +118,18 @@ class Declarer:
         family, arguments = _resolved(prior.name, self.arguments(prior, path, name), None)
         return family.dist(**arguments)
 
-    def declare(self, name: str, prior: Prior, domain: Domain, **options: Any) -> Tensor:
+    def declare(
+        self, name: str, prior: Prior, domain: Domain, pool: Range | None = None, **options: Any
+    ) -> Tensor:
+        """`pool` is the variable's range, if it is to have the coordinates of pooling.py."""
         if prior.name == "LKJCholeskyCov":
             return self._lkj(name, prior, **options)
-        return self.named(name, prior.name, self.arguments(prior, name, name), domain, **options)
+        arguments = self.arguments(prior, name, name)
+        if pool:
+            data = (self.numbers[f"{name}:{part}"] for part in ("estimate", "precision"))
+            shape = SHAPES[prior.name, pool.kind](arguments)
+            options["default_transform"] = Pooled(pool.transform({}), shape, *data)
+        return self.named(name, prior.name, arguments, domain, **options)
 
     def named(
         self,
