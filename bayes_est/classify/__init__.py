@@ -1,0 +1,1 @@
+"""Classifiers that model each class's data, and the decisions that follow from them."""
