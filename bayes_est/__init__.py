@@ -56,6 +56,8 @@ def _is_exception(value: object) -> bool:
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return __dir__()
+    if name == "report":
+        return _module("report")
     if name in _HOMES:
         return getattr(_module(_HOMES[name]), name)
     if name[:1].isupper() and (
@@ -66,4 +68,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, *_errors(), *_module("families").REGISTRY])
+    return sorted([*_HOMES, "report", *_errors(), *_module("families").REGISTRY])

@@ -36,6 +36,10 @@ class NotConjugate(BayesEstError):
     """There is no closed form for what was asked."""
 
 
+class NoReference(BayesEstError):
+    """Quadrature cannot give this posterior."""
+
+
 class ImproperPosterior(BayesEstError):
     """The posterior does not integrate to one, so it has no summaries."""
 

@@ -6,14 +6,15 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_est.arrays import Frozen, Seed, Values
-from bayes_est.errors import ConvergenceWarning, ModelError, NotConjugate
+from bayes_est.arrays import Array, Frozen, Seed, Values
+from bayes_est.errors import ConvergenceWarning, ModelError, NoReference, NotConjugate
 from bayes_est.lazy import xr
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.layout import Layout
@@ -23,6 +24,7 @@ from bayes_est.results.text import Tabular, counted
 
 if TYPE_CHECKING:
     from bayes_est.checks.crosscheck import CrossCheck
+    from bayes_est.checks.quadrature import QuadraturePosterior
     from bayes_est.target import Run, Target
 
 DEFAULT_TUNE = 400
@@ -45,6 +47,8 @@ class Fit(Tabular, ABC):
     groups: tuple[Any, ...] | None
     layout: Layout
     outcomes: Outcomes
+    has_proper_prior: bool = False
+    """Of a user's own model; an estimator knows this of itself."""
 
     @property
     @abstractmethod
@@ -68,6 +72,10 @@ class Fit(Tabular, ABC):
     def closed_form_mle(self) -> Values | None:
         """For checking the optimiser, never in place of it."""
         return None
+
+    def observations(self) -> Array:
+        """Of a user's own model, the observed values: one entry, or one vector, for each row."""
+        raise NotImplementedError
 
     def complete(self, values: Values) -> Values:
         """Add whatever can be derived from these values, such as sigma from variance."""
@@ -138,17 +146,41 @@ class Fit(Tabular, ABC):
         return self.tree(_warned(self.run(draws, chains, seed, tune, target_accept)), pointwise)
 
     def posterior(self, seed: Seed = None) -> Posterior:
-        """The closed form where there is one, otherwise the same interface backed by draws."""
+        """The closed form where there is one, otherwise the same interface backed by draws, or
+        by quadrature where that is possible and draws cannot be trusted."""
         try:
             return self.exact()
         except NotConjugate:
             pass
-        return self.posterior_from(_warned(self.run_long_enough(seed)).values)
+        run = self.run_long_enough(seed)
+        posterior = self.posterior_given(run)
+        if isinstance(posterior, SampledPosterior):
+            _warned(run)
+        return posterior
+
+    def posterior_given(self, run: Run) -> Posterior:
+        # Chains cross between modes too rarely to weigh them well.
+        if run.convergence.problems or self.target().has_several_modes:
+            with suppress(NoReference):
+                return self.quadrature()
+        return self.posterior_from(run.values)
+
+    def quadrature(self) -> QuadraturePosterior:
+        """The posterior of one or two unknowns by numerical integration, or NoReference."""
+        return self._quadrature
+
+    @cached_property
+    def _quadrature(self) -> QuadraturePosterior:
+        from bayes_est.checks.quadrature import QuadraturePosterior
+
+        return QuadraturePosterior(self)
 
     def posterior_from(self, chains: Values) -> SampledPosterior:
         target = self.target()
         improper = tuple((target.groups or ())[block] for block in target.left_out)
-        return SampledPosterior(chains, self.layout, self.outcomes, self.map, improper)
+        return SampledPosterior(
+            chains, self.layout, self.outcomes, self.map, lambda: self.quadrature().log_evidence, improper
+        )
 
     def crosscheck(
         self, samples: Any = None, claim: Mapping[str, Frozen] | None = None, seed: Seed = None

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import combinations, product
+from itertools import combinations, cycle, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -141,19 +141,36 @@ class Target:
 
         return survey(self.live)
 
+    @property
+    def has_several_modes(self) -> bool:
+        return len(self._geometry.modes) > 1
+
+    def _chains(self, draws: int, chains: int, settings: dict[str, Any]) -> tuple[Values, Values]:
+        # Imported late: nutpie loads ArviZ and Matplotlib, which finding a mode does not need.
+        from bayes_est.engine.nuts import run
+
+        if not self.has_several_modes:
+            return run(self.live, self._geometry, draws=draws, chains=chains, **settings)
+        # Every mode gets a chain, so that R-hat shows it when they fail to cross.
+        seeds = np.random.default_rng(settings["seed"]).integers(2**31, size=chains).tolist()
+        starts = (replace(self._geometry, modes=[mode]) for mode in cycle(self._geometry.modes))
+        runs = [
+            run(self.live, start, draws=draws, chains=1, **settings | {"seed": seed})
+            for seed, start in zip(seeds, starts, strict=False)
+        ]
+        values, stats = (
+            {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            for parts in zip(*runs, strict=True)
+        )
+        return values, stats
+
     def sample(
         self, draws: int, chains: int, seed: int, tune: int, target_accept: float | None
     ) -> Run:
         """Without a stated `target_accept`, smaller steps are tried while there are divergences."""
-        from bayes_est.engine import (
-            nuts,
-        )  # nutpie loads ArviZ and Matplotlib, which modes do not need
-
         for accept in (target_accept,) if target_accept else _ACCEPTANCE_LADDER:
             settings: dict[str, Any] = {"tune": tune, "target_accept": accept, "seed": seed}
-            values, stats = nuts.run(
-                self.live, self._geometry, draws=draws, chains=chains, **settings
-            )
+            values, stats = self._chains(draws, chains, settings)
             if not stats["diverging"].any():
                 break
         values = self.to_user(values, lead=2)

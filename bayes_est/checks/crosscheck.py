@@ -12,7 +12,7 @@ import numpy as np
 from bayes_est.arrays import Frozen, Seed, Values
 from bayes_est.checks.draws import Comparison, Comparisons, compare
 from bayes_est.checks.references import ClaimReference, Reference, reference_for
-from bayes_est.errors import DataError, LimitExceeded, NoOptimum, NotConjugate
+from bayes_est.errors import DataError, LimitExceeded, NoOptimum, NoReference
 from bayes_est.fit import Fit, whole_seed
 from bayes_est.lazy import pd
 from bayes_est.results.convergence import Convergence
@@ -58,8 +58,8 @@ def crosscheck(
     reference: Reference | None = None
     try:
         reference = reference_for(fit) if claim is None else ClaimReference(fit, claim)
-    except NotConjugate as error:
-        no_reference = f"There is nothing independent to check the draws against. {error}"
+    except NoReference as error:
+        no_reference = f"There is no closed form to check the draws against. {error}"
     run = fit.run_long_enough(seed) if samples is None else None
     draws, convergence = (run.values, run.convergence) if run else _supplied(fit, samples)
     unconverged = f"The draws cannot be trusted: {'; '.join(convergence.problems)}."
@@ -192,23 +192,9 @@ def _exact_failure(row: list[Any], reference: Reference) -> str:
 
 def _sampled_failure(comparisons: Comparisons, reference: Reference) -> str:
     failures = comparisons.failures
-    # A shift also disturbs the spread and the tails, so the simplest fault is named first.
-    order = ["location", "spread", "lower tail", "upper tail", "dependence", "predictive"]
-    first = min(failures, key=lambda row: order.index(row.check))
     return (
-        f"The draws differ from {reference.description} in {_fault(first)} "
-        f"({abs(first.z):.1f} Monte Carlo standard errors; the limit is "
-        f"{comparisons.threshold:.1f}). {len(failures)} of {comparisons.count:,} comparisons fail."
+        f"The draws differ from {reference.description} in {comparisons.simplest_fault()}. "
+        f"{len(failures)} of {comparisons.count:,} comparisons fail, the worst by "
+        f"{abs(failures[0].z):.1f} Monte Carlo standard errors against a limit of "
+        f"{comparisons.threshold:.1f}."
     )
-
-
-def _fault(row: Comparison) -> str:
-    if row.check == "location":
-        side = "higher" if row.observed > 0 else "lower"
-        return f"location: {row.quantity} lies {abs(row.observed):.2f} sd {side}"
-    if row.check == "spread":
-        return f"spread: {row.quantity} is {row.observed**0.5:.2f} times as wide"
-    if row.check.endswith("tail"):
-        share = f"{row.observed:.1%} of draws, not {row.expected:.1%}"
-        return f"shape: the {row.check} of {row.quantity} holds {share}"
-    return f"{row.check}: {row.quantity}"

@@ -9,6 +9,7 @@ import numpy as np
 from bayes_est.arrays import Array, Values, expand
 from bayes_est.errors import ImproperPosterior
 from bayes_est.estimator_fit import EstimatorFit
+from bayes_est.fit import Fit
 
 _POINTS = 8
 
@@ -62,24 +63,51 @@ def density_gap(fit: EstimatorFit, rng: np.random.Generator) -> Gap | None:
     magnitude += abs(checked.digest.statistic.log_base).sum()
     sensitivity = np.nan_to_num(abs(nudged - heights[chosen]), posinf=0).max()
     note = "equals the log evidence" if proper else "is constant"
-    sample = "" if fit.digest.has_all_rows else f", on a sample of {checked.digest.n_rows:,} rows"
     size = float(np.nan_to_num(abs(differences - constant), nan=np.inf).max())
-    return Gap(size, float(1e-8 + 1e-12 * magnitude + 16 * sensitivity), note + sample)
+    return Gap(size, float(1e-8 + 1e-12 * magnitude + 16 * sensitivity), note + _sample_note(fit))
+
+
+def collapse_gap(fit: Fit, points: Values) -> Gap | None:
+    """PyMC's row-wise log density against the collapsed one, at points along a first axis."""
+    from bayes_est.engine.program import Program
+
+    note = "is zero"
+    if isinstance(fit, EstimatorFit):
+        if not fit.digest.rows:
+            return None
+        fit, note = _on_its_sample(fit), note + _sample_note(fit)
+    program = Program(fit.build_model() if isinstance(fit, EstimatorFit) else fit.model)
+    count = len(next(iter(points.values())))
+    with np.errstate(all="ignore"):
+        each = ({name: value[i] for name, value in points.items()} for i in range(count))
+        by_row = np.array([program.terms_by_pytensor(point) for point in each])
+        collapsed = _total(np.add(*fit.target().terms(points, (count,))))
+    size = np.nan_to_num(abs(by_row.sum(axis=1) - collapsed), nan=np.inf).max()
+    return Gap(float(size), float(1e-7 + 1e-10 * abs(by_row).sum(axis=1).max()), note)
+
+
+def _sample_note(fit: EstimatorFit) -> str:
+    rows = len(fit.digest.rows or ())
+    return "" if fit.digest.has_all_rows else f", on a sample of {rows:,} rows"
+
+
+def _on_its_sample(fit: EstimatorFit) -> EstimatorFit:
+    digest, estimator = fit.digest, fit.estimator
+    if digest.has_all_rows or not digest.rows:
+        return fit
+    statistic = estimator.statistics(digest.rows)
+    return EstimatorFit(estimator, replace(digest, statistic=statistic, n_rows=len(digest.rows)))
 
 
 def _on_proper_rows(fit: EstimatorFit) -> EstimatorFit | None:
     """The fit itself, or one of its sample of rows; in either case without improper groups."""
-    digest, estimator = fit.digest, fit.estimator
-    if not digest.rows:
+    if not fit.digest.rows:
         return None
-    if not digest.has_all_rows:
-        digest = replace(
-            digest, statistic=estimator.statistics(digest.rows), n_rows=len(digest.rows)
-        )
-        fit = EstimatorFit(estimator, digest)
+    fit = _on_its_sample(fit)
     if not fit.exact().improper_groups:
         return fit
-    return EstimatorFit(estimator, digest.only_groups(np.asarray(fit.exact().law.proper)))
+    proper = np.asarray(fit.exact().law.proper)
+    return EstimatorFit(fit.estimator, fit.digest.only_groups(proper))
 
 
 def _total(per_group: Array) -> Array:

@@ -53,6 +53,27 @@ class Comparisons:
         threshold = self.threshold
         return sorted((r for r in self.rows if not abs(r.z) <= threshold), key=lambda r: -abs(r.z))
 
+    def simplest_fault(self) -> str:
+        """In words. One fault fails several comparisons: a shift also disturbs spread and tails."""
+        own = [row for row in self.failures if row.check not in ("dependence", "predictive")]
+        if not own:
+            return f"{self.failures[0].check}: {self.failures[0].quantity}"
+        label = own[0].quantity
+        rows = {row.check: row for row in self.rows if row.quantity == label}
+        location, spread = rows.pop("location"), rows.pop("spread")
+        shape = max(rows.values(), key=lambda row: abs(row.z))
+        shift = float(location.observed)
+        width = max(spread.observed - shift**2, 1e-12) ** 0.5
+        if abs(shift) > 3 or (
+            location in own and abs(shift) > abs(np.log(width)) and abs(location.z) > abs(shape.z) / 2.5
+        ):
+            side = "higher" if shift > 0 else "lower"
+            return f"location: the draws of {label} lie {'over ' * (abs(shift) > 5)}{abs(shift):.2f} sd {side}"
+        if spread in own and abs(spread.z) > abs(shape.z) / 2.5:
+            return f"spread: the draws of {label} are {'over ' * (width > 3)}{width:.2f} times as wide"
+        share = f"{shape.observed:.1%} of the draws, not {shape.expected:.1%}"
+        return f"shape: the {shape.check} of {label} holds {share}"
+
     @property
     def detectable_shift(self) -> float:
         """In posterior sds: the shift of any one parameter that is caught nine times in ten."""
@@ -79,7 +100,7 @@ def compare(draws: Values, reference: Reference, layout: Layout) -> Comparisons:
     for probe in probes:
         # Special functions are good to about 1e-10, which is all that a vast sample leaves.
         spread = max(float(probe.series.std()), 1e-7)
-        rows.append(_mean("predictive", probe.label, probe.series, probe.expected, spread))
+        rows.append(_mean(probe.check, probe.label, probe.series, probe.expected, spread))
     return Comparisons(rows + pairs, len(rows) + len(conditional) * (len(conditional) - 1) // 2)
 
 
@@ -123,6 +144,7 @@ def _mean(check: str, label: str, series: Array, expected: float, sd: float) -> 
 def _of_marginal(label: str, z: Array) -> Iterator[Comparison]:
     yield _mean("location", label, z, 0.0, 1.0)
     yield _mean("spread", label, z**2, 1.0, 2**0.5)
+    yield _mean("middle half", label, (abs(z) < special.ndtri(0.75)).astype(float), 0.5, 0.5)
     for check, side in (("lower tail", -1), ("upper tail", 1)):
         beyond = (side * z > -special.ndtri(_TAIL)).astype(float)
         yield _mean(check, label, beyond, _TAIL, (_TAIL * (1 - _TAIL)) ** 0.5)

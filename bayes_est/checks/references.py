@@ -6,11 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import singledispatch
+from itertools import combinations
 
 import numpy as np
+from scipy import special
 
 from bayes_est.arrays import Array, Frozen, Values
-from bayes_est.checks.density import Gap, density_gap
+from bayes_est.checks.density import Gap, collapse_gap, density_gap
 from bayes_est.errors import ModelError
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.fit import Fit
@@ -27,6 +29,7 @@ class Probe:
     label: str
     series: Array
     expected: float
+    check: str = "predictive"
 
 
 class Reference(ABC):
@@ -100,6 +103,44 @@ class ExactReference(Reference):
         return density_gap(self._fit, rng)
 
 
+class QuadratureReference(Reference):
+    name = description = "quadrature"
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit, self._posterior = fit, fit.quadrature()
+
+    def marginals(self) -> Mapping[str, Frozen]:
+        return {name: self._posterior[name] for name in self._fit.target().variables}
+
+    def _scores(self, values: Values, lead: int) -> Values:
+        uniforms = {name: marginal.cdf(values[name]) for name, marginal in self.marginals().items()}
+        flat = self._fit.layout.flatten(uniforms, lead)
+        return {label: special.ndtri(np.clip(u, 1e-15, 1 - 1e-15)) for label, u in flat.items()}
+
+    def probes(self, draws: Values) -> Iterator[Probe]:
+        fit, nodes, weights = self._fit, self._posterior.nodes, self._posterior.weights
+        sampled, exact = self._scores(draws, lead=2), self._scores(nodes, lead=1)
+        for a, b in combinations(sampled, 2):
+            for i, j in ((1, 1), (2, 1), (1, 2)):
+                label = f"{a}{'²' * (i - 1)} × {b}{'²' * (j - 1)}"
+                expected = weights @ (exact[a] ** i * exact[b] ** j)
+                yield Probe(label, sampled[a] ** i * sampled[b] ** j, expected, "dependence")
+        if isinstance(fit, EstimatorFit) and fit.digest.rows:
+            row = fit.digest.rows[:1]
+            at_draws, at_nodes = (fit.outcomes.at_rows(v, row) for v in (merged_chains(draws), nodes))
+            if hasattr(at_draws, "ppf"):
+                middle = np.median(at_draws.ppf(0.5))
+                point = middle - (is_discrete(at_draws) and not at_draws.sf(middle).any())
+                series = at_draws.cdf(point).reshape(next(iter(sampled.values())).shape)
+                yield Probe(f"P(y ≤ {point:.6g})", series, weights @ at_nodes.cdf(point).ravel())
+
+    def density_gap(self, rng: np.random.Generator) -> Gap | None:
+        """Both quadrature and the sampler see the collapsed density, so that is what to test."""
+        flattened = np.sqrt(self._posterior.weights)  # reaches further into the tails
+        chosen = rng.choice(len(flattened), 8, p=flattened / flattened.sum())
+        return collapse_gap(self._fit, {k: v[chosen] for k, v in self._posterior.nodes.items()})
+
+
 class ClaimReference(Reference):
     name, description = "claim", "the claim"
 
@@ -125,5 +166,8 @@ exact_reference.register(EstimatorFit, ExactReference)
 
 
 def reference_for(fit: Fit) -> Reference:
-    """Raises NotConjugate, with the reason, where there is none."""
-    return exact_reference(fit)
+    """The closed form, else quadrature, else NoReference."""
+    try:
+        return exact_reference(fit)
+    except NotConjugate:
+        return QuadratureReference(fit)

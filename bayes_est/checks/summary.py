@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayes_est.arrays import Frozen, Values
-from bayes_est.errors import LimitExceeded, ModelError, NoOptimum, NotConjugate, listing
+from bayes_est.errors import LimitExceeded, ModelError, NoOptimum, NoReference, NotConjugate, listing
 from bayes_est.fit import Fit
 from bayes_est.laws.averaged import Empirical
 from bayes_est.lazy import pd
@@ -47,6 +48,9 @@ def summarise(fit: Fit, run: Run | None, prob: float = 0.95) -> Any:
     except NotConjugate as error:
         notes.append(str(error))
     columns |= _moments("exact", dict(exact or {}), prob, ends, notes)
+    if exact is None:
+        with suppress(NoReference):
+            columns |= _moments("quadrature", dict(fit.quadrature()), prob, ends, notes)
     if improper := [(fit.groups or ())[block] for block in fit.target().left_out]:
         notes.append(f"These groups have an improper posterior: {listing(improper)}.")
     if run:

@@ -41,17 +41,17 @@ def present(fit: Fit, seed: int | None, as_json: bool) -> Analysis:
 
 
 def _print_summary(analysis: Analysis) -> None:
-    rows = []
+    rows, reference = [], analysis.check.reference or "exact"
     for label, row in analysis.summary.iterrows():
         cells = {key: number(row[key], scale_of(row)) for key in row.index if key != "note"}
         posteriors = [
             cell
-            for source in ("exact", "mcmc")
+            for source in (reference, "mcmc")
             for cell in (cells[f"{source}_mean"], _interval(row, cells, source))
         ]
         rows.append([label, cells["mle"], cells["map"], *posteriors])
     say()
-    print_table(["", "MLE", "MAP", "Exact mean", "95% interval", "MCMC mean", "95% interval"], rows)
+    print_table(["", "MLE", "MAP", f"{reference.capitalize()} mean", "95% interval", "MCMC mean", "95% interval"], rows)
     say(f"Intervals are equal-tailed. Seed {analysis.seed}.")
     for note in analysis.summary.attrs["notes"]:
         say(f"Note: {note}")

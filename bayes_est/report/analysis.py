@@ -59,8 +59,20 @@ class Analysis:
             return None
 
     @cached_property
+    def reference(self) -> Posterior | None:
+        """The closed form, or else quadrature."""
+        return self.fit.quadrature() if self.check.reference == "quadrature" else self.exact
+
+    @cached_property
     def posterior(self) -> Posterior:
-        return self.exact or self.fit.posterior_from(self.run.values)
+        return self.exact or self.fit.posterior_given(self.run)
+
+    @cached_property
+    def posterior_draws(self) -> Values:
+        """The sampler's draws, unless quadrature has had to stand in for them."""
+        if self.posterior.source != "quadrature":
+            return self.draws
+        return merged_chains(self.posterior.draw_values(self.rng(), 4, 2500))
 
     @cached_property
     def elements(self) -> list[Element]:

@@ -22,13 +22,17 @@ def posterior_cell(row: Any, source: str) -> str:
     return f"{mean} ± {sd}" + ("" if low == "–" else f"\n[{low}, {high}]")
 
 
+def reference_title(analysis: Analysis) -> str:
+    return "By quadrature" if analysis.check.reference == "quadrature" else "Exact posterior"
+
+
 def estimates(analysis: Analysis) -> Section:
-    summary, exact = analysis.summary, analysis.exact is not None
+    summary, reference = analysis.summary, analysis.reference
     rows = [
         [
             str(label),
             *(with_error(row[k], row[f"{k}_se"], scale_of(row)) for k in ("mle", "map")),
-            posterior_cell(row, "exact"),
+            posterior_cell(row, reference.source if reference else "exact"),
             posterior_cell(row, "mcmc"),
         ]
         for label, row in summary.iterrows()
@@ -37,12 +41,12 @@ def estimates(analysis: Analysis) -> Section:
         "MLE and MAP ± standard error. Posteriors: mean ± sd, and the 95% equal-tailed interval. "
         f"The MAP is the joint mode in {listing(analysis.fit.target().variables)}."
     )
-    source = "exact" if exact else "mcmc"
+    source = reference.source if reference else "mcmc"
     findings = []
-    if (exact or analysis.check.converged) and len(summary) <= _SENTENCES:
+    if (reference or analysis.check.converged) and len(summary) <= _SENTENCES:
         for label, row in summary.iterrows():
             low, high = (number(row[f"{source}_{end}"], scale_of(row)) for end in ("2.5%", "97.5%"))
-            if low != "–" and not (label == "variance" and "sigma" in summary.index):
+            if "–" not in (low, high) and not (label == "variance" and "sigma" in summary.index):
                 findings.append(
                     Finding(f"With 95% probability, {label} is between {low} and {high}.")
                 )
@@ -51,7 +55,7 @@ def estimates(analysis: Analysis) -> Section:
         findings.append(
             Finding(f"Rows left out because a value is missing: {missing:,}.", "caution")
         )
-    header = ["Parameter", "MLE", "MAP", "Exact posterior", "MCMC posterior"]
+    header = ["Parameter", "MLE", "MAP", reference_title(analysis), "MCMC posterior"]
     return Section("Estimates", [Table(header, rows, caption)], findings)
 
 

@@ -60,6 +60,14 @@ def panel(height: float = PANEL[1]) -> tuple[Any, Any]:
     return figure, figure.subplots()
 
 
+def panel_grid(count: int) -> tuple[Any, list[Any]]:
+    """One figure of several panels, two to a row."""
+    columns = min(2, count)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(PANEL[0] * columns, PANEL[1] * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+
+
 def legend_below(axes: Any, columns: int = 3) -> None:
     axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
 

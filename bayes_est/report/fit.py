@@ -53,12 +53,9 @@ def verdict_line(check: CrossCheck) -> tuple[str, Tone]:
 def plot_fit(fit: Fit, seed: Seed = None) -> Any:
     analysis = Analysis(fit, seed)
     shown = analysis.featured(PANELS)
-    columns = min(2, len(shown))
-    rows = -(-len(shown) // columns)
     with figures.house_style():
-        size = (figures.PANEL[0] * columns, figures.PANEL[1] * rows)
-        figure = Figure(figsize=size, layout="constrained")
-        for position, element in enumerate(shown, start=1):
-            draw_posterior(figure.add_subplot(rows, columns, position), analysis, element)
-        figures.legend_below(figure.axes[0], 3 * columns)
+        figure, panels = figures.panel_grid(len(shown))
+        for axes, element in zip(panels, shown, strict=True):
+            draw_posterior(axes, analysis, element)
+        figures.legend_below(panels[0], 3 * min(2, len(panels)))
     return figure

@@ -7,6 +7,7 @@ import numpy as np
 from bayes_est.arrays import Array, Values
 from bayes_est.report import figures as f
 from bayes_est.report.analysis import Analysis, Element
+from bayes_est.report.estimates import reference_title
 from bayes_est.report.page import Block, Picture, Pictures, Section
 
 PANELS = 6
@@ -37,7 +38,7 @@ def draw_posterior(axes: Any, analysis: Analysis, element: Element) -> None:
     estimates = {"MLE": analysis.mle, "MAP": analysis.map}
     points = {k: float(element.of(v)) for k, v in estimates.items() if v and element.name in v}
     points = {label: value for label, value in points.items() if np.isfinite(value)}
-    low, high = _window(draws, list(points.values()))
+    low, high = window(draws, list(points.values()))
     grid = np.linspace(low, high, _POINTS + 1)
     grid = (grid[:-1] + grid[1:]) / 2
 
@@ -47,7 +48,7 @@ def draw_posterior(axes: Any, analysis: Analysis, element: Element) -> None:
     tops = [heights.max()]
     with np.errstate(all="ignore"):
         if (exact := _exact_density(analysis, element, grid)) is not None:
-            axes.plot(grid, exact, color=f.BLUE, lw=2, label="Exact posterior")
+            axes.plot(grid, exact, color=f.BLUE, lw=2, label=reference_title(analysis))
         for label, term, base, colour, style in (
             ("Prior", 0, analysis.map, f.GREEN, "--"),
             ("Likelihood", 1, analysis.mle, f.ORANGE, ":"),
@@ -69,7 +70,7 @@ def draw_posterior(axes: Any, analysis: Analysis, element: Element) -> None:
     axes.locator_params(axis="x", nbins=5)
 
 
-def _window(draws: Array, points: list[float]) -> tuple[float, float]:
+def window(draws: Array, points: list[float]) -> tuple[float, float]:
     """Nearly all the draws, but not the whole of a heavy tail; and the estimates."""
     least, lower, upper, most = np.quantile(draws, [0.0005, 0.25, 0.75, 0.9995])
     reach = 4 * (upper - lower)
@@ -79,13 +80,13 @@ def _window(draws: Array, points: list[float]) -> tuple[float, float]:
 
 def _exact_density(analysis: Analysis, element: Element, grid: Array) -> Array | None:
     name, index = element.name, element.index
-    if analysis.exact is None:
+    if analysis.reference is None:
         return None
     if analysis.fit.layout.is_symmetric(name):
         if name != "cov" or index[-1] != index[-2]:
             return None
         name, index = "variance", index[:-1]
-    return analysis.exact[name].pdf(grid.reshape(-1, *[1] * len(index)))[(..., *index)]
+    return analysis.reference[name].pdf(grid.reshape(-1, *[1] * len(index)))[(..., *index)]
 
 
 def _cut(analysis: Analysis, element: Element, grid: Array, estimate: Any) -> tuple[Array, Array]:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from bayes_est.arrays import Array, Frozen, Seed, Values
-from bayes_est.errors import BayesEstWarning, ModelError, NotConjugate, listing
+from bayes_est.arrays import Array, Frozen, Seed, Values, at
+from bayes_est.errors import BayesEstWarning, DataError, ImproperPosterior, ModelError, NoReference, NotConjugate, listing
 from bayes_est.laws.averaged import Empirical
-from bayes_est.lazy import xr
+from bayes_est.lazy import pd, xr
+from bayes_est.results.contrast import Contrast, ExactContrast, SampledContrast, chances_of_highest
 from bayes_est.results.layout import Layout, merged_chains
 from bayes_est.results.named import ByName
 from bayes_est.results.outcomes import Outcomes
@@ -78,12 +79,86 @@ class Posterior(Tabular, ByName[Frozen], ABC):
         rest = self.outcomes.pointwise(values, rng) if pointwise else self.outcomes.observed()
         return xr.DataTree.from_dict({"posterior": self.layout.dataset(values)} | rest)
 
+    def contrast(self, name: str, first: Any, second: Any, label: Any = None) -> Contrast:
+        """One group's parameter minus another's. `label` picks an element of a vector."""
+        groups, element = self._groups_of(name, label)
+        b, a = (_position(group, groups, "groups") for group in (first, second))
+        if a == b:
+            raise ModelError(f"A contrast needs two different groups, not {first!r} twice.")
+        if improper := {first, second} & set(self.improper_groups):
+            raise ImproperPosterior(f"The posterior of {listing(improper)} is improper.")
+        if marginals := self._independent(name, element):
+            return ExactContrast(str(first), str(second), marginals(b), marginals(a))
+        draws = at(self._many_draws(name), element)
+        return SampledContrast(str(first), str(second), draws[:, b], draws[:, a])
+
+    def prob_best(self, name: str, label: Any = None, lowest: bool = False) -> Any:
+        """A Series of each group's probability of having the highest value, or the lowest.
+
+        Groups without a posterior do not compete, and are NaN.
+        """
+        groups, element = self._groups_of(name, label)
+        improper, sign = set(self.improper_groups), -1 if lowest else 1
+        rivals = np.flatnonzero([group not in improper for group in groups])
+        chances = np.full(len(groups), np.nan)
+        if marginals := self._independent(name, element):
+            chances[rivals] = chances_of_highest(marginals, rivals, sign)
+        # Densities that are infinite at an end can hide mass from quadrature; the total shows it.
+        if not abs(np.nansum(chances) - 1) < 1e-5:
+            winners = (sign * at(self._many_draws(name), element)[:, rivals]).argmax(axis=1)
+            chances[rivals] = np.bincount(winners, minlength=len(rivals)) / len(winners)
+        return pd.Series(chances, pd.Index(list(groups), tupleize_cols=False), name="prob_best")
+
+    def group_marginals(self, name: str) -> Callable[[Array], Frozen] | None:
+        """If the groups are exact and independent: from their positions to their marginal."""
+        return None
+
+    def _independent(self, name: str, element: tuple[int, ...]) -> Callable[[Array], Frozen] | None:
+        marginals = self.group_marginals(name)
+        if marginals is None or not element:
+            return marginals
+        if not hasattr(marginals(np.array(0)), "dist"):
+            return None
+
+        def picked(groups: Array) -> Frozen:
+            whole = marginals(groups)
+            shape = np.broadcast_shapes(*map(np.shape, (*whole.args, *whole.kwds.values())))
+            args = [at(np.broadcast_to(value, shape), element) for value in whole.args]
+            kwds = {k: at(np.broadcast_to(v, shape), element) for k, v in whole.kwds.items()}
+            return whole.dist(*args, **kwds)
+
+        return picked
+
+    def _groups_of(self, name: str, label: Any) -> tuple[Sequence[Any], tuple[int, ...]]:
+        """The labels along the parameter's first axis, and the index of `label` in the others."""
+        shape = np.shape(self[name].mean())
+        if not shape:
+            raise ModelError(f"{name} is one number. To compare groups, fit with by=.")
+        dims = self.layout.dims_of(name, len(shape))
+        groups, *rest = (self.layout.coords.get(d) or range(n) for d, n in zip(dims, shape, strict=True))
+        labels = [] if label is None else list(label) if len(rest) > 1 else [label]
+        if len(labels) != len(rest):
+            needs = f"needs label=, among {listing(rest[0])}" if rest else "takes no label="
+            raise ModelError(f"A comparison of {name} {needs}.")
+        return groups, tuple(_position(*pair, "labels") for pair in zip(labels, rest, strict=True))
+
+    def _many_draws(self, name: str) -> Array:
+        cells = sum(np.size(marginal.mean()) for marginal in self.values())
+        count = int(np.clip(20_000_000 // cells, 1000, 400_000))
+        return self.draw_values(generator(0), 1, count)[name][0]
+
     def _tabulate(self, most: int) -> tuple[str, list[list[str]]]:
         means = self.layout.first_elements({k: v.mean() for k, v in self.items()}, most)
         sds = self.layout.first_elements({k: v.std() for k, v in self.items()}, most)
         improper = f"; none for {listing(self.improper_groups)}" if self.improper_groups else ""
         rows = [[label, with_error(mean, sds[label])] for label, mean in means.items()]
         return f"Posterior mean ± sd ({self.source}){improper}", rows
+
+
+def _position(label: Any, among: Sequence[Any], what: str) -> int:
+    if label not in among:
+        raise DataError(f"{label!r} is not among the {what}: {listing(map(repr, among))}.")
+    return among.index(label)
 
 
 def warn_about_rows(flags: Array, problem: str) -> None:
@@ -101,8 +176,10 @@ class SampledPosterior(Posterior):
         layout: Layout,
         outcomes: Outcomes,
         mode: Callable[[], Mapping[str, Array]],
+        log_evidence: Callable[[], float],
         improper_groups: tuple[Any, ...] = (),
     ) -> None:
+        self._log_evidence = log_evidence
         self._chains, self._draws, self._find_mode = chains, merged_chains(chains), mode
         self._count = len(next(iter(self._draws.values())))
         self.improper_groups = improper_groups
@@ -114,7 +191,14 @@ class SampledPosterior(Posterior):
 
     @property
     def log_evidence(self) -> float:
-        raise NotConjugate("Draws do not give the evidence; compare such fits by loo().")
+        """By quadrature, because draws do not give it."""
+        try:
+            return self._log_evidence()
+        except NoReference as error:
+            raise NotConjugate(f"The evidence has no closed form. {error}") from None
+
+    def _many_draws(self, name: str) -> Array:
+        return self._draws[name]
 
     def predictive(self, **conditions: Any) -> Frozen:
         return self.outcomes.averaged(self._draws, np.ones(self._count), **conditions)

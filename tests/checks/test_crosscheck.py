@@ -28,8 +28,8 @@ def test_right_draws_agree():
 @pytest.mark.parametrize(
     ("change", "fault"),
     [
-        (lambda mu: mu + 0.12 * mu.std(), "location: mu"),
-        (lambda mu: mu.mean() + 1.12 * (mu - mu.mean()), "spread: mu"),
+        (lambda mu: mu + 0.12 * mu.std(), "location: the draws of mu"),
+        (lambda mu: mu.mean() + 1.12 * (mu - mu.mean()), "spread: the draws of mu"),
         (
             lambda mu: (
                 mu.mean() + mu.std() * np.random.default_rng(1).uniform(-1.73, 1.73, mu.shape)
@@ -92,11 +92,27 @@ def test_labelled_samples_are_matched_by_label():
     assert fit.crosscheck(samples=fit.exact().draws(seed=1).isel(group=[1, 0])).verdict == "agree"
 
 
-def test_a_claim():
-    right = stats.t(39, Y.mean(), stats.sem(Y))
-    assert FIT.crosscheck(claim={"mu": right}, seed=1).verdict == "agree"
-    check = FIT.crosscheck(claim={"mu": stats.norm(Y.mean(), Y.std())}, seed=1)
-    assert (check.verdict, check.reference) == ("disagree", "claim")
+@pytest.mark.parametrize(
+    ("claim", "fault"),
+    [
+        (stats.t(5, Y[:6].mean(), stats.sem(Y[:6])), None),
+        (stats.t(5, Y[:6].mean() + 1, stats.sem(Y[:6])), "location"),
+        (stats.t(5, 0, stats.sem(Y[:6])), "location"),
+        (stats.t(5, Y[:6].mean(), Y[:6].std()), "spread"),
+        (stats.t(5, Y[:6].mean(), stats.sem(Y[:6]) / 10), "spread"),
+        (stats.norm(Y[:6].mean(), stats.sem(Y[:6]) * (5 / 3) ** 0.5), "shape"),
+    ],
+)
+def test_a_claim_is_told_what_is_off(claim, fault):
+    check = be.Normal().fit(Y[:6]).crosscheck(claim={"mu": claim}, seed=1)
+    assert (check.verdict, check.reference) == ("disagree" if fault else "agree", "claim")
+    named = [word for word in ("location", "spread", "shape") if word in check.reason]
+    assert named == [fault] * bool(fault)
+
+
+def test_a_normal_claim_for_a_skewed_posterior_is_off_in_shape():
+    check = be.Poisson().fit([2, 1]).crosscheck(claim={"mu": stats.norm(1.75, 0.875**0.5)}, seed=1)
+    assert "shape" in check.reason
 
 
 def test_a_posterior_without_moments():

@@ -97,3 +97,26 @@ def test_the_code_in_a_report_reproduces_it(tmp_path, monkeypatch):
 def test_plot_returns_a_figure():
     figure = be.Normal().fit([1, 2, 4, 5, 3]).plot(seed=1)
     assert [axes.get_title(loc="left") for axes in figure.axes] == ["mu", "variance"]
+
+
+def test_fits_side_by_side(tmp_path):
+    y = [4.1, 5.6, 3.2, 6.3, 4.9]
+    fits = {
+        "_conjugate": be.Normal(mu=Prior("Normal", mu=0, sigma=0.5), sigma=1).fit(y),
+        "<b>heavy</b>": be.Normal(mu=Prior("StudentT", nu=3, mu=0, sigma=0.5), sigma=1).fit(y),
+    }
+    page = Parsed(be.report(fits, tmp_path / "priors.html", seed=1))
+    assert "choice of model matters" in page.text
+    assert all(name in page.plot_text for name in fits)
+    assert "b" not in page.tags
+    with pytest.raises(be.DataError):
+        be.report(fits | {"other": be.Normal().fit(y[1:])}, tmp_path / "priors.html")
+
+
+def test_pooled_groups_show_their_shrinkage(tmp_path):
+    population = Prior("Normal", mu=Prior("Normal", sigma=5), sigma=Prior("HalfCauchy", beta=5))
+    estimator = be.Normal(mu=population, sigma=[15, 10, 16, 11, 9, 11, 10, 18])
+    page = report(estimator.fit([28, 8, -3, 7, -1, 1, 18, 12], by=list("ABCDEFGH")), tmp_path)
+    assert "Shrinkage of mu" in page.plot_text
+    assert "P(highest mu)" in page.text
+    assert "There is no MAP" in page.text

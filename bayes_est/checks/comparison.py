@@ -1,0 +1,148 @@
+"""Models of the same data, by evidence and by leave-one-out."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from bayes_est.arrays import Array, Seed
+from bayes_est.errors import BayesEstError, BayesEstWarning, DataError, ModelError, RowsNeeded
+from bayes_est.estimator_fit import EstimatorFit
+from bayes_est.fit import Fit
+from bayes_est.lazy import pd
+from bayes_est.results.posterior import Posterior
+
+_PART_OF_THE_DATA = ("trials", "censored")
+"""Extras that change what was observed, unlike an exposure, which is a choice of model."""
+
+
+def compare(fits: Mapping[str, Fit], data: Any = None, seed: Seed = None, **columns: Any) -> Any:
+    """A DataFrame with one row for each fit. Differences are from the best, so 0 or less.
+
+    Fits that do not hold all their rows take them again: `data`, and the columns that `fit` took.
+    """
+    require_fits(fits)
+    return compare_posteriors(fits, {k: fit.posterior(seed) for k, fit in fits.items()}, data, columns)
+
+
+def require_fits(fits: Mapping[str, Fit]) -> None:
+    if not isinstance(fits, Mapping) or not fits or not all(isinstance(f, Fit) for f in fits.values()):
+        raise ModelError("Pass fits by name: {'poisson': first_fit, 'geometric': second_fit}.")
+
+
+def compare_posteriors(
+    fits: Mapping[str, Fit],
+    posteriors: Mapping[str, Posterior],
+    data: Any = None,
+    columns: Mapping[str, Any] | None = None,
+) -> Any:
+    again = {name: _taken_by(fit, data, columns or {}) for name, fit in fits.items()}
+    orders, weights = same_data(fits, again)
+    evidence, pointwise, notes = {}, {}, {}
+    for name, posterior in posteriors.items():
+        evidence[name], pointwise[name], notes[name] = _scores(posterior, again[name], len(weights))
+        pointwise[name] = pointwise[name][orders[name]]
+    table = pd.DataFrame({"log_evidence": pd.Series(evidence, dtype=float)})
+    table["log_evidence_diff"] = table.log_evidence - table.log_evidence.max()
+    table["bayes_factor"] = np.exp(table.log_evidence_diff)
+    table["elpd_loo"] = [weights @ rows for rows in pointwise.values()]
+    table["elpd_loo_se"] = [_error_of_sum(rows, weights) for rows in pointwise.values()]
+    best = list(pointwise.values())[np.nan_to_num(table.elpd_loo, nan=-np.inf).argmax()]
+    table["elpd_loo_diff"] = table.elpd_loo - weights @ best
+    table["elpd_loo_diff_se"] = [_error_of_sum(rows - best, weights) for rows in pointwise.values()]
+    table["loo_method"] = [p.source.replace("mcmc", "psis") for p in posteriors.values()]
+    table["note"] = list(notes.values())
+    return table.rename_axis("model")
+
+
+def _error_of_sum(values: Array, weights: Array) -> float:
+    return float(np.sqrt(weights @ (values - np.average(values, weights=weights)) ** 2))
+
+
+def _scores(posterior: Posterior, again: dict[str, Any], rows: int) -> tuple[float, Array, str]:
+    evidence, pointwise, notes = np.nan, np.full(rows, np.nan), []
+    try:
+        evidence = posterior.log_evidence
+    except BayesEstError as error:
+        notes.append(str(error))
+    with warnings.catch_warnings(record=True, action="always", category=BayesEstWarning) as caught:
+        try:
+            pointwise = posterior.loo(**again)
+        except BayesEstError as error:
+            notes.append(str(error))
+    notes += [str(w.message) for w in caught if issubclass(w.category, BayesEstWarning)]
+    return evidence, pointwise, " ".join(notes)
+
+
+def _taken_by(fit: Fit, data: Any, columns: Mapping[str, Any]) -> dict[str, Any]:
+    """What this fit needs of the data that was given again."""
+    if data is None or not isinstance(fit, EstimatorFit) or fit.digest.has_all_rows:
+        return {}
+    takes = {"weights", "y", *fit.estimator.extras, *["by"] * (fit.groups is not None)}
+    return {"data": data} | {name: value for name, value in columns.items() if name in takes}
+
+
+def require_same_data(fits: Mapping[str, Fit]) -> None:
+    """As far as can be told: fits of many rows hold only a sample of them."""
+    if len({fit.n for fit in fits.values()}) > 1:
+        raise DataError("These are fits of different data: their numbers of rows differ.")
+    with suppress(RowsNeeded):
+        same_data(fits, {})
+
+
+def same_data(
+    fits: Mapping[str, Fit], again: Mapping[str, dict[str, Any]]
+) -> tuple[dict[str, Array], Array]:
+    """For each fit the order that lines its rows up with the others', and the rows' weights."""
+    tables = {name: _observations(fit, again.get(name, {})) for name, fit in fits.items()}
+    (first, expected), orders = next(iter(tables.items())), {}
+    for name, table in tables.items():
+        if _is_discrete(fits[name]) != _is_discrete(fits[first]):
+            raise DataError(
+                f"One of {first} and {name} gives probabilities and the other densities, "
+                "which cannot be compared."
+            )
+        shared = [column for column in expected if column in table]
+        ours, theirs = table[shared], expected[shared]
+        if len(table) != len(expected) or _values(table) != _values(expected):
+            raise DataError(f"{first} and {name} are fits of different data: the shapes differ.")
+        orders[name] = np.arange(len(table))
+        if not ours.equals(theirs):
+            orders[name][theirs.sort_values(shared).index] = ours.sort_values(shared).index
+        if not ours.iloc[orders[name]].reset_index(drop=True).equals(theirs):
+            raise DataError(f"{first} and {name} are fits of different data.")
+    return orders, expected["weight"].to_numpy()
+
+
+def _is_discrete(fit: Fit) -> bool:
+    if isinstance(fit, EstimatorFit):
+        return fit.estimator.kind in ("count", "category", "count_vector")
+    return all(rv.dtype.startswith(("int", "bool")) for rv in fit.model.observed_RVs)
+
+
+def _values(table: Any) -> int:
+    return sum(column.startswith("y") for column in table)
+
+
+def _observations(fit: Fit, again: dict[str, Any]) -> Any:
+    """One row for each row of the fit, in a form that does not depend on the family."""
+    if not isinstance(fit, EstimatorFit):
+        values = np.asarray(fit.observations(), dtype=float)
+        columns = {f"y{i}": column for i, column in enumerate(values.reshape(len(values), -1).T)}
+        return pd.DataFrame(columns | {"weight": 1.0})
+    rows, labels = fit.outcomes.rows(**again), fit.labels or ()
+    if fit.estimator.kind == "category":
+        numeric = all(isinstance(label, int | float) for label in labels)
+        y = [np.array(labels, dtype=float if numeric else str)[rows.y.astype(np.intp)]]
+    elif rows.y.ndim == 2:
+        named = all(isinstance(label, str) for label in labels)
+        y = list(rows.y.T[np.argsort(labels)] if named else rows.y.T)
+    else:
+        y = [rows.y]
+    extras = {name: rows.columns[name] for name in _PART_OF_THE_DATA if name in rows.columns}
+    columns = {f"y{i}": column for i, column in enumerate(y)}
+    return pd.DataFrame(columns | {"weight": rows.frequencies, "censored": 0.0} | extras)

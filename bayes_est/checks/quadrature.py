@@ -1,0 +1,247 @@
+"""The posterior of one or two unknowns by numerical integration, under any prior.
+
+It integrates prior times likelihood in the variables as they were declared, so it shares neither
+the sampler's transforms nor their Jacobians.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayes_est.arrays import Array, Frozen, Values
+from bayes_est.checks.panels import Axis, Grid, integrate
+from bayes_est.checks.tabulated import Elementwise, Stretch, Tabulated
+from bayes_est.engine.density import Density
+from bayes_est.engine.optimise import explore, feasible_starts, ranked
+from bayes_est.errors import ImproperPrior, NoReference
+from bayes_est.estimator_fit import EstimatorFit
+from bayes_est.fit import Fit
+from bayes_est.results.posterior import Posterior, warn_about_rows
+
+_ACCURACY = 1e-5
+"""The most that the estimated error may be, as a share of the mass."""
+_NEGLIGIBLE = 34.0  # a fall in log mass past which a tail is cut off
+_NEAR = np.array([0.0, 1.5, 3, 5, 8])
+
+
+class Surface:
+    """A density of one or two numbers, each stretched over the whole line."""
+
+    def __init__(self, density: Density, rows: float) -> None:
+        self._density, program = density, density.program
+        self.size = program.declared.size
+        if density.blocks > 1 or self.size > 2 or program.simplexes:
+            count = density.blocks * self.size
+            raise NoReference(f"Quadrature takes one or two free unknowns, and there are {count:,}.")
+        compiled = bool(program.to_terms.unrolled)
+        self.tolerance = 1e-9 if compiled else 1e-6
+        self.budget = 1_500_000 if compiled else int(min(400_000, 4e8 / max(rows, 1)))
+        if self.budget < 150**self.size:
+            raise NoReference("Quadrature would need too many passes over this many rows.")
+        objective = density.objective(jacobian=True)
+        starts = feasible_starts(density, objective)
+        self._peaks = [p for p in ranked(explore(objective, starts, program.bounded)) if p.verified[0]]
+        if not self._peaks:
+            raise NoReference("Quadrature found no peak of the posterior to start from.")
+        self.stretches = self._ranges()
+
+    def _declared(self, x: Array) -> Array:
+        values = self._density.values(x)
+        return self._density.program.declared.pack(values, x.shape[:-1])[..., 0, :]
+
+    def _ranges(self) -> list[Stretch]:
+        """The widest that each variable gets as the engine's coordinates run to their ends."""
+        x = self._peaks[0].x
+        reach = np.where(self._density.program.bounded, 800.0, 1e300)
+        corners = np.array(list(np.ndindex((3,) * self.size))) - 1
+        ends = self._declared(x + (corners * reach)[:, None, :])
+        ends = np.where(abs(ends) > 1e200, np.sign(ends) * np.inf, ends)
+        return [Stretch(float(np.nanmin(end)), float(np.nanmax(end))) for end in ends.T]
+
+    def values(self, u: Array) -> Values:
+        packed = np.stack([s.value(u[..., i]) for i, s in enumerate(self.stretches)], axis=-1)
+        return self._density.program.declared.unpack(packed)
+
+    def log_density(self, u: Array) -> Array:
+        values = {name: np.expand_dims(v, u.ndim - 1) for name, v in self.values(u).items()}
+        prior, likelihood = self._density.terms(values, u.shape[:-1])
+        slopes = sum(s.log_slope(u[..., i]) for i, s in enumerate(self.stretches))
+        logs = (prior + likelihood)[..., 0] + slopes
+        return np.where(np.isfinite(logs), logs, -np.inf)
+
+    @cached_property
+    def modes(self) -> list[tuple[Array, Array]]:
+        """The centre of each peak and a square root of its covariance, the highest first."""
+
+        def positions(x: Array) -> Array:
+            declared = self._declared(x)
+            return np.stack([s.position(declared[..., i]) for i, s in enumerate(self.stretches)], -1)
+
+        modes = []
+        for peak in self._peaks:
+            # A coordinate held at a corner has no curvature; any small spread will do.
+            frame = peak.frame[0] + np.diag(peak.held[0] * 1e-3 * (abs(peak.x[0]) + 1e-3))
+            moves = frame.T[:, None, :] / 4
+            root = 2 * (positions(peak.x + moves) - positions(peak.x - moves)).T
+            modes.append((positions(peak.x), root))
+        return modes
+
+    def grid(self, first: int) -> tuple[Grid, Array]:
+        """With unknown `first` along the first axis, and the matrix from the grid's coordinates
+        to positions. The second axis follows a strong correlation, to keep the ridge wide."""
+        basis = np.eye(self.size)[:, [first, 1 - first][: self.size]]
+        origin, root = self.modes[0]
+        if self.size == 2:
+            cov = root @ root.T
+            if cov[0, 1] ** 2 > 0.7 * cov[0, 0] * cov[1, 1]:
+                basis[1 - first, 0] = cov[0, 1] / cov[first, first]
+        inverse = np.linalg.inv(basis)
+        centres = [inverse @ (centre - origin) for centre, _ in self.modes]
+        spreads = [np.linalg.norm(inverse @ each, axis=1) for _, each in self.modes]
+
+        def log_density(points: Array) -> Array:
+            return self.log_density(origin + points @ basis.T)
+
+        edges = _edges(log_density, centres, spreads)
+        return integrate(log_density, edges, self.tolerance, self.budget), basis
+
+
+def _edges(log_density: Any, centres: list[Array], spreads: list[Array]) -> list[Array]:
+    """Panels around each peak, widening outwards until the mass in them is negligible."""
+    steps = np.r_[_NEAR, 8 * 2.5 ** np.arange(1, 48)]
+    ladders = [
+        np.unique([c[i] + s[i] * np.r_[-steps, steps] for c, s in zip(centres, spreads, strict=True)])
+        for i in range(len(centres[0]))
+    ]
+    logs = log_density(np.stack(np.meshgrid(*ladders, indexing="ij"), axis=-1))
+    for i, ladder in enumerate(ladders):
+        logs = logs + np.log(np.gradient(ladder)).reshape(-1, *[1] * (len(ladders) - 1 - i))
+    edges = []
+    for i, ladder in enumerate(ladders):
+        profile = np.moveaxis(logs, i, 0).reshape(len(ladder), -1).max(axis=1)
+        kept = np.flatnonzero(profile > logs.max() - _NEGLIGIBLE)
+        if not len(kept) or kept[0] == 0 or kept[-1] == len(ladder) - 1:
+            raise NoReference("The posterior's tails do not fall fast enough to integrate.")
+        edges.append(ladder[kept[0] - 1 : kept[-1] + 2])
+    return edges
+
+
+class QuadraturePosterior(Posterior):
+    source = "quadrature"
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit, density = fit, fit.target().live
+        with np.errstate(all="ignore"):
+            surface = Surface(density, fit.n)
+            grids = [surface.grid(first) for first in range(surface.size)]
+        self.log_total = grids[0][0].log_total
+        """The log integral of prior times likelihood, whether or not the prior is proper."""
+        disagreement = abs(grids[-1][0].log_total - self.log_total)
+        self.error = max(disagreement, *(grid.error for grid, _ in grids))
+        """A generous estimate of the error in any probability."""
+        if not self.error <= _ACCURACY:
+            raise NoReference(f"Quadrature did not settle: its error may be {self.error:.0e}.")
+
+        origin = surface.modes[0][0]
+        parts = [
+            Tabulated(Axis(g.axes[0].edges + origin[i]), _along_first(g), surface.stretches[i])
+            for i, (g, _) in enumerate(grids)
+        ]
+        self.nodes, self.weights = self._weighted_nodes(surface, *grids[0])
+        """Values of the unknowns and their masses: a sum over them is a posterior expectation."""
+        super().__init__(self._named(parts, density), fit.layout, fit.outcomes)
+
+    def _weighted_nodes(self, surface: Surface, grid: Grid, basis: Array) -> tuple[Values, Array]:
+        where = np.nonzero(grid.masses > 1e-13 / grid.masses.size)
+        points = np.stack([axis.nodes[i] for axis, i in zip(grid.axes, where, strict=True)], axis=-1)
+        values = surface.values(surface.modes[0][0] + points @ basis.T)
+        return self._fit.complete(self._shaped(values)), grid.masses[where]
+
+    def _shaped(self, values: Values) -> Values:
+        """With the group axis of a fit that has one proper group."""
+        return self._fit.target().to_user({k: v[:, None] for k, v in values.items()}, lead=1)
+
+    def _named(self, parts: list[Tabulated], density: Density) -> dict[str, Frozen]:
+        marginals: dict[str, Frozen] = {}
+        for name, where in density.program.declared.slices.items():
+            if self.nodes[name].ndim > 1:
+                if self.nodes[name].shape[1:] != (len(parts[where]),):
+                    raise NoReference(f"Quadrature takes numbers and vectors, and {name} is not one.")
+                marginals[name] = Elementwise(parts[where])
+                continue
+            # The other forms of a spread are powers of it, which e to that power reveals.
+            for form, value in self._fit.complete({name: np.array(np.e)}).items():
+                marginals[form] = parts[where.start].raised(round(float(np.log(value)), 9))
+        return {name: marginals[name] for name in (*self._fit.layout.dims, *marginals) if name in marginals}
+
+    @cached_property
+    def mode(self) -> Mapping[str, Array]:
+        return self._fit.map()
+
+    @cached_property
+    def log_evidence(self) -> float:
+        fit = self._fit
+        if not (fit.estimator if isinstance(fit, EstimatorFit) else fit).has_proper_prior:
+            raise ImproperPrior("The evidence is undefined, because the prior is improper.")
+        return self.log_total - (_log_prior_mass(fit) if isinstance(fit, EstimatorFit) else 0.0)
+
+    def predictive(self, *arguments: Any, **conditions: Any) -> Frozen:
+        return self.outcomes.averaged(self.nodes, self.weights, *arguments, **conditions)
+
+    def loo(self, data: Any = None, *arguments: Any, **columns: Any) -> Array:
+        """By reweighting the nodes. A row is NaN if its absence moves the posterior off them."""
+        order = np.argsort(self.weights)
+        fringe = order[np.cumsum(self.weights[order]) < 1e-11]
+        densities = [np.empty(0)]
+        for logs in self.outcomes.log_likelihoods(self.nodes, data, *arguments, **columns):
+            with np.errstate(all="ignore"):
+                terms = np.log(self.weights)[:, None] - logs
+                total = special.logsumexp(terms, axis=0)
+                settled = np.exp(terms[fringe] - total).sum(axis=0) < 1e-3
+            densities.append(np.where(settled, -total, np.nan))
+        result = np.concatenate(densities)
+        warn_about_rows(np.isnan(result), "the posterior of the other rows is out of reach: NaN")
+        return result
+
+    def draw_values(self, rng: np.random.Generator, chains: int, draws: int) -> Values:
+        """Nodes drawn by their mass, then spread within the share of each margin that they hold."""
+        chosen = rng.choice(len(self.weights), (chains, draws), p=self.weights / self.weights.sum())
+        values = {}
+        for name in self._fit.target().variables:
+            columns = self.nodes[name].reshape(len(self.weights), -1).T
+            shares = np.stack([self._shares(column, chosen, rng) for column in columns], axis=-1)
+            values[name] = self[name].ppf(shares.reshape(chains, draws, *self.nodes[name].shape[1:]))
+        return self._fit.complete(values)
+
+    def _shares(self, column: Array, chosen: Array, rng: np.random.Generator) -> Array:
+        _, level = np.unique(column, return_inverse=True)
+        masses = np.bincount(level, self.weights) / self.weights.sum()
+        drawn = level[chosen]
+        return np.clip(np.cumsum(masses)[drawn] - masses[drawn] * rng.random(drawn.shape), 1e-15, 1 - 1e-15)
+
+
+def _log_prior_mass(fit: EstimatorFit) -> float:
+    """A prior that reaches outside its parameter's domain is truncated, which leaves less than 1."""
+    estimator, digest = fit.estimator, fit.digest
+
+    def overflows(form: str) -> bool:
+        prior, domain = estimator.priors[form], estimator.parameter(form).domain
+        lower, upper = prior.support() or (-np.inf, np.inf)
+        return prior.hierarchical or bool(np.any(lower < domain.lower) or np.any(upper > domain.upper))
+
+    if not any(map(overflows, estimator.priors)):
+        return 0.0
+    nothing = digest.statistic.take(slice(0)).spread(np.arange(0), len(digest.statistic.count))
+    rows = digest.rows and digest.rows[:0]
+    empty = replace(digest, statistic=nothing, n=0.0, n_rows=0, rows=rows)
+    return QuadraturePosterior(EstimatorFit(estimator, empty)).log_total
+
+
+def _along_first(grid: Grid) -> Array:
+    return grid.density @ grid.axes[1].weights if len(grid.axes) == 2 else grid.density
