@@ -179,7 +179,12 @@ class Fit(Tabular, ABC):
         target = self.target()
         improper = tuple((target.groups or ())[block] for block in target.left_out)
         return SampledPosterior(
-            chains, self.layout, self.outcomes, self.map, lambda: self.quadrature().log_evidence, improper
+            chains,
+            self.layout,
+            self.outcomes,
+            self.map,
+            lambda: self.quadrature().log_evidence,
+            improper,
         )
 
     def crosscheck(

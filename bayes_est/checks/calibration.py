@@ -110,11 +110,15 @@ def _of_the_priors_width(estimator: Estimator, example: Array, trials: int) -> A
     arrays += [value for prior in estimator.all_priors for value in prior.arguments.values()]
     widths = [array.shape[-1] for array in arrays if isinstance(array, np.ndarray) and array.ndim]
     if not widths:
-        raise ModelError(f"The priors do not say how many {estimator.label_dim} values there are: pass data=.")
+        raise ModelError(
+            f"The priors do not say how many {estimator.label_dim} values there are: pass data=."
+        )
     return np.arange(widths[0]) if example.ndim == 1 else np.eye(widths[0]) * trials
 
 
-def _estimator_trials(template: EstimatorFit, runs: int, rng: np.random.Generator) -> Iterator[Trial]:
+def _estimator_trials(
+    template: EstimatorFit, runs: int, rng: np.random.Generator
+) -> Iterator[Trial]:
     estimator, rows = template.estimator, template.outcomes.rows()
     if rows.weights is not None or np.any(rows.columns.get("censored", 0)):
         raise ModelError("Calibration simulates plain rows, without weights or censoring.")
@@ -142,7 +146,9 @@ def _ranks(truth: Values, target: Target, rng: np.random.Generator) -> tuple[dic
     }
     # Ranks need far fewer effective draws than summaries do.
     state = run.convergence
-    return ranks, not (np.max(state.r_hat) < 1.05 and state.effective >= 100 and not state.divergences)
+    return ranks, not (
+        np.max(state.r_hat) < 1.05 and state.effective >= 100 and not state.divergences
+    )
 
 
 def _p_values(ranks: Array) -> list[float]:
@@ -170,7 +176,10 @@ def _judged(ranks: Any, unconverged: int, failed: int) -> Calibration:
     elif unconverged > _MAX_UNCONVERGED * runs:
         verdict, reason = "inconclusive", f"The chains were poor in {unconverged} of {runs} runs."
     elif runs < _MIN_RUNS:
-        verdict, reason = "inconclusive", f"{counted(runs, 'run')} cannot show much; use {_MIN_RUNS} or more."
+        verdict, reason = (
+            "inconclusive",
+            f"{counted(runs, 'run')} cannot show much; use {_MIN_RUNS} or more.",
+        )
     else:
         shift = (special.ndtri(0.9) - special.ndtri(limit / 2)) / runs**0.5
         verdict = "agree"

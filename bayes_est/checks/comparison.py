@@ -26,11 +26,17 @@ def compare(fits: Mapping[str, Fit], data: Any = None, seed: Seed = None, **colu
     Fits that do not hold all their rows take them again: `data`, and the columns that `fit` took.
     """
     require_fits(fits)
-    return compare_posteriors(fits, {k: fit.posterior(seed) for k, fit in fits.items()}, data, columns)
+    return compare_posteriors(
+        fits, {k: fit.posterior(seed) for k, fit in fits.items()}, data, columns
+    )
 
 
 def require_fits(fits: Mapping[str, Fit]) -> None:
-    if not isinstance(fits, Mapping) or not fits or not all(isinstance(f, Fit) for f in fits.values()):
+    if (
+        not isinstance(fits, Mapping)
+        or not fits
+        or not all(isinstance(f, Fit) for f in fits.values())
+    ):
         raise ModelError("Pass fits by name: {'poisson': first_fit, 'geometric': second_fit}.")
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from bayes_est.arrays import Frozen, Seed, Values
-from bayes_est.checks.draws import Comparison, Comparisons, compare
+from bayes_est.checks.draws import Comparisons, compare
 from bayes_est.checks.references import ClaimReference, Reference, reference_for
 from bayes_est.errors import DataError, LimitExceeded, NoOptimum, NoReference
 from bayes_est.fit import Fit, whole_seed

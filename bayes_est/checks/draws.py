@@ -65,12 +65,16 @@ class Comparisons:
         shift = float(location.observed)
         width = max(spread.observed - shift**2, 1e-12) ** 0.5
         if abs(shift) > 3 or (
-            location in own and abs(shift) > abs(np.log(width)) and abs(location.z) > abs(shape.z) / 2.5
+            location in own
+            and abs(shift) > abs(np.log(width))
+            and abs(location.z) > abs(shape.z) / 2.5
         ):
             side = "higher" if shift > 0 else "lower"
-            return f"location: the draws of {label} lie {'over ' * (abs(shift) > 5)}{abs(shift):.2f} sd {side}"
+            distance = "over 5" if abs(shift) > 5 else f"{abs(shift):.2f}"
+            return f"location: the draws of {label} lie {distance} sd {side}"
         if spread in own and abs(spread.z) > abs(shape.z) / 2.5:
-            return f"spread: the draws of {label} are {'over ' * (width > 3)}{width:.2f} times as wide"
+            factor = "over 3" if width > 3 else f"{width:.2f}"
+            return f"spread: the draws of {label} are {factor} times as wide"
         share = f"{shape.observed:.1%} of the draws, not {shape.expected:.1%}"
         return f"shape: the {shape.check} of {label} holds {share}"
 

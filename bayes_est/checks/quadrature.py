@@ -38,7 +38,9 @@ class Surface:
         self.size = program.declared.size
         if density.blocks > 1 or self.size > 2 or program.simplexes:
             count = density.blocks * self.size
-            raise NoReference(f"Quadrature takes one or two free unknowns, and there are {count:,}.")
+            raise NoReference(
+                f"Quadrature takes one or two free unknowns, and there are {count:,}."
+            )
         compiled = bool(program.to_terms.unrolled)
         self.tolerance = 1e-9 if compiled else 1e-6
         self.budget = 1_500_000 if compiled else int(min(400_000, 4e8 / max(rows, 1)))
@@ -46,7 +48,9 @@ class Surface:
             raise NoReference("Quadrature would need too many passes over this many rows.")
         objective = density.objective(jacobian=True)
         starts = feasible_starts(density, objective)
-        self._peaks = [p for p in ranked(explore(objective, starts, program.bounded)) if p.verified[0]]
+        self._peaks = [
+            p for p in ranked(explore(objective, starts, program.bounded)) if p.verified[0]
+        ]
         if not self._peaks:
             raise NoReference("Quadrature found no peak of the posterior to start from.")
         self.stretches = self._ranges()
@@ -81,7 +85,9 @@ class Surface:
 
         def positions(x: Array) -> Array:
             declared = self._declared(x)
-            return np.stack([s.position(declared[..., i]) for i, s in enumerate(self.stretches)], -1)
+            return np.stack(
+                [s.position(declared[..., i]) for i, s in enumerate(self.stretches)], -1
+            )
 
         modes = []
         for peak in self._peaks:
@@ -116,7 +122,9 @@ def _edges(log_density: Any, centres: list[Array], spreads: list[Array]) -> list
     """Panels around each peak, widening outwards until the mass in them is negligible."""
     steps = np.r_[_NEAR, 8 * 2.5 ** np.arange(1, 48)]
     ladders = [
-        np.unique([c[i] + s[i] * np.r_[-steps, steps] for c, s in zip(centres, spreads, strict=True)])
+        np.unique(
+            [c[i] + s[i] * np.r_[-steps, steps] for c, s in zip(centres, spreads, strict=True)]
+        )
         for i in range(len(centres[0]))
     ]
     logs = log_density(np.stack(np.meshgrid(*ladders, indexing="ij"), axis=-1))
@@ -159,7 +167,9 @@ class QuadraturePosterior(Posterior):
 
     def _weighted_nodes(self, surface: Surface, grid: Grid, basis: Array) -> tuple[Values, Array]:
         where = np.nonzero(grid.masses > 1e-13 / grid.masses.size)
-        points = np.stack([axis.nodes[i] for axis, i in zip(grid.axes, where, strict=True)], axis=-1)
+        points = np.stack(
+            [axis.nodes[i] for axis, i in zip(grid.axes, where, strict=True)], axis=-1
+        )
         values = surface.values(surface.modes[0][0] + points @ basis.T)
         return self._fit.complete(self._shaped(values)), grid.masses[where]
 
@@ -172,13 +182,19 @@ class QuadraturePosterior(Posterior):
         for name, where in density.program.declared.slices.items():
             if self.nodes[name].ndim > 1:
                 if self.nodes[name].shape[1:] != (len(parts[where]),):
-                    raise NoReference(f"Quadrature takes numbers and vectors, and {name} is not one.")
+                    raise NoReference(
+                        f"Quadrature takes numbers and vectors, and {name} is not one."
+                    )
                 marginals[name] = Elementwise(parts[where])
                 continue
             # The other forms of a spread are powers of it, which e to that power reveals.
             for form, value in self._fit.complete({name: np.array(np.e)}).items():
                 marginals[form] = parts[where.start].raised(round(float(np.log(value)), 9))
-        return {name: marginals[name] for name in (*self._fit.layout.dims, *marginals) if name in marginals}
+        return {
+            name: marginals[name]
+            for name in (*self._fit.layout.dims, *marginals)
+            if name in marginals
+        }
 
     @cached_property
     def mode(self) -> Mapping[str, Array]:
@@ -216,24 +232,30 @@ class QuadraturePosterior(Posterior):
         for name in self._fit.target().variables:
             columns = self.nodes[name].reshape(len(self.weights), -1).T
             shares = np.stack([self._shares(column, chosen, rng) for column in columns], axis=-1)
-            values[name] = self[name].ppf(shares.reshape(chains, draws, *self.nodes[name].shape[1:]))
+            values[name] = self[name].ppf(
+                shares.reshape(chains, draws, *self.nodes[name].shape[1:])
+            )
         return self._fit.complete(values)
 
     def _shares(self, column: Array, chosen: Array, rng: np.random.Generator) -> Array:
         _, level = np.unique(column, return_inverse=True)
         masses = np.bincount(level, self.weights) / self.weights.sum()
         drawn = level[chosen]
-        return np.clip(np.cumsum(masses)[drawn] - masses[drawn] * rng.random(drawn.shape), 1e-15, 1 - 1e-15)
+        return np.clip(
+            np.cumsum(masses)[drawn] - masses[drawn] * rng.random(drawn.shape), 1e-15, 1 - 1e-15
+        )
 
 
 def _log_prior_mass(fit: EstimatorFit) -> float:
-    """A prior that reaches outside its parameter's domain is truncated, which leaves less than 1."""
+    """A prior that reaches outside its parameter's domain is truncated, and loses mass."""
     estimator, digest = fit.estimator, fit.digest
 
     def overflows(form: str) -> bool:
         prior, domain = estimator.priors[form], estimator.parameter(form).domain
         lower, upper = prior.support() or (-np.inf, np.inf)
-        return prior.hierarchical or bool(np.any(lower < domain.lower) or np.any(upper > domain.upper))
+        return prior.hierarchical or bool(
+            np.any(lower < domain.lower) or np.any(upper > domain.upper)
+        )
 
     if not any(map(overflows, estimator.priors)):
         return 0.0

@@ -13,7 +13,7 @@ from scipy import special
 
 from bayes_est.arrays import Array, Frozen, Values
 from bayes_est.checks.density import Gap, collapse_gap, density_gap
-from bayes_est.errors import ModelError
+from bayes_est.errors import ModelError, NotConjugate
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.fit import Fit
 from bayes_est.laws.multivariate import is_discrete, log_density
@@ -127,7 +127,9 @@ class QuadratureReference(Reference):
                 yield Probe(label, sampled[a] ** i * sampled[b] ** j, expected, "dependence")
         if isinstance(fit, EstimatorFit) and fit.digest.rows:
             row = fit.digest.rows[:1]
-            at_draws, at_nodes = (fit.outcomes.at_rows(v, row) for v in (merged_chains(draws), nodes))
+            at_draws, at_nodes = (
+                fit.outcomes.at_rows(v, row) for v in (merged_chains(draws), nodes)
+            )
             if hasattr(at_draws, "ppf"):
                 middle = np.median(at_draws.ppf(0.5))
                 point = middle - (is_discrete(at_draws) and not at_draws.sf(middle).any())

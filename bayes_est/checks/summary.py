@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_est.arrays import Frozen, Values
-from bayes_est.errors import LimitExceeded, ModelError, NoOptimum, NoReference, NotConjugate, listing
+from bayes_est.errors import (
+    LimitExceeded,
+    ModelError,
+    NoOptimum,
+    NoReference,
+    NotConjugate,
+    listing,
+)
 from bayes_est.fit import Fit
 from bayes_est.laws.averaged import Empirical
 from bayes_est.lazy import pd
@@ -93,8 +100,8 @@ def _moments(
             continue
         if (np.isfinite(lows[name]) & ~np.isfinite(sds[name])).any():
             notes.append(
-                f"The posterior of {name} has no finite variance, so the MCMC mean and sd are "
-                "unstable: read its interval."
+                f"The posterior of {name} has tails too heavy for a variance, so the MCMC mean "
+                "and sd are unstable: read its interval."
             )
     names = [f"{source}_{part}" for part in ("mean", "sd", *ends)]
     return dict(zip(names, parts, strict=True))

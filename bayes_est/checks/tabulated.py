@@ -109,16 +109,14 @@ class Tabulated(Summaries):
         return self.ppf(np.random.default_rng(random_state).random(size))
 
     def _moment(self, of: Callable[[Array], Array]) -> float:
-        """Infinite where the last stretch of a tail still adds to it."""
+        """NaN where the far tails still add to it: it may not exist."""
         masses = self._density * self._axis.weights
         with np.errstate(all="ignore"):
             values = of(self._stretch.value(self._axis.nodes) ** self._power)
             terms = np.where(masses > 0, values * masses, 0.0)
-        far = np.minimum(np.cumsum(masses), np.cumsum(masses[::-1])[::-1]) < 1e-11
-        if abs(terms[far]).sum() > 1e-3 * abs(terms).sum():
-            one_sided = abs(terms[far].sum()) > 0.9 * abs(terms[far]).sum()
-            return float(np.sign(terms[far].sum()) * np.inf if one_sided else np.nan)
-        return float(terms.sum())
+        far = np.minimum(np.cumsum(masses), np.cumsum(masses[::-1])[::-1]) < 1e-7
+        settled = abs(terms[far]).sum() < 0.01 * abs(terms).sum()
+        return float(terms.sum() if settled else np.nan)
 
     def mean(self) -> float:
         centre = self.median()
@@ -126,7 +124,7 @@ class Tabulated(Summaries):
 
     def var(self) -> float:
         mean = self.mean()
-        return self._moment(lambda x: (x - mean) ** 2) if np.isfinite(mean) else np.inf
+        return self._moment(lambda x: (x - mean) ** 2)
 
 
 class Elementwise(Summaries):

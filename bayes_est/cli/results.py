@@ -51,7 +51,18 @@ def _print_summary(analysis: Analysis) -> None:
         ]
         rows.append([label, cells["mle"], cells["map"], *posteriors])
     say()
-    print_table(["", "MLE", "MAP", f"{reference.capitalize()} mean", "95% interval", "MCMC mean", "95% interval"], rows)
+    print_table(
+        [
+            "",
+            "MLE",
+            "MAP",
+            f"{reference.capitalize()} mean",
+            "95% interval",
+            "MCMC mean",
+            "95% interval",
+        ],
+        rows,
+    )
     say(f"Intervals are equal-tailed. Seed {analysis.seed}.")
     for note in analysis.summary.attrs["notes"]:
         say(f"Note: {note}")

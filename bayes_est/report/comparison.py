@@ -41,11 +41,20 @@ def write_comparison(fits: Mapping[str, Fit], path: PathLike, seed: Seed = None)
     require_same_data(fits)
     analyses = {name: Analysis(fit, seed) for name, fit in fits.items()}
     with f.house_style():
-        sections = [_estimates(analyses), _posteriors(analyses), _scores(analyses), _models(analyses)]
-    code = f'be.report({{{", ".join(f"{name!r}: ..." for name in fits)}}}, "report.html", seed={seed})'
+        sections = [
+            _estimates(analyses),
+            _posteriors(analyses),
+            _scores(analyses),
+            _models(analyses),
+        ]
+    code = (
+        f'be.report({{{", ".join(f"{name!r}: ..." for name in fits)}}}, "report.html", seed={seed})'
+    )
     headline, explanation, tone = _overall(analyses)
     title, subtitle = f"{len(fits)} models of one data set", next(iter(fits.values())).rows_used
-    return Page(title, subtitle, headline, explanation, tone, [*sections, reproduction(code, seed)]).write(path)
+    return Page(
+        title, subtitle, headline, explanation, tone, [*sections, reproduction(code, seed)]
+    ).write(path)
 
 
 def _overall(analyses: dict[str, Analysis]) -> tuple[str, str, Tone]:
@@ -69,9 +78,14 @@ def _estimates(analyses: dict[str, Analysis]) -> Section:
         found = {k: a.summary.loc[label] for k, a in analyses.items() if label in a.summary.index}
         for name, row in found.items():
             modes = (with_error(row[k], row[f"{k}_se"], scale_of(row)) for k in ("mle", "map"))
-            rows.append([label, name, *modes, estimates.posterior_cell(row, _source(analyses[name]))])
+            rows.append(
+                [label, name, *modes, estimates.posterior_cell(row, _source(analyses[name]))]
+            )
         if len(found) > 1 and np.isfinite(scale := np.mean([scale_of(r) for r in found.values()])):
-            ends = [[r[f"{_source(analyses[k])}_{e}"] for e in ("2.5%", "97.5%")] for k, r in found.items()]
+            ends = [
+                [r[f"{_source(analyses[k])}_{e}"] for e in ("2.5%", "97.5%")]
+                for k, r in found.items()
+            ]
             moves[label] = np.nan_to_num(np.ptp(ends, axis=0).max() / scale)
     findings = []
     if moves:
@@ -80,8 +94,14 @@ def _estimates(analyses: dict[str, Analysis]) -> Section:
         matters = moves[label] > _MATTERS
         text = f"The choice of model {'matters' if matters else 'makes little difference'}: {size}"
         findings.append(Finding(text, "caution" if matters else "good"))
-    caption = "MLE and MAP ± standard error. Posterior mean ± sd, and the 95% equal-tailed interval."
-    return Section("Estimates", [Table(["Parameter", "Fit", "MLE", "MAP", "Posterior"], rows, caption, 2)], findings)
+    caption = (
+        "MLE and MAP ± standard error. Posterior mean ± sd, and the 95% equal-tailed interval."
+    )
+    return Section(
+        "Estimates",
+        [Table(["Parameter", "Fit", "MLE", "MAP", "Posterior"], rows, caption, 2)],
+        findings,
+    )
 
 
 def _posteriors(analyses: dict[str, Analysis]) -> Section:
@@ -91,11 +111,15 @@ def _posteriors(analyses: dict[str, Analysis]) -> Section:
     shown = [label for label in shared if label != "variance" or "sigma" not in shared][:_PANELS]
     pictures = [picture for label in shown if (picture := _overlay(label, draws))]
     note = f" These are the first {_PANELS}." * (len(shown) == _PANELS < len(labels))
-    return Section("Posteriors", [Pictures(pictures, f"Histograms of each posterior's draws.{note}")])
+    return Section(
+        "Posteriors", [Pictures(pictures, f"Histograms of each posterior's draws.{note}")]
+    )
 
 
 def _overlay(label: str, draws: dict[str, Any]) -> Picture | None:
-    series = {k: flat[label] for k, flat in draws.items() if np.isfinite(flat.get(label, np.nan)).all()}
+    series = {
+        k: flat[label] for k, flat in draws.items() if np.isfinite(flat.get(label, np.nan)).all()
+    }
     if not series:
         return None
     figure, axes = f.panel()
@@ -108,7 +132,9 @@ def _overlay(label: str, draws: dict[str, Any]) -> Picture | None:
         handles.append(axes.stairs(heights, edges, color=colour, lw=1.6))
     axes.set(title=f.short(label), yticks=[])
     axes.locator_params(axis="x", nbins=5)
-    figure.legend(handles, [f.short(name, 24) for name in series], loc="outside lower center", ncols=3)
+    figure.legend(
+        handles, [f.short(name, 24) for name in series], loc="outside lower center", ncols=3
+    )
     return f.picture(figure, f"Posteriors of {label}")
 
 
@@ -148,5 +174,8 @@ def _models(analyses: dict[str, Analysis]) -> Section:
     blocks: list[Block] = []
     for name, analysis in analyses.items():
         check = analysis.check
-        blocks += [Text(f"{name}: {check.verdict}. {check.reason}"), estimates.model(analysis).blocks[0]]
+        blocks += [
+            Text(f"{name}: {check.verdict}. {check.reason}"),
+            estimates.model(analysis).blocks[0],
+        ]
     return Section("The models and their cross-checks", blocks)

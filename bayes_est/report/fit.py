@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
-
 from bayes_est.arrays import Seed
 from bayes_est.checks.crosscheck import CrossCheck
 from bayes_est.estimator_fit import EstimatorFit

@@ -47,8 +47,10 @@ def _contrasts(analysis: Analysis, name: str) -> tuple[Table, Finding]:
         f"Expected loss of choosing {leader} over it",
     ]
     caption = f"From {contrast.source}. The loss takes a higher {name} to be better."
-    caption += f" These are the {len(rows)} likeliest of {len(chances):,}." * (len(rows) < len(chances))
-    text = f"Group {leader} is the likeliest to have the highest {name}, with probability {_percent(top)}."
+    caption += f" These are the {len(rows)} likeliest of {len(chances):,}." * (
+        len(rows) < len(chances)
+    )
+    text = f"Group {leader} has the best chance of having the highest {name}: {_percent(top)}."
     return Table(header, rows, caption), Finding(text)
 
 
@@ -64,7 +66,9 @@ def _shrinkage(analysis: Analysis, name: str) -> Pictures:
     few = len(labels) <= _LABELLED
     style = {"ms": 5 if few else 2.5, "rasterized": len(labels) > 300}
     figure, axes = f.panel(3.6)
-    axes.vlines(position, low[order], high[order], color=f.PALE, lw=5 if few else 1.5, label="95% interval")
+    axes.vlines(
+        position, low[order], high[order], color=f.PALE, lw=5 if few else 1.5, label="95% interval"
+    )
     axes.plot(position, middle[order], "o", color=f.BLUE, label="Pooled median", **style)
     axes.plot(position, alone[order], "^", color=f.ORANGE, label="Alone (MLE)", **style)
     if few:

@@ -194,7 +194,9 @@ def chances_of_highest(marginals: Callable[[Array], Frozen], groups: Array, sign
     for part in np.array_split(np.arange(len(t)), 1 + len(t) * len(contenders) // 2_000_000):
         x = sign * t[part, None]
         with np.errstate(all="ignore"):
-            logs = np.log(np.maximum(distribution.cdf(x) if sign > 0 else distribution.sf(x), 1e-300))
+            logs = np.log(
+                np.maximum(distribution.cdf(x) if sign > 0 else distribution.sf(x), 1e-300)
+            )
             terms = np.exp(distribution.logpdf(x) + logs.sum(axis=1, keepdims=True) - logs)
         chances[contenders] += weights[part] @ np.nan_to_num(terms, posinf=0)
     return chances

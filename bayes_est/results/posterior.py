@@ -12,7 +12,15 @@ import numpy as np
 from scipy import special
 
 from bayes_est.arrays import Array, Frozen, Seed, Values, at
-from bayes_est.errors import BayesEstWarning, DataError, ImproperPosterior, ModelError, NoReference, NotConjugate, listing
+from bayes_est.errors import (
+    BayesEstWarning,
+    DataError,
+    ImproperPosterior,
+    ModelError,
+    NoReference,
+    NotConjugate,
+    listing,
+)
 from bayes_est.laws.averaged import Empirical
 from bayes_est.lazy import pd, xr
 from bayes_est.results.contrast import Contrast, ExactContrast, SampledContrast, chances_of_highest
@@ -135,7 +143,9 @@ class Posterior(Tabular, ByName[Frozen], ABC):
         if not shape:
             raise ModelError(f"{name} is one number. To compare groups, fit with by=.")
         dims = self.layout.dims_of(name, len(shape))
-        groups, *rest = (self.layout.coords.get(d) or range(n) for d, n in zip(dims, shape, strict=True))
+        groups, *rest = (
+            self.layout.coords.get(d) or range(n) for d, n in zip(dims, shape, strict=True)
+        )
         labels = [] if label is None else list(label) if len(rest) > 1 else [label]
         if len(labels) != len(rest):
             needs = f"needs label=, among {listing(rest[0])}" if rest else "takes no label="

@@ -21,7 +21,9 @@ def test_the_table():
 
 
 def test_rows_in_another_order_are_lined_up():
-    tables = [be.compare({"near": NEAR.fit(COUNTS), "far": FAR.fit(y)}) for y in (COUNTS, COUNTS[::-1])]
+    tables = [
+        be.compare({"near": NEAR.fit(COUNTS), "far": FAR.fit(y)}) for y in (COUNTS, COUNTS[::-1])
+    ]
     assert tables[0].elpd_loo_diff_se["far"] == pytest.approx(tables[1].elpd_loo_diff_se["far"])
 
 
@@ -41,7 +43,12 @@ def test_a_sampled_fit_uses_psis():
 
 @pytest.mark.parametrize(
     "other",
-    [NEAR.fit(COUNTS + 1), NEAR.fit(COUNTS[1:]), NEAR.fit(COUNTS, weights=2), be.Normal().fit(COUNTS)],
+    [
+        NEAR.fit(COUNTS + 1),
+        NEAR.fit(COUNTS[1:]),
+        NEAR.fit(COUNTS, weights=2),
+        be.Normal().fit(COUNTS),
+    ],
 )
 def test_different_data_is_refused(other):
     with pytest.raises(be.DataError):
@@ -53,6 +60,8 @@ def test_many_rows_are_given_again():
     fits = {"near": NEAR.fit(y), "far": FAR.fit(y)}
     with pytest.raises(be.RowsNeeded):
         be.compare(fits)
-    assert be.compare(fits, data=y).elpd_loo["far"] == pytest.approx(fits["far"].exact().loo(y).sum())
+    assert be.compare(fits, data=y).elpd_loo["far"] == pytest.approx(
+        fits["far"].exact().loo(y).sum()
+    )
     with pytest.raises(be.DataError):
         be.compare(fits | {"other": NEAR.fit(y + 1)}, data=y)

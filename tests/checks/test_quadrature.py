@@ -37,18 +37,22 @@ def test_quadrature_reproduces_every_closed_form(pair):
 def test_any_scale(level, scale):
     fit = be.Normal().fit(level + scale * Y)
     for name in ("mu", "sigma"):
-        assert fit.quadrature()[name].cdf(fit.exact()[name].ppf(0.1)) == pytest.approx(0.1, abs=1e-6)
+        assert fit.quadrature()[name].cdf(fit.exact()[name].ppf(0.1)) == pytest.approx(
+            0.1, abs=1e-6
+        )
 
 
 def test_a_strongly_correlated_pair():
     fit = be.MvNormal(cov=[[1, 0.99999], [0.99999, 1]]).fit([[1, 1.001], [3, 3.002]])
-    np.testing.assert_allclose(fit.quadrature()["mu"].interval(0.9), fit.exact()["mu"].interval(0.9))
+    np.testing.assert_allclose(
+        fit.quadrature()["mu"].interval(0.9), fit.exact()["mu"].interval(0.9)
+    )
 
 
 def test_moments_that_do_not_exist_are_not_invented():
     posterior = be.Normal().fit(Y[:3]).quadrature()
-    assert posterior["variance"].mean() == np.inf
-    assert posterior["mu"].std() == np.inf
+    assert np.isnan(posterior["variance"].mean())
+    assert np.isnan(posterior["mu"].std())
     assert posterior["mu"].mean() == pytest.approx(Y[:3].mean(), abs=1e-4)
 
 
@@ -77,7 +81,9 @@ def test_a_truncated_prior_is_normalised_in_the_evidence():
 def test_a_corner_in_the_prior():
     fit = be.Normal(mu=Prior("Laplace", mu=4.5, b=0.2), sigma=2).fit(Y)
     halves = [
-        integrate.quad(lambda m: stats.laplace(4.5, 0.2).pdf(m) * stats.norm(m, 2).pdf(Y).prod(), *e, epsabs=0)[0]
+        integrate.quad(
+            lambda m: stats.laplace(4.5, 0.2).pdf(m) * stats.norm(m, 2).pdf(Y).prod(), *e, epsabs=0
+        )[0]
         for e in ((0, 4.5), (4.5, 9))
     ]
     assert fit.quadrature()["mu"].cdf(4.5) == pytest.approx(halves[0] / sum(halves), abs=1e-7)

@@ -40,7 +40,9 @@ def test_arms_of_very_different_sizes():
 
 
 def test_normal_means_have_known_answers():
-    contrast = be.Normal(sigma=2).fit([1, 2, 3, 2.5], by=list("AAAB")).exact().contrast("mu", "B", "A")
+    contrast = (
+        be.Normal(sigma=2).fit([1, 2, 3, 2.5], by=list("AAAB")).exact().contrast("mu", "B", "A")
+    )
     difference = stats.norm(0.5, (4 / 3 + 4) ** 0.5)
     assert contrast.source == "quadrature"
     assert contrast.interval(0.9) == pytest.approx(difference.interval(0.9), abs=1e-7)
@@ -67,7 +69,9 @@ def test_draws_give_the_same_contrasts():
 
 def test_an_element_of_a_vector():
     shares = be.Multinomial().fit([[3, 7], [6, 4]], by=["A", "B"]).exact()
-    assert shares.contrast("p", "B", "A", label=0).prob_greater == pytest.approx(by_finite_sum(4, 8, 7, 5))
+    assert shares.contrast("p", "B", "A", label=0).prob_greater == pytest.approx(
+        by_finite_sum(4, 8, 7, 5)
+    )
     with pytest.raises(be.ModelError, match="label="):
         shares.contrast("p", "B", "A")
 
