@@ -1,0 +1,202 @@
+"""Rows that are no observations: totals, repeated headers, remarks and empty rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow.compute as pc
+
+from bayes_est.arrays import Array
+from bayes_est.io import cells
+from bayes_est.io.cells import Column
+
+_TOTAL = (
+    r"(grand |sub-? ?)?totals?|totale|totaal|totalt|sum|summe|summa|somme|suma|gesamt(summe)?"
+    r"|insgesamt|razem|итого|всего|合计|合計|总计|総計|小计|小計|합계"
+)
+_EXACT = rf"(?i)^[\s*]*({_TOTAL})[\s:*]*$"
+_LOOSE = rf"(?i)^(.{{0,40}}[\s(])?({_TOTAL})([\s:(),*].{{0,40}})?$"
+_SUMMARY = (
+    r"(?i)^\s*(all|overall|mean|average|avg\.?|median|mittelwert|durchschnitt|moyenne|sd|std|stdev"
+    r"|count|min|max)[\s:]*$"
+)
+_FOOT = 10  # rows at the end that may be remarks or summaries
+_ROUNDED, _UNROUNDED = 5e-3, 1e-9
+
+
+class UnsureTotal(Exception):
+    def __init__(self, position: int, text: str) -> None:
+        super().__init__(
+            f"{cells.shown(text)} looks like the label of a row of totals, but its numbers do not "
+            "add up. Leave such rows out with --totals drop, or count them with --totals keep."
+        )
+        self.position = position
+
+
+@dataclass(eq=False)
+class Cells:
+    """One column of one batch."""
+
+    header: str
+    raw: Column
+    values: Array | None = None
+    """For a column of numbers."""
+    unreadable: Array = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    is_prose: bool = False
+    sum_before: float = 0.0
+    """Of the values in earlier batches."""
+
+    @cached_property
+    def encoded(self) -> Column:
+        return pc.dictionary_encode(cells.as_text(self.raw))
+
+    @cached_property
+    def blank(self) -> Array:
+        return cells.is_blank(self.raw)
+
+    def text(self, position: int) -> str:
+        return cells.tidy(str(self.raw[int(position)].as_py() or ""))
+
+    def find(self, pattern: str) -> Array:
+        """Positions of the words that match. Numbers and prose never do."""
+        if self.values is not None or self.is_prose or not cells.is_text(self.raw):
+            words = cells.as_text(self.raw.take(self.unreadable))
+            return self.unreadable[cells.matches(words, pattern)]
+        hits = pc.match_substring_regex(self.encoded.dictionary, pattern)
+        if not hits.true_count:
+            return np.empty(0, dtype=np.intp)
+        return np.flatnonzero(cells.flags(hits.take(self.encoded.indices)))
+
+    def is_unique(self, position: int) -> bool:
+        return bool(pc.equal(self.raw, self.raw[int(position)]).true_count == 1)
+
+
+def sift(
+    columns: Sequence[Cells], is_whole: bool, is_last: bool, totals: str | None
+) -> dict[str, Array]:
+    """Positions by the kind of aside. `is_whole` says that these are all the table's columns."""
+    found = {"repeated header": _repeated_headers(columns)}
+    size = len(columns[0].raw)
+    is_data = np.ones(size, dtype=bool)
+    if is_whole and len(columns) > 1:
+        rest_blank = np.logical_and.reduce([column.blank for column in columns[1:]])
+        found["empty row"] = np.flatnonzero(rest_blank & columns[0].blank)
+        found["remark"] = _remarks(columns[0], rest_blank, is_last)
+    for positions in found.values():
+        is_data[positions] = False
+    if totals != "keep":
+        found["summary row"] = _totals(columns, is_data, is_last, totals == "drop")
+    return {kind: positions for kind, positions in found.items() if len(positions)}
+
+
+def _repeated_headers(columns: Sequence[Cells]) -> Array:
+    named = [column for column in columns if column.header]
+    if not named or (len(named) == 1 and named[0].values is None):
+        return np.empty(0, dtype=np.intp)
+    first = next((column for column in named if column.values is not None), named[0])
+    literal = "".join(f"\\x{{{ord(character):x}}}" for character in first.header)
+    return np.array(
+        [
+            position
+            for position in first.find(rf"(?i)^[\s\x{{feff}}]*{literal}\s*$")
+            if all(cells.fold(c.text(position)) == cells.fold(c.header) for c in named)
+        ],
+        dtype=np.intp,
+    )
+
+
+def _remarks(first: Cells, rest_blank: Array, is_last: bool) -> Array:
+    """Comments anywhere, and phrases such as "Source: …" that stand alone below the table."""
+    comments = first.find(r"^\s*#(\s|#|$)")
+    end = np.flatnonzero(~rest_blank)[-1:] + 1
+    phrases = first.find(r"\S[\s:]+\S|^\s*[#*]") if is_last and len(end) else comments[:0]
+    if len(phrases := phrases[phrases >= end[0]] if len(phrases) else phrases) > _FOOT:
+        phrases = phrases[:0]
+    unique = np.array([position for position in phrases if first.is_unique(position)], np.intp)
+    return np.union1d(comments[rest_blank[comments]], unique)
+
+
+def _totals(columns: Sequence[Cells], is_data: Array, is_last: bool, trusting: bool) -> Array:
+    """A label alone is not enough, as Total is also a company and Average a rating."""
+
+    def labelled(pattern: str) -> dict[int, Cells]:
+        hits = ((int(p), column) for column in columns for p in column.find(pattern))
+        return {position: column for position, column in hits if is_data[position]}
+
+    loose = labelled(_LOOSE)
+    exact = labelled(_EXACT) if loose else {}
+    foot = set(np.flatnonzero(is_data)[-_FOOT:].tolist()) if is_last else set()
+    summaries = [
+        position
+        for column in (columns if foot else ())
+        for position in foot.intersection(column.find(_SUMMARY).tolist())
+        if column.is_unique(position)
+    ]
+    if not loose and not summaries:
+        return np.empty(0, dtype=np.intp)
+    numbers = [column for column in columns if column.values is not None]
+    marked = np.array(sorted({*loose, *summaries}))
+    sums = _Sums(numbers, is_data, marked)
+    proven = set(marked[sums.agree(_UNROUNDED, least=2)].tolist())
+    likely = set(marked[sums.agree(_ROUNDED, least=1) | sums.are_means()].tolist())
+    likely |= {p for p in exact if exact[p].values is not None or sums.has_no_numbers(p)}
+    if not trusting and (doubtful := sorted(exact.keys() - likely)):
+        raise UnsureTotal(doubtful[0], exact[doubtful[0]].text(doubtful[0]))
+    others = loose.keys() - exact.keys()
+    dropped = set(exact) | (others if trusting or others <= proven else others & proven & foot)
+    # One summary that checks out vouches for the block of them that ends the table.
+    block = {p for p in marked.tolist() if foot and all(q in marked for q in foot if q > p)}
+    if trusting or block & (dropped | (likely & set(summaries))):
+        dropped |= block
+    return np.array(sorted(dropped), dtype=np.intp)
+
+
+class _Sums:
+    """What the marked rows would hold if they summarised the other rows."""
+
+    def __init__(self, numbers: Sequence[Cells], is_data: Array, marked: Array) -> None:
+        self._numbers, self._marked = numbers, marked
+        self._counted = is_data.copy()
+        self._counted[marked] = False
+
+    def _running(self, column: Cells) -> tuple[Array, Array, Array]:
+        """The marked rows' values; the sum and the count above each, and at the end."""
+        assert column.values is not None
+        usable = self._counted & np.isfinite(column.values)
+        places = np.append(self._marked, -1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = np.cumsum(np.where(usable, column.values, 0))
+        return column.values[self._marked], sums[places], np.cumsum(usable)[places]
+
+    def agree(self, tolerance: float, least: int) -> Array:
+        """With the sum since the last marked row, of all above, or of the whole table."""
+        agrees = np.zeros(len(self._marked), dtype=bool)
+        for column in self._numbers:
+            own, sums, counts = self._running(column)
+            for total, count in (
+                (np.diff(sums[:-1], prepend=0), np.diff(counts[:-1], prepend=0)),
+                (sums[:-1] + column.sum_before, counts[:-1] + least * (column.sum_before != 0)),
+                (sums[-1] + column.sum_before, counts[-1]),
+            ):
+                # Among noughts and ones, equal sums are no evidence.
+                telling = (count >= least) & (abs(own) > 1 if least > 1 else True)
+                agrees |= np.isclose(own, total, rtol=tolerance, atol=0) & telling
+        return agrees
+
+    def are_means(self) -> Array:
+        agrees = np.zeros(len(self._marked), dtype=bool)
+        for column in self._numbers:
+            own, sums, counts = self._running(column)
+            mean = sums[-1] / max(1, counts[-1])
+            # A mean is shown rounded, but a value that the column also holds may be data.
+            is_new = ~np.isin(own, np.asarray(column.values)[self._counted])
+            rounded = np.logical_or.reduce([own == np.round(mean, d) for d in range(1, 7)])
+            agrees |= (np.isclose(own, mean, rtol=_UNROUNDED, atol=0) | rounded) & is_new
+        return agrees
+
+    def has_no_numbers(self, position: int) -> bool:
+        values = [column.values[position] for column in self._numbers if column.values is not None]
+        return bool(values) and bool(np.isnan(values).all())

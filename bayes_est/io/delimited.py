@@ -1,0 +1,361 @@
+"""CSV and TSV. DuckDB reads the cells; the standard library reads the top and finds lines.
+
+DuckDB runs in strict mode with every setting stated: its lenient mode drops characters at mixed
+line ends, and its sniffer takes decimal commas for delimiters.
+"""
+
+from __future__ import annotations
+
+import copy
+import csv
+import glob
+import gzip
+import io
+import re
+import shutil
+import tempfile
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import IO, Any, Self
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from bayes_est.arrays import Array
+from bayes_est.errors import DataError, LimitExceeded
+from bayes_est.io import cells, source
+from bayes_est.io.cells import Column
+from bayes_est.io.header import Line, find_header
+from bayes_est.io.numbers import looks_numeric
+from bayes_est.io.options import ReadOptions
+
+MAX_ROW_BYTES = 8 << 20
+SMALL_BYTES = 32 << 20
+_BLOCK = 1 << 20
+_SAMPLE_CHARACTERS = 2 << 20
+_BATCH_BYTES = 32 << 20
+_DELIMITERS = "\t;|,"  # a tie goes to the earlier, as commas also occur within numbers
+_DUCKDB = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "enable_external_file_cache": False,
+    "temp_directory": "",
+    "threads": 2,  # one process uses no more, and each thread holds buffers of its own
+}
+
+
+@dataclass(frozen=True)
+class _Mark:
+    """A place between two rows."""
+
+    byte: int = 0
+    line: int = 0
+
+
+@dataclass(frozen=True)
+class _Survey:
+    marks: list[_Mark]
+    """From the start to the end, a piece apart."""
+    quoted: bool
+    one_line_end: bool
+
+
+class Delimited(source.Source):
+    ragged = True
+
+    def __init__(
+        self, path: Path, name: str, options: ReadOptions, expect: Sequence[str], scratch: Path
+    ) -> None:
+        self.name, self._path, self._encoding = name, path, options.encoding
+        with path.open("rb") as file:
+            self._gzipped = file.read(2) == b"\x1f\x8b"
+        self._start = _Mark()
+        with self._explaining():
+            if self._encoding or not (survey := self._survey()).one_line_end:
+                self._rewrite(scratch / "text")
+                survey = self._survey()
+            self._marks, self._quoted, self._end = survey.marks, survey.quoted, survey.marks[-1]
+            self._delimiter = options.delimiter or self._find_delimiter(options)
+            lines = self._first_lines(source.SAMPLE_ROWS + (options.skip or 0))
+        self._private, self._is_piece = self._path.is_relative_to(scratch), False
+        lines = [line for line in lines if not _declared_delimiter(line)]
+        source.require_columns(max((len(line.cells) for line in lines), default=0), name)
+        header = find_header(lines, name, options, expect)
+        self.headers, self.notes = header.names, header.notes
+        body = lines[header.start :]
+        self._skip = body[0].number - 1 if body else self._end.line
+        self._width = max([len(self.headers), *(len(line.cells) for line in body)])
+        self.sample = source.as_columns([line.cells for line in body], len(self.headers))
+        self.rows = self._end.line - self._skip
+        self.small = self._end.byte <= SMALL_BYTES
+        self.semicolons = self._delimiter == ";"
+
+    # Bytes and text
+
+    def _bytes(self) -> IO[bytes]:
+        file: Any = gzip.open(self._path) if self._gzipped else self._path.open("rb")  # noqa: SIM115
+        file.seek(self._start.byte)
+        return file  # type: ignore[no-any-return]
+
+    def _text(self) -> IO[str]:
+        return io.TextIOWrapper(self._bytes(), self._encoding or "utf-8-sig")
+
+    def _rewrite(self, path: Path) -> None:
+        """As UTF-8 with one kind of line end, which is all that DuckDB reads faithfully."""
+        with self._text() as text, path.open("w", encoding="utf-8", newline="\n") as copied:
+            shutil.copyfileobj(text, copied, _BLOCK)
+        self._path, self._gzipped, self._encoding = path, False, None
+
+    def _survey(self) -> _Survey:
+        marks, size, lines, returns, pairs, quotes, last = [_Mark()], 0, 0, 0, 0, 0, b"\n"
+        with self._bytes() as file:
+            while block := file.read(_BLOCK) + file.readline(_BLOCK):
+                if b"\0" in block:
+                    raise self._not_text(lines + block.count(b"\n", 0, block.index(b"\0")) + 1)
+                codes = np.frombuffer(block, np.uint8)
+                feeds = codes == ord("\n")
+                size, lines, last = size + len(block), lines + _count(feeds), block[-1:]
+                if b"\r" in block:
+                    is_return = codes == ord("\r")
+                    returns += _count(is_return)
+                    pairs += _count(is_return[:-1] & feeds[1:])
+                if b'"' in block:
+                    quotes += _count(codes == ord('"'))
+                if (
+                    last == b"\n"
+                    and quotes % 2 == 0
+                    and size - marks[-1].byte >= source.PIECE_BYTES
+                ):
+                    marks.append(_Mark(size, lines))
+        if len(marks) > 1 and size - marks[-1].byte < source.PIECE_BYTES / 2:
+            marks.pop()
+        end = _Mark(size, lines + (last != b"\n"))
+        return _Survey([*marks, end], quotes > 0, returns == 0 or returns == pairs == lines)
+
+    def _not_text(self, line: int | None) -> DataError:
+        where = f"Line {line} of {self.name}" if line else self.name
+        return DataError(
+            f"{where} is not {self._encoding or 'UTF-8'} text. Save the file as UTF-8, or name its "
+            "encoding with --encoding: cp1252 for CSV from Excel on Western Windows, utf-16 for "
+            "its Unicode Text."
+        )
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError:
+            raise self._not_text(None if self._encoding else self._undecodable_line()) from None
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise DataError(f"{self.name} is a damaged gzip file: {error}.") from None
+        except csv.Error:
+            raise self._too_long() from None
+
+    def _undecodable_line(self) -> int | None:
+        with io.TextIOWrapper(self._bytes(), "utf-8", "surrogateescape") as text:
+            lines = enumerate(text, self._start.line + 1)
+            return next((n for n, line in lines if re.search("[\udc80-\udcff]", line)), None)
+
+    def _too_long(self) -> LimitExceeded:
+        return LimitExceeded(
+            f"A row of {self.name} is longer than {MAX_ROW_BYTES >> 20} MB. Look for a quote that "
+            "is never closed, or save such cells as Parquet."
+        )
+
+    # Rows, by the standard library
+
+    def _lines(self, delimiter: str | None = None) -> Iterator[Line]:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+        with self._text() as text:
+            lines = iter(lambda: text.readline(MAX_ROW_BYTES), "")
+            delimiter = delimiter or self._delimiter
+            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+            last = self._start.line
+            for row in reader:
+                first, last = last + 1, self._start.line + reader.line_num
+                yield Line(first, last, row)
+
+    def _first_lines(self, most: int, delimiter: str | None = None) -> list[Line]:
+        lines, characters = [], 0
+        for line in islice(self._lines(delimiter), most):
+            lines.append(line)
+            characters += sum(map(len, line.cells)) + len(line.cells)
+            if characters > _SAMPLE_CHARACTERS and len(lines) > most - source.SAMPLE_ROWS + 1:
+                break
+        return lines
+
+    def _data_lines(self) -> Iterator[Line]:
+        """One for each row that DuckDB gives."""
+        skipped = self._start.line + self._skip
+        return (line for line in self._lines() if line.cells and line.number > skipped)
+
+    def _find_delimiter(self, options: ReadOptions) -> str:
+        """The one that cuts most rows into the same number of cells."""
+        scores, skip = {}, options.skip or 0
+        for delimiter in _DELIMITERS:
+            lines = self._first_lines(200 + skip, delimiter)
+            if lines and (declared := _declared_delimiter(lines[0], delimiter)):
+                return declared
+            rows = [line.cells for line in lines if line.number > skip and "".join(line.cells)]
+            widths = Counter(len(row) for row in rows if len(row) > 1)
+            if delimiter == "," and self._has_decimal_commas(rows, options):
+                widths.clear()
+            scores[delimiter] = max(widths.values(), default=0) / max(1, len(rows))
+        best = max(scores, key=scores.__getitem__)
+        # A tab never occurs within a label by accident, so it stands for "one column".
+        return best if scores[best] >= 1 / 3 else "\t"
+
+    def _has_decimal_commas(self, rows: list[Sequence[str]], options: ReadOptions) -> bool:
+        """Whether rows such as 1,5 are one column of numbers."""
+        joined = [",".join(row) for row in rows]
+        start = next((i for i, text in enumerate(joined) if looks_numeric(text)), len(rows))
+        numbers = [text for text in joined[start:] if looks_numeric(text)]
+        if len(numbers) <= len(joined[start:]) / 2 or not any("," in text for text in numbers):
+            return False
+        if start:
+            return len(rows[start - 1]) == 1
+        if options.decimal == "," or all(len(row) == 1 for row in rows):
+            return True
+        example = cells.shown(next(text for text in numbers if "," in text))
+        raise DataError(
+            f"The rows of {self.name}, such as {example}, "
+            "could be one number or several. Give --decimal comma, or --delimiter comma."
+        )
+
+    def where(self, row: int) -> str:
+        with self._explaining():
+            line = next(islice(self._data_lines(), row, None))
+        return f"line {line.number} of {self.name}"
+
+    # Cells, by DuckDB
+
+    def pieces(self) -> list[Self]:
+        if self._private:
+            return []
+        if self._gzipped or len(self._marks) == 2:
+            return [self]
+        pieces = []
+        for start, end in pairwise(self._marks):
+            piece = copy.copy(self)
+            piece._start, piece._end, piece._is_piece = start, end, True
+            piece._skip = max(0, self._skip - start.line)
+            piece.rows, piece.sample = end.line - start.line - piece._skip, []
+            pieces.append(piece)
+        return pieces
+
+    @contextmanager
+    def _file(self) -> Iterator[Path]:
+        """DuckDB reads whole files only, so a piece is copied out."""
+        if not self._is_piece:
+            yield self._path
+            return
+        with tempfile.TemporaryDirectory(prefix="bayes-est-") as folder:
+            path = Path(folder) / "piece"
+            with self._bytes() as file, path.open("wb") as piece:
+                for start in range(self._start.byte, self._end.byte, _BLOCK):
+                    piece.write(file.read(min(_BLOCK, self._end.byte - start)))
+            yield path
+
+    def batches(self, places: Sequence[int]) -> Iterator[list[Column]]:
+        if self.rows <= 0:
+            return
+        surplus = range(len(self.headers), self._width + 1)
+        bytes_per_row = (self._end.byte - self._start.byte) / self.rows
+        size = min(source.batch_rows(len(places)), int(_BATCH_BYTES / bytes_per_row) + 1)
+        done = 0
+        try:
+            with self._file() as path, duckdb.connect(config=_DUCKDB) as connection:
+                connection.execute("SET enable_progress_bar = false")
+                relation = connection.sql(self._query(path, places, surplus))
+                for batch in relation.to_arrow_reader(size):
+                    *columns, beyond = batch.columns
+                    if beyond.true_count:
+                        raise self._too_many_cells(self.where(done + cells.flags(beyond).argmax()))
+                    done += batch.num_rows
+                    yield columns
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            raise self._unreadable(str(error)) from None
+        if self._quoted and done < self.rows:
+            self._check_count(done)
+
+    def _query(self, path: Path, places: Sequence[int], surplus: range) -> str:
+        types = ", ".join(f"c{place}: 'VARCHAR'" for place in range(surplus.stop))
+        beyond = " OR ".join(f"trim(c{place}) <> ''" for place in surplus)
+        return f"""
+            SELECT {", ".join(f"c{place}" for place in places)}, {beyond}
+            FROM read_csv(
+                {_literal(glob.escape(str(path)))}, columns = {{{types}}},
+                delim = {_literal(self._delimiter)}, quote = '"', escape = '"', comment = '',
+                skip = {self._skip}, header = false, auto_detect = false, strict_mode = true,
+                null_padding = true, nullstr = chr(1), parallel = {not self._quoted},
+                compression = '{"gzip" if self._gzipped else "none"}', hive_partitioning = false,
+                max_line_size = {MAX_ROW_BYTES}, buffer_size = {MAX_ROW_BYTES + _BLOCK}
+            )"""
+
+    def _check_count(self, done: int) -> None:
+        """DuckDB drops, without a word, whatever follows a quote that is never closed."""
+        with self._explaining():
+            lost = next(islice(self._data_lines(), done, None), None)
+        if lost is not None and lost.number <= self._end.line:
+            raise self._open_quote(f"line {lost.number} of {self.name}")
+
+    def _too_many_cells(self, where: str) -> DataError:
+        return DataError(
+            f"On {where}, there are more cells than the header's {len(self.headers)}. Put quotes "
+            f"around a cell that holds {self._delimiter!r}, or correct the layout with "
+            "--delimiter, --skip or --footer."
+        )
+
+    def _open_quote(self, where: str) -> DataError:
+        return DataError(
+            f"On {where}, a quoted cell does not end at a closing quote. "
+            'Close it, and write a quote within it as "".'
+        )
+
+    def _unreadable(self, message: str) -> Exception:
+        """DuckDB counts rows where people count lines, so the line is looked up again."""
+        if "Invalid unicode" in message:
+            return self._not_text(self._undecodable_line())
+        if "Maximum line size" in message:
+            return self._too_long()
+        with self._explaining():
+            if "Expected Number of Columns" in message:
+                for line in self._data_lines():
+                    if len(line.cells) > self._width + 1:
+                        return self._too_many_cells(f"line {line.number} of {self.name}")
+            if "quote" in message and (number := self._badly_quoted_line()):
+                return self._open_quote(f"line {number} of {self.name}")
+        return DataError(f"Cannot read {self.name}: {message.splitlines()[0]}")
+
+    def _badly_quoted_line(self) -> int | None:
+        with self._text() as text:
+            reader = csv.reader(
+                islice(text, self._skip, None), delimiter=self._delimiter, strict=True
+            )
+            last = 0
+            try:
+                for _ in reader:
+                    last = reader.line_num
+            except csv.Error:
+                return self._start.line + self._skip + last + 1
+        return None
+
+
+def _count(flags: Array) -> int:
+    return int(np.count_nonzero(flags))
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _declared_delimiter(line: Line, cut_at: str = ",") -> str | None:
+    """From the line "sep=;" with which a file can instruct Excel."""
+    declared = re.fullmatch("sep=(.)", cut_at.join(line.cells)) if line.number == 1 else None
+    return declared[1] if declared else None

@@ -1,0 +1,187 @@
+"""Where a table starts among the first rows of a file or a sheet, and its columns' names."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from bayes_est.errors import DataError
+from bayes_est.io import cells
+from bayes_est.io.numbers import looks_numeric
+from bayes_est.io.options import ReadOptions
+
+_ROWS_SEARCHED = 50
+_ROWS_JUDGED = 200
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    """Of its first line, from 1."""
+    last: int
+    cells: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    """As written: blank for a column without a name, and all blank where there is no header."""
+    start: int
+    """The position of the first row after the header."""
+    notes: list[str]
+
+
+def find_header(
+    lines: Sequence[Line], name: str, options: ReadOptions, expect: Sequence[str]
+) -> Header:
+    """`expect` holds names that the user gave for columns, which mark the header's row."""
+    rows = {
+        position: [cells.tidy(cell[:500]) for cell in line.cells]
+        for position, line in enumerate(lines[: _ROWS_JUDGED + (options.skip or 0)])
+        if line.number > (options.skip or 0)
+    }
+    rows = {position: row for position, row in rows.items() if any(row)}
+    if not rows:
+        skipped = f" after the {options.skip} lines of --skip" if options.skip else ""
+        raise DataError(f"{name} is empty{skipped}.")
+    named = _row_with(expect, rows) if options.header is not False else None
+    top = min(rows) if options.skip is not None else _top(rows) if named is None else named
+    first, body = rows[top], [row for position, row in rows.items() if position > top]
+    has_header = options.header
+    if has_header is None:
+        has_header = top == named or _is_header(first, body, f"Line {lines[top].number} of {name}")
+    notes = []
+    if titles := [row for position, row in rows.items() if position < top]:
+        title = cells.shown(next(filter(None, titles[0])))
+        notes.append(f"The table starts on line {lines[top].number}, below the title {title}.")
+    if not has_header:
+        return Header([""] * max(map(_reach, [first, *body])), top, notes)
+    names = list(first)
+    names[0] = names[0].removeprefix("# ")  # as NumPy writes a header
+    return Header(names, top + 1, notes)
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _reach(row: Sequence[str]) -> int:
+    return max((place + 1 for place, cell in enumerate(row) if cell), default=0)
+
+
+def _row_with(expect: Sequence[str], rows: dict[int, list[str]]) -> int | None:
+    """The row that has most of the expected names, unless it comes after rows of data."""
+    wanted = {cells.fold(name) for name in expect if not looks_numeric(name)}
+    top = _top(rows)
+    found: dict[int, tuple[int, int]] = {}
+    for position, row in list(rows.items())[:_ROWS_SEARCHED]:
+        if position > top and all(map(_is_value, row)):
+            break
+        if hits := len(wanted & {cells.fold(cell) for cell in row}):
+            found[position] = (hits, _filled(row))
+    return max(found, key=found.__getitem__, default=None)
+
+
+def _top(rows: dict[int, list[str]]) -> int:
+    """The first row that is no title, comment or line of settings."""
+    positions = list(rows)
+    widths = Counter(_reach(row) for row in rows.values())
+    usual = max(widths, key=lambda width: (widths[width] * (1 + (width > 1)), width))
+    for position, following in pairwise(positions[:_ROWS_SEARCHED]):
+        row = rows[position]
+        below = [rows[later] for later in positions if later > position]
+        if not _is_title(row, below, usual, gap=following > position + 1):
+            return _after_settings(rows, position)
+    return positions[-1] if len(positions) < _ROWS_SEARCHED else positions[0]
+
+
+def _is_title(row: list[str], below: list[list[str]], width: int, gap: bool) -> bool:
+    if all(map(_is_value, row)):
+        return False
+    first = next(filter(None, row))
+    words_follow = not any(map(_is_value, filter(None, below[0])))
+    if first.startswith("#") and first != "#" and (words_follow or _filled(row) < width):
+        return True
+    if _filled(row) == 1 and max(map(_filled, below[:10])) > 1:
+        # One name alone is a header when it stands beside a column of unnamed row labels.
+        return bool(row[0]) or _reach(row) < width or words_follow
+    if width > 1:
+        return words_follow and (2 * _filled(row) <= _filled(below[0]) or first.endswith(":"))
+    # In one column, only what follows can tell a title from a header.
+    is_unique = below[0] not in below[1:]
+    numbers_follow = len(below) > 1 and sum(looks_numeric(r[0]) for r in below) > len(below) / 2
+    header_follows = words_follow and is_unique and len(below) > 1
+    is_phrase = bool(re.search(r"[ :]", first)) or _filled(row) > 1
+    return is_phrase and header_follows and (gap or (numbers_follow and _is_name(below[0][0])))
+
+
+def _is_name(cell: str) -> bool:
+    return not re.search(r"^\W*\d", cell)
+
+
+def _after_settings(rows: dict[int, list[str]], top: int) -> int:
+    """Lines such as "Operator,Kim" fill the width too. An empty row and a header end them."""
+    positions = [position for position in rows if position >= top]
+    for before, position in pairwise(positions[:20]):
+        if position > before + 1:
+            row, body = rows[position], [rows[later] for later in positions if later > position]
+            above = [rows[earlier] for earlier in positions if earlier < position]
+            numeric = _numeric_places(body)
+            heads = numeric and all(p < len(row) and not _is_value(row[p]) for p in numeric)
+            is_new = row not in above and _filled(row) >= max(2, *map(_filled, above))
+            if heads and is_new and len(above) > 1 and not _numeric_places(above[1:]) >= numeric:
+                return position
+            if heads and is_new and len(above) == 1 and not any(map(_is_value, row)):
+                return position
+    return top
+
+
+def _is_value(cell: str) -> bool:
+    return looks_numeric(cell) or cell.lower() in cells.MISSING_NUMBERS
+
+
+def _numeric_places(body: list[list[str]]) -> set[int]:
+    votes: Counter[int] = Counter()
+    for row in body[-30:]:
+        for place, cell in enumerate(row):
+            votes[place] += 1 if looks_numeric(cell) else 0 if _is_value(cell) else -1
+    return {place for place, vote in votes.items() if vote > 0}
+
+
+def _is_header(first: list[str], body: list[list[str]], where: str) -> bool:
+    def recurs(place: int) -> bool:
+        return any(row[place : place + 1] == [first[place]] for row in body)
+
+    places = [place for place, cell in enumerate(first) if cell]
+    truths = [p for p in places if first[p].lower() in ("yes", "no", "true", "false")]
+    numbers = [p for p in places if looks_numeric(first[p])]
+    words = [p for p in places if not _is_value(first[p]) and p not in truths]
+    if not words and not _counts_up(first, body) and (numbers or len(places) == 1):
+        return False
+    if words and not numbers:
+        if not all(map(recurs, words)) or _numeric_places(body) & set(words):
+            return True
+    elif words and (_numeric_places(body) & set(words) or _counts_up(first[1:], body)):
+        return True
+    elif words and all(map(recurs, words)):
+        return False
+    elif not words and not numbers and not any(map(recurs, places)):
+        return True
+    raise DataError(
+        f"{where}, {cells.shown(', '.join(first))}, could be the header or the first row of data. "
+        "Say which with --header or --no-header."
+    )
+
+
+def _counts_up(row: list[str], body: list[list[str]]) -> bool:
+    """Years, or the 0, 1, 2 that pandas gives to columns without names."""
+    names = list(filter(None, row))
+    if not names or not all(re.fullmatch("[0-9]{1,4}", name) for name in names):
+        return False
+    start = int(names[0])
+    if [int(name) for name in names] != list(range(start, start + len(names))):
+        return False
+    if start == 0:
+        return len(names) > 2 or not row[0] or any(re.search("[.,]", c) for r in body for c in r)
+    return 1800 < start < 2200 and len(names) > 1
