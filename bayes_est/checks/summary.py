@@ -53,7 +53,7 @@ def summarise(fit: Fit, run: Run | None, prob: float = 0.95) -> Any:
     try:
         exact = fit.exact()
     except NotConjugate as error:
-        notes.append(str(error))
+        notes.append(str(error).partition(". ")[0].removesuffix(".") + ".")
     columns |= _moments("exact", dict(exact or {}), prob, ends, notes)
     if exact is None:
         with suppress(NoReference):

@@ -86,6 +86,18 @@ class Analysis:
         ]
         return [element for element in everything if np.isfinite(element.of(self.draws)[0])]
 
+    @cached_property
+    def hyperparameters(self) -> list[str]:
+        """The unknowns that the likelihood does not involve."""
+        target = self.fit.target()
+
+        def matters(name: str) -> bool:
+            two = {k: self.draws[k][[0, -1 if k == name else 0]] for k in target.variables}
+            first, second = np.nan_to_num(target.terms(two, (2,))[1])
+            return bool(np.any(first != second))
+
+        return [name for name in target.variables if not matters(name)]
+
     def featured(self, most: int) -> list[Element]:
         """A few elements, taken from each variable in turn."""
         rank: dict[Element, int] = {}

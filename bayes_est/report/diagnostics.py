@@ -9,6 +9,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bayes_est.arrays import Array
+from bayes_est.engine.top_level import top_level_log_priors
 from bayes_est.errors import BayesEstError, BayesEstWarning, listing
 from bayes_est.report import figures as f
 from bayes_est.report.analysis import Analysis
@@ -127,7 +128,10 @@ def prior_sensitivity(analysis: Analysis) -> Section:
     if not analysis.check.converged:
         return Section.not_applicable(title, "It reweights the draws, which did not converge.")
     values = {name: value[:, :2500] for name, value in analysis.run.values.items()}
-    terms = target.terms(values, next(iter(values.values())).shape[:2])
+    batch = next(iter(values.values())).shape[:2]
+    terms = target.terms(values, batch)
+    if analysis.hyperparameters:  # the distribution of the groups is model, not prior
+        terms = sum(top_level_log_priors(analysis.fit.model, values, batch).values()), terms[1]
     shown, rows = analysis.featured(_SENSITIVITIES), []
     conflicts: list[str] = []
     dominated: list[str] = []
@@ -141,7 +145,7 @@ def prior_sensitivity(analysis: Analysis) -> Section:
             (conflicts if conflict else dominated).append(element.label)
         rows.append([element.label, reading, f"{prior:.3f}", f"{likelihood:.3f}"])
     findings = [
-        Finding(f"{text} {listing(labels, 5)}.", "caution")
+        Finding(f"{text} {listing(labels, 5)}.".replace("….", "…"), "caution")
         for text, labels in (
             ("The prior, as well as the data, has a real pull on", conflicts),
             ("The prior, more than the data, decides", dominated),

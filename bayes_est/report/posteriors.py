@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.arrays import Array, Values
+from bayes_est.engine.top_level import top_level_log_priors
 from bayes_est.report import figures as f
 from bayes_est.report.analysis import Analysis, Element
 from bayes_est.report.estimates import reference_title
@@ -105,6 +106,10 @@ def _cut(analysis: Analysis, element: Element, grid: Array, estimate: Any) -> tu
     if analysis.fit.layout.is_symmetric(element.name):
         moved[(..., *index[:-2], index[-1], index[-2])] = grid
     moved[(..., *index)] = grid
+    if element.name in analysis.hyperparameters:
+        # The joint prior along this cut would be that of the groups below it, not its own.
+        logs = top_level_log_priors(analysis.fit.model, values, grid.shape)
+        return logs.get(element.name, grid * np.nan), grid * np.nan
     prior, likelihood = target.terms(values, (len(grid),))
     return (prior[:, index[0]], likelihood[:, index[0]]) if target.groups else (prior, likelihood)
 
