@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,6 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob import transforms
-from pymc.logprob.basic import conditional_logp
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import graph_inputs
@@ -19,6 +19,8 @@ from pytensor.graph.traversal import graph_inputs
 from bayes_est.arrays import Array, Tensor, Values
 from bayes_est.engine.compiler.kernel import Kernel, quiet_rewrites
 from bayes_est.engine.compiler.unroll import evaluate
+from bayes_est.engine.distributions import Between
+from bayes_est.engine.logp import log_densities
 from bayes_est.errors import ModelError
 
 _ELEMENTWISE = (transforms.LogTransform, transforms.LogOddsTransform, transforms.IntervalTransform)
@@ -73,19 +75,37 @@ class _Softmax(transforms.Transform):
         return -(pt.special.logsumexp(value, axis=-1) ** 2).sum() / 2
 
 
+def support_points(model: Any) -> list[Tensor]:
+    """A central value of each free variable's prior, or the start that the model states."""
+    stated = {k: v for k, v in model.rvs_to_initial_values.items() if not isinstance(v, str)}
+    observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+    # Without a central value PyMC warns and draws from the prior, which serves as well.
+    with quiet_rewrites(), warnings.catch_warnings(action="ignore"):
+        points: list[Tensor] = make_initial_point_expression(
+            free_rvs=[*model.free_RVs, *observed],
+            rvs_to_transforms={},
+            initval_strategies=stated | observed,
+        )
+    return points[: len(model.free_RVs)]
+
+
 class Program:
     """Compiled once, then bound to any numbers of the same shapes.
 
     `inputs` are the shared variables that change between fits; all others are frozen. `outputs`
-    names the deterministics to report beside the free variables.
+    names the deterministics to report beside the free variables. `flat` leaves out the priors.
     """
 
     def __init__(
-        self, model: Any, inputs: Mapping[str, Tensor] | None = None, outputs: Sequence[str] = ()
+        self,
+        model: Any,
+        inputs: Mapping[str, Tensor] | None = None,
+        outputs: Sequence[str] = (),
+        flat: bool = False,
     ) -> None:
         if discrete := [rv.name for rv in model.free_RVs if rv.dtype != "float64"]:
             raise ModelError(f"The unknowns must be continuous, and {', '.join(discrete)} is not.")
-        self._model, self._inputs = model, dict(inputs or {})
+        self._model, self._inputs, self._flat = model, dict(inputs or {}), flat
         self._free = {rv.name: rv for rv in model.free_RVs}
         self._outputs = {name: model[name] for name in outputs} | self._free
         self._transforms = {
@@ -96,16 +116,7 @@ class Program:
         self.numbers: Values = {name: shared.get_value() for name, shared in self._inputs.items()}
         self.data = Packing({name: np.shape(value) for name, value in self.numbers.items()})
 
-        with quiet_rewrites():
-            self._support_points = make_initial_point_expression(
-                free_rvs=model.free_RVs,
-                rvs_to_transforms={},
-                initval_strategies={
-                    rv: start
-                    for rv, start in model.rvs_to_initial_values.items()
-                    if not isinstance(start, str)
-                },
-            )
+        self._support_points = support_points(model)
         points = dict(zip(self._free, evaluate(self._support_points, {}), strict=True))
         self.declared = Packing({name: np.shape(value) for name, value in points.items()})
         self._placeholders = {name: rv.type(name) for name, rv in self._free.items()}
@@ -129,6 +140,7 @@ class Program:
         flags: dict[str, Any] = {
             name: isinstance(self._transforms.get(name), kinds) for name in self._free
         }
+        flags |= {k: t.bounded for k, t in self._transforms.items() if isinstance(t, Between)}
         return self.coordinates.pack(flags).astype(bool)
 
     @property
@@ -143,8 +155,7 @@ class Program:
         """Graphs of random variables as graphs of their values."""
         model = self._model
         values = {rv: self._placeholders[name] for name, rv in self._free.items()}
-        values |= {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-        return _replaced(list(graphs), values)
+        return replaced(list(graphs), dict(model.rvs_to_values) | values)
 
     @cached_property
     def _terms(self) -> tuple[Tensor, Tensor]:
@@ -152,10 +163,9 @@ class Program:
         model = self._model
         values = {rv: self._placeholders[name] for name, rv in self._free.items()}
         observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-        with quiet_rewrites():
-            terms = conditional_logp(values | observed, warn_rvs=False)
-        prior = [terms[value] for value in values.values()]
-        rest = [terms[value] for value in observed.values()] + self._of_declared(model.potentials)
+        terms = log_densities(values | observed)
+        prior = [] if self._flat else [terms[rv] for rv in values]
+        rest = [terms[rv] for rv in observed] + self._of_declared(model.potentials)
         return _total(prior), _total(rest)
 
     def _kernel(self, output: Tensor, x: Tensor, example: Array, gradient: bool = False) -> Kernel:
@@ -166,12 +176,12 @@ class Program:
             if isinstance(variable, SharedVariable) and isinstance(variable.type, pt.TensorType)
         }
         live = {shared: parts[name] for name, shared in self._inputs.items()}
-        (output,) = _replaced([output], frozen | live)
+        (output,) = replaced([output], frozen | live)
         return Kernel(x, data, output, (example, self._example_data), gradient)
 
     def _at_declared(self, output: Tensor) -> Kernel:
         vector, parts = self.declared.symbolic()
-        (output,) = _replaced([output], {self._placeholders[k]: v for k, v in parts.items()})
+        (output,) = replaced([output], {self._placeholders[k]: v for k, v in parts.items()})
         return self._kernel(output, vector, self._example_values)
 
     @cached_property
@@ -189,14 +199,14 @@ class Program:
                     transform.log_jac_det(value, *arguments),
                 ]
                 anchors += [transform.anchor(value)] if isinstance(transform, _Softmax) else []
-                value, jacobian = _replaced(self._of_declared(pair), values)
+                value, jacobian = replaced(self._of_declared(pair), values)
                 jacobians.append(jacobian)
             values[self._placeholders[name]] = value
         return vector, values, _total(jacobians), _total(anchors)
 
     def _objective(self, jacobian: bool) -> Kernel:
         vector, values, log_jacobian, anchors = self._unconstrained
-        (logp,) = _replaced([_total(self._terms)], values)
+        (logp,) = replaced([_total(self._terms)], values)
         logp = logp + anchors + (log_jacobian if jacobian else 0)
         return self._kernel(logp, vector, self._example_x, gradient=True)
 
@@ -213,7 +223,7 @@ class Program:
     @cached_property
     def to_reported(self) -> Kernel:
         vector, values, _, _ = self._unconstrained
-        return self._kernel(_joined(_replaced(self._reported, values)), vector, self._example_x)
+        return self._kernel(_joined(replaced(self._reported, values)), vector, self._example_x)
 
     @cached_property
     def to_coordinates(self) -> Kernel:
@@ -243,7 +253,7 @@ def _joined(tensors: Sequence[Tensor]) -> Tensor:
     return pt.concatenate([pt.as_tensor(tensor).astype("float64").ravel() for tensor in tensors])
 
 
-def _replaced(graphs: list[Tensor], replacements: Mapping[Tensor, Tensor]) -> list[Tensor]:
+def replaced(graphs: list[Tensor], replacements: Mapping[Tensor, Tensor]) -> list[Tensor]:
     typed = {old: old.type.filter_variable(new) for old, new in replacements.items()}
     if not graphs or not typed:
         return graphs

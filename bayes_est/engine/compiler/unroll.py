@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
@@ -16,6 +16,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
+from scipy import special
 
 from bayes_est.arrays import Array, Tensor
 from bayes_est.engine.compiler.scalars import MATRIX_FORMS, scalar_form
@@ -32,6 +33,17 @@ _MOVERS = {
     "Join": _ALL,
 }
 
+# PyTensor's Python code takes these one element at a time.
+_VECTORISED: dict[str, Callable[..., Array]] = {
+    "Second": lambda a, b: np.array(np.broadcast_to(b, np.broadcast(a, b).shape)),
+    "Identity": np.asarray,
+    "Cast": np.asarray,
+    "Softplus": lambda a: np.logaddexp(0.0, a),
+    "Log1mexp": lambda a: np.where(a < -np.log(2), np.log1p(-np.exp(a)), np.log(-np.expm1(a))),
+    "Clip": np.clip,
+    "Psi": special.psi,
+}
+
 
 @dataclass(frozen=True)
 class Unknown:
@@ -46,6 +58,37 @@ def evaluate(outputs: Sequence[Tensor], given: Mapping[Tensor, Any]) -> list[Arr
         return Unroller(Tape()).run(outputs, given)
 
 
+def remember(output: Tensor, values: dict[Tensor, Any]) -> Any:
+    """Like `evaluate`, keeping every value on the way in `values` for the next call."""
+    with np.errstate(all="ignore"):
+        return Unroller(Tape()).extend([output], values)[0]
+
+
+class Replay:
+    """`evaluate` for many values of `inputs`. What does not depend on them is computed once."""
+
+    def __init__(
+        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], given: Mapping[Tensor, Any]
+    ) -> None:
+        self._outputs, self._inputs, self._unroller = outputs, inputs, Unroller(Tape())
+        self._nodes, varying = [], set(inputs)
+        for node in toposort(outputs, blockers=[*inputs, *given]):
+            if not varying.isdisjoint(node.inputs):
+                self._nodes.append(node)
+                varying.update(node.outputs)
+        wanted = [*outputs, *(variable for node in self._nodes for variable in node.inputs)]
+        fixed = [variable for variable in wanted if variable not in varying]
+        self._fixed = dict(zip(fixed, evaluate(fixed, given), strict=True))
+
+    def __call__(self, *inputs: Array) -> list[Array]:
+        values = self._fixed | dict(zip(self._inputs, inputs, strict=True))
+        with np.errstate(all="ignore"):
+            for node in self._nodes:
+                results = self._unroller.apply(node, [values[v] for v in node.inputs])
+                values.update(zip(node.outputs, results, strict=True))
+        return [values[output] for output in self._outputs]
+
+
 class Unroller:
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
@@ -53,16 +96,18 @@ class Unroller:
         """Elements computed so far: a measure of what one evaluation costs."""
 
     def run(self, outputs: Sequence[Tensor], given: Mapping[Tensor, Any]) -> list[Any]:
-        values = dict(given)
+        return self.extend(outputs, dict(given))
 
+    def extend(self, outputs: Sequence[Tensor], values: dict[Tensor, Any]) -> list[Any]:
         def value(variable: Tensor) -> Any:
             if variable not in values and isinstance(variable, Constant | SharedVariable):
                 return variable.data if isinstance(variable, Constant) else variable.get_value(True)
             return values[variable]
 
-        for node in toposort(outputs, blockers=list(given)):
-            results = self._apply(node, [value(variable) for variable in node.inputs])
-            values.update(zip(node.outputs, results, strict=True))
+        for node in toposort(outputs, blockers=list(values)):
+            results = self.apply(node, [value(variable) for variable in node.inputs])
+            for output, result in zip(node.outputs, results, strict=True):
+                values.setdefault(output, result)
         return [value(output) for output in outputs]
 
     def nodes(self, value: Any) -> Array:
@@ -73,19 +118,19 @@ class Unroller:
         constants = [self.tape.constant(number) for number in np.ravel(value).tolist()]
         return np.array(constants, dtype=np.int64).reshape(np.shape(value))
 
-    def _apply(self, node: Any, inputs: list[Any]) -> list[Any]:
+    def apply(self, node: Any, inputs: list[Any]) -> list[Any]:
         op = node.op
         if isinstance(op, OpFromGraph):
             return self.run(op.inner_outputs, dict(zip(op.inner_inputs, inputs, strict=True)))
         if not any(isinstance(value, Unknown) for value in inputs):
             if isinstance(op, CheckParameterValue) and not all(np.all(ok) for ok in inputs[1:]):
                 return [np.full(np.shape(inputs[0]), -np.inf)]
-            results = _perform(node, inputs)
+            results = perform(node, inputs)
             self.cells += sum(np.size(result) for result in results)
             return results
         name = type(op).__name__
         if name in ("Shape", "Shape_i"):
-            return _perform(node, [inputs[0].nodes])
+            return perform(node, [inputs[0].nodes])
         if name in ("ScalarFromTensor", "TensorFromScalar"):
             return inputs
         if isinstance(op, CheckAndRaise):
@@ -93,7 +138,7 @@ class Unroller:
         if name in _MOVERS:
             moved = inputs[_MOVERS[name]]
             arguments = [*map(self.nodes, moved), *_known(inputs[len(moved) :])]
-            return [Unknown(np.asarray(r).astype(np.int64)) for r in _perform(node, arguments)]
+            return [Unknown(np.asarray(r).astype(np.int64)) for r in perform(node, arguments)]
         if isinstance(op, Blockwise):
             return self._batched(node, [self.nodes(value) for value in inputs], inputs)
         return [Unknown(np.asarray(self._computed(node, inputs), dtype=np.int64))]
@@ -143,13 +188,13 @@ class Unroller:
         """Set or add each element of the source where PyTensor puts a probe in its place."""
         result = target.copy()
         if node.op.set_instead_of_inc:
-            return _perform(node, [result, source, *index])[0]
+            return perform(node, [result, source, *index])[0]
         if source.size * target.size > 100 * MAX_OPERATIONS:
             raise CannotUnroll("too large")
         for position in np.ndindex(source.shape):
             probe = np.zeros(source.shape)
             probe[position] = 1
-            (hits,) = _perform(node, [np.zeros(target.shape), probe, *index])
+            (hits,) = perform(node, [np.zeros(target.shape), probe, *index])
             for hit in map(tuple, np.argwhere(hits)):
                 term = self.tape("mul", self.tape.constant(hits[hit]), int(source[position]))
                 result[hit] = self.tape("add", int(result[hit]), term)
@@ -185,7 +230,9 @@ def _known(values: list[Any]) -> list[Any]:
     return values
 
 
-def _perform(node: Any, inputs: list[Any]) -> list[Any]:
+def perform(node: Any, inputs: list[Any]) -> list[Any]:
+    if type(node.op) is Elemwise and (fast := _VECTORISED.get(type(node.op.scalar_op).__name__)):
+        return [np.asarray(fast(*inputs), dtype=node.outputs[0].dtype)]
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     node.op.prepare_node(node, None, None, "py")
     node.op.perform(node, inputs, storage)

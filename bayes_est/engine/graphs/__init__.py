@@ -1,0 +1,1 @@
+"""Reading a user's PyMC model: its links, its ranges, and the families that it is made of."""

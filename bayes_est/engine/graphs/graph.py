@@ -1,0 +1,116 @@
+"""All that is read from one model, and its forms for the engine."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pytensor.graph.traversal import ancestors
+
+from bayes_est.arrays import Tensor, Values
+from bayes_est.engine.compiler.unroll import evaluate
+from bayes_est.engine.density import Density
+from bayes_est.engine.graphs.guesses import guess, spikes
+from bayes_est.engine.graphs.kinds import op_name
+from bayes_est.engine.graphs.ranges import Ranges
+from bayes_est.engine.graphs.simulate import Densities
+from bayes_est.engine.graphs.snapshot import Snapshot
+from bayes_est.engine.graphs.trace import Trace
+from bayes_est.engine.program import Program, support_points
+from bayes_est.errors import ModelError, listing
+
+MAX_DERIVED_CELLS = 1000
+"""Of one Deterministic. A larger one, such as a mean for each row, would swamp the draws."""
+_IMPROPER = ("FlatRV", "HalfFlatRV", "PowerLawRV", "DeterminantPowerRV")
+
+
+class ModelGraph:
+    def __init__(self, model: Any) -> None:
+        self.model = snapshot = Snapshot.of(model)
+        points = evaluate(support_points(snapshot), {})
+        self.trace = Trace(dict(zip(snapshot.free_RVs, points, strict=True)), snapshot.observations)
+        self.ranges = Ranges(snapshot, self.trace)
+        self.links = self.ranges.links
+        self.densities = Densities(snapshot, self.trace)
+
+    @cached_property
+    def derived(self) -> list[Tensor]:
+        """The Deterministics that results report."""
+        trace, drawn = self.trace, self.model.observed_RVs
+        return [
+            variable
+            for variable in self.model.deterministics
+            if trace.sources(variable)
+            and variable not in drawn
+            and 0 < np.size(trace.value(variable)) <= MAX_DERIVED_CELLS
+        ]
+
+    @property
+    def improper(self) -> list[str]:
+        return [rv.name for rv in self.model.free_RVs if op_name(rv) in _IMPROPER]
+
+    @property
+    def discrete(self) -> list[str]:
+        return [rv.name for rv in self.model.free_RVs if np.dtype(rv.dtype).kind != "f"]
+
+    @cached_property
+    def in_likelihood(self) -> list[Tensor]:
+        inputs = (variable for rv in self.model.observed_RVs for variable in rv.owner.inputs)
+        return self.trace.sources_of(inputs)
+
+    @cached_property
+    def guess(self) -> Values:
+        return guess(self.model, self.links)
+
+    def is_read_by_others(self, observed: Tensor) -> bool:
+        rvs = (*self.model.free_RVs, *self.model.observed_RVs)
+        return observed in ancestors([variable for rv in rvs for variable in rv.owner.inputs])
+
+    def why_no_likelihood_maximum(self) -> str | None:
+        """A reason why the MLE has no clear meaning."""
+        model = self.model
+        if self.discrete:
+            return f"{listing(self.discrete)} is discrete. Sum it out, for instance with pm.Mixture"
+        if model.potentials:
+            return (
+                f"the Potential {listing(term.name for term in model.potentials)} could belong to "
+                "the prior or to the likelihood. Use map(), or state a likelihood by pm.CustomDist"
+            )
+        if not self.in_likelihood:
+            return "no observed variable depends on an unknown"
+        for rv in self.in_likelihood:
+            if above := [p.name for p in self.trace.parents(rv) if p not in self.in_likelihood]:
+                return (
+                    f"{rv.name} is a latent variable under {listing(above)}, which the likelihood "
+                    f"reaches only through it. It would have to be integrated out; use posterior()"
+                )
+        return None
+
+    def density(self, collapsed: dict[Tensor, Tensor], flat: bool, one_mode: bool) -> Density:
+        """`collapsed` holds log likelihoods that take the place of observed variables."""
+        if self.discrete:
+            raise ModelError(
+                f"NUTS and the optimiser need continuous unknowns, and {listing(self.discrete)} is "
+                "discrete. Sum it out, for instance with pm.Mixture, or use pm.sample."
+            )
+        ranges, free = self.ranges, self.in_likelihood if flat else self.model.free_RVs
+        model = replace(
+            self.model.with_transforms(ranges.for_likelihood() if flat else ranges.for_posterior()),
+            free_RVs=free,
+            observed_RVs=[rv for rv in self.model.observed_RVs if rv not in collapsed],
+            potentials=[*self.model.potentials, *collapsed.values()],
+        )
+        derived = [d for d in self.derived if self.trace.sources(d) <= set(free)]
+        program = Program(model, outputs=[v.name for v in (*free, *derived)], flat=flat)
+        start = {name: value[None] for name, value in self.guess.items()}
+        return Density(program, np.empty((1, 0)), [start], one_mode)
+
+    def why_unbounded(self, density: Density) -> str | None:
+        start = {name: value[0] for name, value in density.values(density.starts()[0]).items()}
+        for why, *points in spikes(self.model, self.links, start):
+            wide, narrow = (sum(density.program.terms_by_pytensor(point)) for point in points)
+            if np.isfinite(wide) and narrow > wide + 1 + 1e-9 * abs(wide):
+                return why
+        return None

@@ -1,0 +1,133 @@
+"""An observed variable under new values of the model's data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
+from pytensor.graph.traversal import ancestors
+
+from bayes_est.arrays import Array, Tensor, Values
+from bayes_est.engine.graphs.graph import ModelGraph
+from bayes_est.engine.graphs.kinds import KINDS, arguments, op_name, uncensored
+from bayes_est.engine.graphs.simulate import along_draws, simulate
+from bayes_est.engine.graphs.trace import Trace
+from bayes_est.engine.program import replaced
+from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.statistics.columns import as_numbers
+
+
+class NewRows:
+    """`conditions` name `pm.Data` variables, or known arguments of the distribution itself.
+
+    A censored variable is predicted as it would be without the censoring.
+    """
+
+    def __init__(self, graph: ModelGraph, observed: Tensor, conditions: Mapping[str, Any]) -> None:
+        self.observed, self._rv = observed, uncensored(observed)
+        self.kind = KINDS.get(op_name(self._rv))
+        self.frozen = self.kind.frozen if self.kind else None
+        self.event_ndim: int = getattr(self._rv.owner.op, "ndim_supp", 0)
+        self.slots = arguments(self._rv)
+        used = set(ancestors(self.slots, blockers=[*graph.trace.unknown, *graph.trace.known]))
+        data = {name: variable for name, variable in graph.model.data.items() if variable in used}
+        names = self.kind.names if self.kind and self.frozen else []
+        known = {name: i for i, name in enumerate(names) if not graph.trace.sources(self.slots[i])}
+        known |= {"trials": known["n"]} if "n" in known else {}
+        self._given: dict[Tensor, Array] = {}
+        for name, value in conditions.items():
+            if name in data:
+                self._given[data[name]] = _like(data[name], value, name)
+            elif name in known:
+                self.slots[known[name]] = pt.constant(_finite(value, name))
+            else:
+                takes = listing(f"{key}=" for key in data | known) or "nothing"
+                raise ModelError(
+                    f"The predictive of {observed.name} takes {takes}, not {name}=. To predict at "
+                    f"new values, declare them as pm.Data({name!r}, ...) in the model."
+                )
+        self.trace = Trace(graph.trace.unknown, graph.trace.known | self._given)
+
+    @cached_property
+    def batch(self) -> tuple[int, ...]:
+        """One distribution for each row, or a single one if nothing tells rows apart."""
+        try:
+            if self.kind and self.frozen:
+                shapes = zip(map(self.trace.shape, self.slots), self.kind.core_ndims, strict=True)
+                shape = np.broadcast_shapes(*(s[: len(s) - core] for s, core in shapes))
+            else:
+                row = self.trace.known[self.observed]
+                row = row[(0,) * (row.ndim - self.event_ndim)]
+                single = {rv.name: value[None] for rv, value in self.trace.unknown.items()}
+                shape = self.log_densities(row, single).shape[1:]
+        except (ValueError, IndexError, AssertionError) as error:
+            names = listing(variable.name for variable in self._given)
+            raise DataError(
+                f"The new values of {names} do not fit the rest of the model's data; give every "
+                f"variable that has a value for each row. ({str(error).splitlines()[0]})"
+            ) from error
+        return () if np.prod(shape) == 1 else shape
+
+    def arguments(self, draws: Values) -> list[Array]:
+        """Of the distribution, each with the shape (draws, *batch, *its own)."""
+        assert self.kind is not None
+        batch, found = self.batch, []
+        values = along_draws(self.slots, self.trace, draws)
+        for value, core_ndim in zip(values, self.kind.core_ndims, strict=True):
+            lead, core = (
+                value.shape[1 : value.ndim - core_ndim],
+                value.shape[value.ndim - core_ndim :],
+            )
+            lead = (*[1] * (len(batch) - len(lead)), *lead) if batch else ()
+            value = value.reshape(len(value), *lead, *core)
+            found.append(np.broadcast_to(value, (len(value), *batch, *core)))
+        return found
+
+    @cached_property
+    def _alone(self) -> tuple[Tensor, dict[Tensor, Tensor]]:
+        """The variable with stand-ins for the unknowns, so that nothing else in it is random."""
+        stand_ins = {rv: rv.type(rv.name) for rv in self.trace.unknown}
+        known = {k: pt.constant(v) for k, v in self.trace.known.items() if k is not self._rv}
+        (rv,) = replaced([self._rv], stand_ins | known)
+        # A mixture's components are stretched to the size of the data even if every row is alike.
+        with suppress(ValueError, TypeError, NotImplementedError):
+            rv = change_dist_size(rv, (1,) * (rv.ndim - self.event_ndim))
+        return rv, stand_ins
+
+    def log_densities(self, x: Array, draws: Values) -> Array:
+        rv, stand_ins = self._alone
+        trace = Trace({stand_ins[leaf]: value for leaf, value in self.trace.unknown.items()}, {})
+        (logs,) = along_draws([pm.logp(rv, np.asarray(x), warn_rvs=False)], trace, draws)
+        single = np.ndim(x) == self.event_ndim and logs[0].size == 1
+        return logs.reshape(len(logs)) if single else logs
+
+    def simulate(self, draws: Values, rng: np.random.Generator) -> Array:
+        rv, stand_ins = self._alone
+        shape = self.batch or (1,) * (rv.ndim - self.event_ndim)
+        given = {v: draws[v.name] for v in stand_ins.values() if v.name in draws}
+        count = len(next(iter(draws.values())))
+        (drawn,) = simulate([change_dist_size(rv, shape)], given, count, rng)
+        return drawn.reshape(count, *self.batch, *drawn.shape[1 + len(shape) :])
+
+
+def _finite(value: Any, name: str) -> Array:
+    array = as_numbers(value, name)
+    if not np.isfinite(array).all():
+        raise DataError(f"{name} must be finite numbers, with none missing.")
+    return array
+
+
+def _like(variable: Tensor, value: Any, name: str) -> Array:
+    array = _finite(value, name)
+    if array.ndim > variable.ndim:
+        raise DataError(f"{name} has {variable.ndim} axes in the model, and {array.ndim} here.")
+    cast = array.astype(variable.dtype).reshape((1,) * (variable.ndim - array.ndim) + array.shape)
+    if cast.dtype.kind != "f" and (cast != array).any():
+        raise DataError(f"{name} holds whole numbers in the model, so its new values must too.")
+    return cast

@@ -1,0 +1,45 @@
+"""PyMC's log densities, less two that give wrong numbers."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import multigammaln
+from pymc.logprob.basic import conditional_logp
+from pymc.logprob.rewriting import logprob_rewrites_basic_query, logprob_rewrites_db
+from pytensor.graph.replace import graph_replace
+
+from bayes_est.arrays import Tensor
+from bayes_est.engine.compiler.kernel import quiet_rewrites
+from bayes_est.engine.compiler.unroll import evaluate
+
+# This shortcut for MvNormal(tau=) mixes the rows of a batch together.
+_QUERY = logprob_rewrites_basic_query.excluding("mv_normal_to_precision_mv_normal")
+
+
+def log_densities(values: Mapping[Tensor, Tensor]) -> dict[Tensor, Tensor]:
+    """For each random variable, the elementwise log density of its value given the others'."""
+    with quiet_rewrites():
+        rewriter = logprob_rewrites_db.query(_QUERY)
+        terms = conditional_logp(dict(values), warn_rvs=False, ir_rewriter=rewriter)
+    found = {rv: terms[value] for rv, value in values.items()}
+    for rv, value in values.items():
+        if type(rv.owner.op).__name__ == "_LKJCholeskyCovRV":
+            *_, n, eta, sd = rv.owner.inputs
+            sd, eta = graph_replace([sd, eta], dict(values), strict=False)
+            found[rv] = _packed_lkj(value, int(evaluate([n], {})[0]), eta, sd)
+    return found
+
+
+def _packed_lkj(packed: Tensor, n: int, eta: Tensor, sd: Tensor) -> Tensor:
+    """PyMC takes each variance as a difference of running sums, which loses a small one."""
+    ends = np.cumsum(np.arange(n + 1))
+    rows = [packed[start:end] for start, end in pairwise(ends.tolist())]
+    sds = pt.sqrt(pt.stack([(row**2).sum() for row in rows]))
+    eta, position = eta.astype("float64"), np.arange(n)
+    half = eta + (n - 1) / 2
+    correlations = (2 * eta - 3 + n - position) * pt.log(packed[ends[1:] - 1] / sds)
+    constant = n * pt.gammaln(half) - multigammaln(half, n)
+    return constant + (correlations - position * pt.log(sds)).sum() + pm.logp(sd, sds).sum()

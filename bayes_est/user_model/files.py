@@ -1,0 +1,50 @@
+"""Model files: Python files with one `build(data) -> pm.Model`. Loading one runs it."""
+
+from __future__ import annotations
+
+import os
+import runpy
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from bayes_est.errors import BayesEstError, DataError, ModelError, listing
+from bayes_est.lazy import pm
+from bayes_est.user_model.fit import ModelFit, from_pymc
+
+
+def fit_model_file(path: str | os.PathLike[str], frame: Any) -> ModelFit:
+    """The fit of what the file's `build` makes of a pandas frame."""
+    path = Path(path)
+    if not path.is_file():
+        raise ModelError(f"There is no model file {path}.")
+    build = _running(path, frame, lambda: runpy.run_path(str(path))).get("build")
+    if not callable(build):
+        raise ModelError(f"{path} must define build(data), which returns a pm.Model.")
+    model = _running(path, frame, lambda: build(frame))
+    if not isinstance(model, pm.Model):
+        raise ModelError(f"build in {path} must return a pm.Model, not {type(model).__name__}.")
+    fit = from_pymc(model)
+    fit.source = str(path)
+    return fit
+
+
+def _running(path: Path, frame: Any, step: Callable[[], Any]) -> Any:
+    """A failure in the user's code becomes one message that names the line."""
+    try:
+        return step()
+    except BayesEstError:
+        raise
+    except Exception as error:
+        lines = [
+            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)
+        ]
+        line = lines[-1] if lines else getattr(error, "lineno", None)
+        where = f"{path}, line {line}" if line else str(path)
+        if isinstance(error, KeyError):
+            raise DataError(
+                f"{where}: the data has no {error}. Its columns are {listing(frame.columns, 20)}."
+            ) from error
+        first = next(iter(str(error).strip().splitlines()), "")[:500]
+        raise ModelError(f"{where}: {type(error).__name__}: {first}") from error
