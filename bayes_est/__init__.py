@@ -37,6 +37,8 @@ _HOMES = {
     "compare": "checks.comparison",
     "from_pymc": "user_model",
     "load": "io.loading",
+    "read_frame": "io.tables",
+    "ReadOptions": "io.options",
     "study": "checks.study",
 }
 

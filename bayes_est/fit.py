@@ -207,6 +207,12 @@ class Fit(Tabular, ABC):
 
         return write_report(self, path, seed)
 
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the estimator and its statistics, without rows, for `be.load`."""
+        from bayes_est.io.loading import save
+
+        return save(self, path)
+
     def plot(self, seed: Seed = None) -> Any:
         """A Matplotlib figure of prior, likelihood and posterior."""
         from bayes_est.report.fit import plot_fit

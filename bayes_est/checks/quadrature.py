@@ -22,6 +22,7 @@ from bayes_est.engine.optimise import explore, feasible_starts, ranked
 from bayes_est.errors import ImproperPrior, NoReference
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.fit import Fit
+from bayes_est.results.named import given
 from bayes_est.results.posterior import Posterior, warn_about_rows
 
 _ACCURACY = 1e-5
@@ -207,15 +208,15 @@ class QuadraturePosterior(Posterior):
             raise ImproperPrior("The evidence is undefined, because the prior is improper.")
         return self.log_total - (_log_prior_mass(fit) if isinstance(fit, EstimatorFit) else 0.0)
 
-    def predictive(self, *arguments: Any, **conditions: Any) -> Frozen:
-        return self.outcomes.averaged(self.nodes, self.weights, *arguments, **conditions)
+    def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
+        return self.outcomes.averaged(self.nodes, self.weights, **given(conditions, X=X))
 
-    def loo(self, data: Any = None, *arguments: Any, **columns: Any) -> Array:
+    def loo(self, data: Any = None, y: Any = None, **columns: Any) -> Array:
         """By reweighting the nodes. A row is NaN if its absence moves the posterior off them."""
         order = np.argsort(self.weights)
         fringe = order[np.cumsum(self.weights[order]) < 1e-11]
         densities = [np.empty(0)]
-        for logs in self.outcomes.log_likelihoods(self.nodes, data, *arguments, **columns):
+        for logs in self.outcomes.log_likelihoods(self.nodes, data, **given(columns, y=y)):
             with np.errstate(all="ignore"):
                 terms = np.log(self.weights)[:, None] - logs
                 total = special.logsumexp(terms, axis=0)

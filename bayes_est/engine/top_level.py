@@ -11,7 +11,7 @@ from bayes_est.engine.compiler.unroll import evaluate
 
 
 def top_level_log_priors(model: Any, values: Values, batch: tuple[int, ...]) -> dict[str, Array]:
-    """For each variable with no unknown above it, its log prior at values that lead with `batch`."""
+    """The log prior of each variable with no unknown above it; values lead with `batch`."""
     free = set(model.free_RVs)
     roots = [rv for rv in model.free_RVs if not free & set(ancestors(rv.owner.inputs))]
     logs = {}

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_est.arrays import Array, Frozen, Values, plain
 from bayes_est.results.layout import Layout
-from bayes_est.results.named import ByName
+from bayes_est.results.named import ByName, given
 from bayes_est.results.outcomes import Outcomes
 from bayes_est.results.text import Tabular, with_error
 
@@ -28,6 +28,9 @@ class Mode(ByName[Array]):
 
 class Estimate(Tabular, ByName[Array]):
     """A verified maximum: `est["mu"]`, with its standard error in `est.se["mu"]`."""
+
+    degenerate: bool = False
+    """Whether the data fit perfectly, so that the spread is zero."""
 
     def __init__(
         self,
@@ -59,9 +62,9 @@ class Estimate(Tabular, ByName[Array]):
         """Groups that have no maximum and are NaN, each with the reason."""
         self._layout, self._outcomes = layout, outcomes
 
-    def predictive(self, **conditions: Any) -> Frozen:
+    def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
         """The plug-in distribution of a new row."""
-        return self._outcomes.plug_in(dict(self), **conditions)
+        return self._outcomes.plug_in(dict(self), **given(conditions, X=X))
 
     def _tabulate(self, most: int) -> tuple[str, list[list[str]]]:
         flat = [self._layout.first_elements(dict(v), most) for v in (self, self.se, self.boundary)]

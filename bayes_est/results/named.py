@@ -1,6 +1,7 @@
 """A read-only mapping from parameter names, with a helpful message for a wrong one."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from bayes_est.errors import BayesEstError
 
@@ -8,6 +9,11 @@ from bayes_est.errors import BayesEstError
 class UnknownParameter(BayesEstError, KeyError):
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+def given(keywords: dict[str, Any], **optional: Any) -> dict[str, Any]:
+    """The keywords, with those of the optional ones that are not None."""
+    return keywords | {name: value for name, value in optional.items() if value is not None}
 
 
 class ByName[T](Mapping[str, T]):

@@ -25,7 +25,7 @@ from bayes_est.laws.averaged import Empirical
 from bayes_est.lazy import pd, xr
 from bayes_est.results.contrast import Contrast, ExactContrast, SampledContrast, chances_of_highest
 from bayes_est.results.layout import Layout, merged_chains
-from bayes_est.results.named import ByName
+from bayes_est.results.named import ByName, given
 from bayes_est.results.outcomes import Outcomes
 from bayes_est.results.text import Tabular, with_error
 
@@ -48,6 +48,8 @@ class Posterior(Tabular, ByName[Frozen], ABC):
 
     source: str
     """"exact", or how the posterior was approximated."""
+    degenerate: bool = False
+    """Whether the data fit perfectly, so that the spread is zero."""
     improper_groups: tuple[Any, ...] = ()
     """Groups whose posterior does not exist. Their results are NaN."""
 
@@ -66,11 +68,11 @@ class Posterior(Tabular, ByName[Frozen], ABC):
         """The log marginal likelihood, with all constants."""
 
     @abstractmethod
-    def predictive(self, **conditions: Any) -> Frozen:
+    def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
         """The distribution of a new row. Takes `trials=`, `exposure=` or `group=` as needed."""
 
     @abstractmethod
-    def loo(self, data: Any = None, **columns: Any) -> Array:
+    def loo(self, data: Any = None, y: Any = None, **columns: Any) -> Array:
         """The log density of each row used, given all the others."""
 
     @abstractmethod
@@ -210,12 +212,14 @@ class SampledPosterior(Posterior):
     def _many_draws(self, name: str) -> Array:
         return self._draws[name]
 
-    def predictive(self, **conditions: Any) -> Frozen:
-        return self.outcomes.averaged(self._draws, np.ones(self._count), **conditions)
+    def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
+        return self.outcomes.averaged(self._draws, np.ones(self._count), **given(conditions, X=X))
 
-    def loo(self, data: Any = None, **columns: Any) -> Array:
+    def loo(self, data: Any = None, y: Any = None, **columns: Any) -> Array:
         """By Pareto-smoothed importance sampling. Warns about rows for which that is unreliable."""
-        densities, shapes = psis_loo(self.outcomes.log_likelihoods(self._draws, data, **columns))
+        densities, shapes = psis_loo(
+            self.outcomes.log_likelihoods(self._draws, data, **given(columns, y=y))
+        )
         warn_about_rows(shapes > 0.7, "leave-one-out from draws is unreliable (Pareto k > 0.7)")
         return densities
 
