@@ -31,7 +31,16 @@ _FOLD_ASCII = bytes(
     byte if byte > 127 else ord(c.lower()) if (c := chr(byte)).isalnum() or c == "$" else _SPACE
     for byte in range(256)
 )
-_UNSPACED_SCRIPTS = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
+_UNSPACED_SCRIPTS = (
+    "CJK",
+    "IDEOGRAPHIC",
+    "HIRAGANA",
+    "KATAKANA",
+    "THAI",
+    "LAO",
+    "KHMER",
+    "MYANMAR",
+)
 _UNSPACED = "\0"
 
 
@@ -96,6 +105,8 @@ class Tokeniser:
     def of(cls, stop_words: Any, stem: Any, language: Any) -> Tokeniser:
         if not isinstance(stem, str | bool | np.bool_ | None):
             raise ModelError(f"stem must be True, False or a language, not {stem!r}.")
+        stem = language is not None if stem is None else stem
+        language = "english" if language is None else language
         language = _language(stem if isinstance(stem, str) else language, needed=bool(stem))
         return cls(_stop_words(stop_words, language), language if stem else None)
 
