@@ -1,0 +1,61 @@
+"""Standard errors from the curvature of a law at its mode, as `fit.mle().se` gives them.
+
+The engine measures them one fit at a time. A study needs them for every replicate at once, and
+leaves a law that is not listed here to the engine.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bayes_est.arrays import Array, Values, diagonal, expand, inverse, outer
+from bayes_est.laws.mvnormal import InverseWishart, MvGaussian, NormalInverseWishart
+from bayes_est.laws.normal import SPREAD_POWER, Gaussian, InverseGamma, NormalInverseGamma
+from bayes_est.laws.scalar import Beta, Dirichlet, Gamma
+
+
+def _share(share: Array, count: Array) -> Array:
+    return np.sqrt(share * (1 - share) / count)
+
+
+def _spread(mode: Values, log_error: Array) -> Values:
+    """Each form of a spread, from the standard error of the log variance."""
+    forms = {form: power for form, power in SPREAD_POWER.items() if form in mode}
+    return {form: abs(power) * log_error * mode[form] for form, power in forms.items()}
+
+
+def _inverse_gamma(law: Any, mode: Values) -> Values:
+    return _spread(mode, np.sqrt(mode["variance"] / law.beta))
+
+
+def _inverse_wishart(law: Any, mode: Values) -> Values:
+    count = law.psi[..., :1, 0] / mode["variance"][..., :1]
+    matrices = {
+        form: np.sqrt((mode[form] ** 2 + outer(diagonal(mode[form]))) / expand(count, 1))
+        for form in ("cov", "tau")
+        if form in mode
+    }
+    return (
+        _spread({form: mode[form] for form in ("sigma", "variance")}, np.sqrt(2 / count)) | matrices
+    )
+
+
+STANDARD_ERRORS: dict[type, Callable[[Any, Values], Values]] = {
+    Beta: lambda law, mode: {law.variable: _share(mode[law.variable], law.alpha + law.beta - 2)},
+    Dirichlet: lambda law, mode: {
+        law.variable: _share(mode[law.variable], (law.a - 1).sum(axis=-1, keepdims=True))
+    },
+    Gamma: lambda law, mode: {law.variable: np.sqrt(mode[law.variable] / law.rate)},
+    Gaussian: lambda law, mode: {law.variable: law.precision**-0.5},
+    InverseGamma: _inverse_gamma,
+    NormalInverseGamma: lambda law, mode: (
+        _inverse_gamma(law, mode) | {"mu": np.sqrt(mode["variance"] / law.kappa)}
+    ),
+    MvGaussian: lambda law, mode: {law.variable: np.sqrt(diagonal(inverse(law.precision)))},
+    InverseWishart: _inverse_wishart,
+    NormalInverseWishart: lambda law, mode: (
+        _inverse_wishart(law, mode) | {"mu": np.sqrt(mode["variance"] / expand(law.kappa, 1))}
+    ),
+}
+"""From a law and its mode in every form. Zero where the mode is on a boundary."""
