@@ -1,7 +1,5 @@
 """The `fit` and `report` commands."""
 
-from __future__ import annotations
-
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -9,51 +7,79 @@ from typing import Annotated
 import typer
 
 from bayes_est.cli.console import say, working
+from bayes_est.cli.reading import Data, Save, Scheduler, note, option_words, reads_files
+from bayes_est.io.options import ReadOptions
 
 Model = Annotated[
-    str, typer.Argument(help='A family, or one with priors: "Normal(mu=Normal(mu=0, sigma=10))".')
+    str,
+    typer.Argument(
+        help='A family, one with priors such as "Normal(mu=Normal(mu=0, sigma=10))", or the path '
+        "of a .py model file, which is run."
+    ),
 ]
-Data = Annotated[str, typer.Argument(help="A CSV file.")]
 Columns = Annotated[
     list[str] | None,
-    typer.Option("--column", "-c", help="The column to model; repeat for several."),
+    typer.Option("--column", "-c", help="The column to model, or a predictor; repeat for several."),
 ]
+Target = Annotated[str | None, typer.Option(help="The column of a regression's response.")]
 By = Annotated[str | None, typer.Option(help="The column of group labels.")]
+Shared = Annotated[list[str] | None, typer.Option(help="A parameter common to all groups.")]
 Weights = Annotated[str | None, typer.Option(help="The column of frequencies.")]
 Trials = Annotated[str | None, typer.Option(help="Binomial trials: a column or a number.")]
 Exposure = Annotated[str | None, typer.Option(help="Poisson exposure: a column or a number.")]
 Censored = Annotated[str | None, typer.Option(help="The column that marks times still running.")]
 Sigma = Annotated[str | None, typer.Option(help="The column of known standard deviations.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="Makes the run repeatable.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
 
+@reads_files
 def fit(
     model: Model,
     data: Data,
     column: Columns = None,
+    target: Target = None,
     by: By = None,
+    shared: Shared = None,
     weights: Weights = None,
     trials: Trials = None,
     exposure: Exposure = None,
     censored: Censored = None,
     sigma: Sigma = None,
     seed: Seed = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    as_json: Json = False,
+    save: Save = None,
+    scheduler: Scheduler = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Print the MLE, the MAP, the exact and the sampled posterior, and the verdict."""
     from bayes_est.cli.results import exit_status, present
     from bayes_est.cli.source import fit_file
+    from bayes_est.io.output import writable
 
-    extras = {"trials": trials, "exposure": exposure, "censored": censored, "sigma": sigma}
-    fitted = fit_file(model, data, column or [], {"by": by, "weights": weights} | extras)
+    save = save and writable(save, inputs=[data, model])
+    named = {"target": target, "by": by, "weights": weights, "trials": trials}
+    named |= {"exposure": exposure, "censored": censored, "sigma": sigma}
+    fitted, binding = fit_file(
+        model, data, column or [], named, reading, shared or [], scheduler, saving=bool(save)
+    )
+    if save:
+        from bayes_est.io import loading
+
+        loading.save(fitted, save, vars(binding))
+        note(f"Saved {fitted.rows_used}, as {save}.")
     raise typer.Exit(exit_status(present(fitted, seed, as_json).check))
 
 
+@reads_files
 def report(
     model: Model,
     data: Data,
     column: Columns = None,
+    target: Target = None,
     by: By = None,
+    shared: Shared = None,
     weights: Weights = None,
     trials: Trials = None,
     exposure: Exposure = None,
@@ -63,22 +89,30 @@ def report(
     output: Annotated[Path, typer.Option("--output", "-o", help="Where to write it.")] = Path(
         "report.html"
     ),
+    scheduler: Scheduler = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Do what `fit` does, and write one self-contained HTML report."""
     from bayes_est.cli.results import exit_status, present
-    from bayes_est.cli.source import fit_file
+    from bayes_est.cli.source import fit_file, is_model_file
     from bayes_est.io.output import writable
 
     output = writable(output, inputs=[data, model])
-    extras = {"trials": trials, "exposure": exposure, "censored": censored, "sigma": sigma}
-    named = {"by": by, "weights": weights} | extras
-    analysis = present(fit_file(model, data, column or [], named), seed, as_json=False)
-    options = [*(("column", c) for c in column or []), *named.items(), ("seed", analysis.seed)]
+    named = {"target": target, "by": by, "weights": weights, "trials": trials}
+    named |= {"exposure": exposure, "censored": censored, "sigma": sigma}
+    fitted, _ = fit_file(model, data, column or [], named, reading, shared or [], scheduler)
+    analysis = present(fitted, seed, as_json=False)
+    repeated = [*(("column", c) for c in column or []), *(("shared", s) for s in shared or [])]
     words = [
-        word for key, value in options if value is not None for word in (f"--{key}", str(value))
+        word
+        for key, value in (*repeated, *named.items(), ("seed", analysis.seed))
+        if value is not None
+        for word in (f"--{key}", str(value))
     ]
-    # Only the file's name: the folders above it are no business of the report's readers.
-    command = shlex.join(["bayes-est", "report", model, Path(data).name, *words])
+    # Only the files' names: the folders above them are no business of the report's readers.
+    inputs = [Path(model).name if is_model_file(model) else model, Path(data).name]
+    command = shlex.join(["bayes-est", "report", *inputs, *words, *option_words(reading)])
     with working("Drawing the report"):
         from bayes_est.report.fit import page_for
 

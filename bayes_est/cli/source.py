@@ -1,44 +1,243 @@
-"""From a model's text and a file to a fit."""
+"""From a model and a file to a fit."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from bayes_est.errors import DataError, listing
+from bayes_est.cli.reading import note, reduce_scan, whole_frame
+from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.estimator_fit import EstimatorFit
+from bayes_est.families import intake
+from bayes_est.families.base import Estimator
 from bayes_est.families.text import parse
 from bayes_est.fit import Fit
-from bayes_est.io.tables import read_frame
+from bayes_est.io.options import ReadOptions
+from bayes_est.io.scan import Scan
+from bayes_est.io.tables import Table, open_table
+from bayes_est.sources import require_statistics
+from bayes_est.statistics.digest import Digest
+
+type Named = Mapping[str, str | None]
+"""What was given for the options that name one column, by the options' names."""
 
 
-def fit_file(model: str, path: str, columns: list[str], named: Mapping[str, str | None]) -> Fit:
-    """`named` maps arguments of `fit` to the columns, or numbers, given for them."""
-    estimator, frame = parse(model), read_frame(path)
-    given = {key: name for key, name in named.items() if name is not None}
-    if "sigma" in given and "sigma" in estimator.keywords():
-        estimator = estimator.replace(sigma="per_row")
-    extras = {key: _column_or_number(frame, name) for key, name in given.items()}
-    columns = columns or [name for name in frame.columns if name not in given.values()]
-    several = estimator.kind in ("vector", "count_vector")
-    if len(columns) != 1 and not several:
-        raise DataError(
-            f"{estimator.family} models one column: choose with --column among {listing(columns)}."
-        )
-    data = frame[[_column(frame, name).name for name in columns]]
+@dataclass(frozen=True)
+class Binding:
+    """Which columns of a file a model reads."""
+
+    data: Sequence[str]
+    beside: Mapping[str, str | float]
+    """For "target" and each argument of `fit`, a column or one number for every row."""
+
+    @classmethod
+    def saved(cls, fit: EstimatorFit, stored: Mapping[str, Any]) -> Binding:
+        """For a fit that was saved from Python, whatever its labels tell."""
+        if stored:
+            return cls(stored["data"], stored["beside"])
+        digest, estimator = fit.digest, fit.estimator
+        if not _takes_table(estimator):
+            return cls([digest.name] if digest.name != "y" else [], {})
+        names = [label[0] if isinstance(label, tuple) else label for label in digest.labels or ()]
+        data = list(dict.fromkeys(names)) if all(isinstance(n, str) for n in names) else []
+        return cls(data, {"target": digest.name} if estimator.takes_predictors else {})
+
+    def changed(self, columns: Sequence[str], named: Named) -> Binding:
+        given = {key: name for key, name in named.items() if name is not None}
+        return Binding(list(columns or self.data), {**self.beside, **given})
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.data, *(name for name in self.beside.values() if isinstance(name, str))]
+
+    def with_numbers(self, table: Table) -> Binding:
+        """`--trials 10` is a number, unless a column has that name."""
+        beside = dict(self.beside)
+        for key, name in beside.items():
+            if key not in ("by", "target") and isinstance(name, str) and not table.has(name):
+                beside[key] = _number_or_itself(name)
+        return replace(self, beside=beside)
+
+    def completed(self, estimator: Estimator, table: Table) -> Binding:
+        """With the data's columns chosen, where they were left open."""
+        binding = self.with_numbers(table)
+        if estimator.takes_predictors != ("target" in binding.beside):
+            raise ModelError(
+                f"{estimator.family} needs --target, the column of the response."
+                if estimator.takes_predictors
+                else f"{estimator.family} has no predictors, so it takes --column, not --target."
+            )
+        taken = {table.column(name) for name in replace(binding, data=[]).names}
+        if estimator.takes_predictors and taken & set(map(table.column, binding.data)):
+            raise DataError("A column cannot be a predictor and have another part as well.")
+        data = binding.data or _default_columns(estimator, table, taken)
+        if len(data) != 1 and not _takes_table(estimator):
+            raise DataError(
+                f"{estimator.family} models one column: choose with --column among "
+                f"{listing(data or table.columns, 20)}."
+            )
+        return replace(binding, data=data)
+
+    def scan(self, estimator: Estimator, table: Table, like: Digest | None = None) -> Scan:
+        """`like` is what the data will be merged with, whose labels the file's must match."""
+        by = self.beside.get("by")
+        labels, known = [by] if isinstance(by, str) else [], {}
+        numbers = [name for name in replace(self, data=[]).names if name not in labels]
+        if labels and like and like.groups:
+            known[labels[0]] = list(like.groups)
+        if estimator.kind == "category":
+            labels += self.data
+            categories = estimator.arguments.get("categories") or (like and like.labels)
+            known |= {self.data[0]: list(categories)} if categories else {}
+        elif not estimator.takes_predictors:
+            numbers += self.data
+        elif like is not None:
+            for name, term in zip(self._of_terms(like), like.labels or (), strict=True):
+                if isinstance(term, tuple):
+                    known.setdefault(name, []).append(term[1])
+                else:
+                    numbers.append(name)
+        names = list(dict.fromkeys(self.names))
+        return table.select(names, numbers=numbers, labels=labels, known=known)
+
+    def _of_terms(self, like: Digest) -> list[str]:
+        """The file's column for each term of a regression."""
+        names = [term[0] if isinstance(term, tuple) else term for term in like.labels or ()]
+        columns = self.renaming(list(dict.fromkeys(names)))
+        return [columns[name] for name in names]
+
+    def renaming(self, fitted: Sequence[Any]) -> dict[Any, str]:
+        """The file's column for each fitted one: by name, or else in the order given."""
+        if len(fitted) != len(self.data):
+            raise DataError(
+                f"The fit has {len(fitted)} columns, {listing(fitted)}, and {len(self.data)} were "
+                f"chosen, {listing(self.data)}. Name each with --column."
+            )
+        by_name = set(fitted) == set(self.data)
+        if not by_name and set(fitted) & set(self.data):
+            moved = [a for a, b in zip(fitted, self.data, strict=True) if a in self.data and a != b]
+            if moved:
+                raise DataError(f"Give --column in the order of the fit: {listing(fitted, 20)}.")
+        return dict(zip(fitted, fitted if by_name else self.data, strict=True))
+
+    def table_of(self, estimator: Estimator, frame: Any, like: Digest | None) -> Any:
+        """The data's columns, under the names that an earlier fit has for them."""
+        if not _takes_table(estimator):
+            return frame[self.data[0]]
+        if like is None or not like.labels:
+            return frame[list(self.data)]
+        names = [label[0] if isinstance(label, tuple) else label for label in like.labels]
+        columns = self.renaming(list(dict.fromkeys(names)))
+        return frame[list(columns.values())].set_axis(list(columns), axis=1)
+
+    def arguments(self, frame: Any) -> dict[str, Any]:
+        return {
+            "y" if key == "target" else key: frame[name] if isinstance(name, str) else name
+            for key, name in self.beside.items()
+        }
+
+
+def _number_or_itself(text: str) -> str | float:
     try:
-        return estimator.fit(data, **extras)
-    except DataError as error:
-        if error.row is None:
-            raise
-        raise DataError(f"In data row {error.row + 1} of {path}, {error.problem}") from None
-
-
-def _column(frame: Any, name: str) -> Any:
-    if name not in frame:
-        raise DataError(f"There is no column {name!r}; there are {listing(frame.columns, 20)}.")
-    return frame[name]
-
-
-def _column_or_number(frame: Any, name: str) -> Any:
-    try:
-        return _column(frame, name) if name in frame else float(name)
+        return float(text)
     except ValueError:
-        return _column(frame, name)
+        return text
+
+
+def _takes_table(estimator: Estimator) -> bool:
+    return estimator.takes_predictors or estimator.kind in ("vector", "count_vector")
+
+
+def _default_columns(estimator: Estimator, table: Table, taken: set[str]) -> list[str]:
+    free = [name for name in table.columns if name not in taken]
+    if len(free) == 1 or estimator.takes_predictors or estimator.kind == "category":
+        return free
+    fitting = [name for name in free if table.kind(name) == "number" or table.is_yes_or_no(name)]
+    if fitting and fitting != free and (len(fitting) == 1 or _takes_table(estimator)):
+        note(f"Modelling {listing(map(repr, fitting))}; no other column holds numbers.")
+    return fitting or free
+
+
+def is_model_file(model: str) -> bool:
+    return model.lower().endswith(".py")
+
+
+def fit_file(
+    model: str,
+    path: str,
+    columns: Sequence[str],
+    named: Named,
+    reading: ReadOptions,
+    shared: Sequence[str] = (),
+    scheduler: str | None = None,
+    saving: bool = False,
+) -> tuple[Fit, Binding]:
+    binding = Binding([], {}).changed(columns, named)
+    if is_model_file(model):
+        others = {**binding.beside, "shared": shared, "scheduler": scheduler, "save": saving}
+        if given := [f"--{key}" for key, value in others.items() if value]:
+            raise ModelError(
+                f"A model file states its whole model and holds every row, so it takes no "
+                f"{listing(given)}."
+            )
+        return _fit_model_file(Path(model).expanduser(), path, columns, reading), binding
+    estimator = _estimator(model, binding, shared)
+    if saving or scheduler:
+        require_statistics(estimator, "be saved" if saving else "be fitted on a cluster")
+    with open_table(path, reading, binding.names) as table:
+        binding = binding.completed(estimator, table)
+        digest = digest_table(estimator, table, binding, scheduler)
+    return EstimatorFit(estimator, digest), binding
+
+
+def _estimator(model: str, binding: Binding, shared: Sequence[str]) -> Estimator:
+    estimator = parse(model)
+    if "sigma" in binding.beside and "sigma" in estimator.keywords():
+        if "sigma" in estimator.arguments and not isinstance(estimator.arguments["sigma"], str):
+            raise ModelError("sigma is stated twice: in the model, and by --sigma.")
+        estimator = estimator.replace(sigma="per_row")
+    if estimator.with_row_values({})[1]:
+        raise ModelError("Put known values that differ by row in a column, and give --sigma.")
+    if shared and "by" not in binding.beside:
+        raise ModelError("--shared pools a parameter across groups, so it needs --by.")
+    return estimator.replace(shared=list(shared)) if shared else estimator
+
+
+def digest_table(
+    estimator: Estimator,
+    table: Table,
+    binding: Binding,
+    scheduler: str | None = None,
+    like: Digest | None = None,
+) -> Digest:
+    for name, extra in estimator.extras.items():
+        if extra.default is None and name not in binding.beside:
+            raise ModelError(f"{estimator.family} needs --{name}: a column, or one number.")
+    if strangers := binding.beside.keys() - {"by", "weights", "target", *estimator.extras}:
+        raise ModelError(f"{estimator} takes no --{min(strangers)}.")
+    scan = binding.scan(estimator, table, like)
+    summarise = partial(_digest, estimator, binding, like)
+    if getattr(estimator, "why_no_statistics", None):
+        with scan.locating(frame := whole_frame(scan)):
+            return summarise(frame)
+    digest: Digest = reduce_scan(scan, summarise, partial(intake.merge, estimator), scheduler)
+    return digest
+
+
+def _digest(estimator: Estimator, binding: Binding, like: Digest | None, frame: Any) -> Digest:
+    data = binding.table_of(estimator, frame, like)
+    return intake.digest(estimator, data, **binding.arguments(frame))
+
+
+def _fit_model_file(model: Path, path: str, columns: Sequence[str], reading: ReadOptions) -> Fit:
+    from bayes_est.user_model.files import fit_model_file
+
+    if not model.is_file():
+        raise ModelError(f"There is no model file {model}.")
+    with open_table(path, reading, columns) as table:
+        names = list(columns or table.columns)
+        frame = whole_frame(table.select(names, numbers=list(filter(table.is_yes_or_no, names))))
+    return fit_model_file(model, frame.reset_index(drop=True))

@@ -85,12 +85,13 @@ class Parquet(source.Source):
 
     def _read(self, places: Sequence[int], most: int) -> Iterator[list[Column]]:
         names = [self._fields[place] for place in places]
+        distinct = list(dict.fromkeys(names))
         if not all(is_numeric_type(self._types[place]) for place in places):
             size = sum(group.size for group in self._groups)
             most = min(most, _BATCH_BYTES * self.rows // max(1, size) + 1)
         for path, groups in groupby(self._groups, lambda group: group.path):
             with _opened(path) as file:
-                for batch in file.iter_batches(most, [group.index for group in groups], names):
+                for batch in file.iter_batches(most, [group.index for group in groups], distinct):
                     yield [_flat(batch.column(name)) for name in names]
 
     def where(self, row: int) -> str:

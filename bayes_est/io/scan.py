@@ -205,7 +205,7 @@ class Scan:
         last = _joined(held)
         if footer:
             filled = np.flatnonzero(~np.logical_and.reduce(list(map(cells.is_blank, last))))
-            is_whole = len(self.fields) == len(self.source.headers)
+            is_whole = len({each.place for each in self.fields}) == len(self.source.headers)
             rows = filled if is_whole else np.arange(len(last[0]))
             self.tally.asides["footer row"] = len(rows[-footer:])
             last = [column[: min(rows[-footer:], default=0)] for column in last]
@@ -231,8 +231,9 @@ class Scan:
         return asides.Cells(header, raw, values, unreadable, sum_before=self.tally.sums[how.place])
 
     def _kept(self, columns: list[asides.Cells], start: int, is_last: bool) -> Array | None:
-        in_place = [c for _, c in sorted(zip((f.place for f in self.fields), columns, strict=True))]
-        is_whole = len(columns) == len(self.source.headers) and self.source.small
+        by_place = {self.fields[i].place: columns[i] for i in reversed(range(len(columns)))}
+        in_place = [by_place[place] for place in sorted(by_place)]
+        is_whole = len(in_place) == len(self.source.headers) and self.source.small
         try:
             found = asides.sift(in_place, is_whole, is_last, self.options.totals)
         except asides.UnsureTotal as doubt:

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
@@ -176,6 +177,13 @@ class Table:
         is_long = (pc.mean(pc.utf8_length(sample)).as_py() or 0) > _PROSE_LENGTH
         return "text" if is_long and 2 * len(pc.unique(sample)) > len(sample) else "label"
 
+    def is_yes_or_no(self, name: str) -> bool:
+        place = self._place(name)
+        sample = self._source.sample[place]
+        if place in self._as_text or not cells.is_text(sample):
+            return place not in self._as_text and bool(pa.types.is_boolean(sample.type))
+        return self._witness(place).is_yes_or_no
+
     def _witness(self, place: int) -> Evidence:
         if place not in self._evidence:
             self._evidence[place] = Evidence(self._source.sample[place], self._options)
@@ -221,6 +229,15 @@ class Table:
                 if place not in chosen
             ]
         return Scan(self._source, fields, self._options)
+
+    def with_copies(self, scan: Scan, names: Sequence[str]) -> Scan:
+        """The scan, with these columns as they are written, each under its `copy_name`."""
+        copies = [Field(self._place(name), self.copy_name(name)) for name in dict.fromkeys(names)]
+        return replace(scan, fields=[*scan.fields, *copies])
+
+    @staticmethod
+    def copy_name(name: str) -> str:
+        return f"\0{name}"
 
     def _field(self, place: int, name: str, kind: Kind, known: list[Any]) -> Field:
         if kind == "number":

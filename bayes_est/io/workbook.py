@@ -4,10 +4,17 @@ import datetime
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from bayes_est.errors import DataError, LimitExceeded, listing
 from bayes_est.io import cells, source
@@ -34,7 +41,8 @@ class Workbook(source.Source):
                 f"Cannot read {name} as a workbook: {error}. If it is an archive, unpack it; if it "
                 "has a password, save a copy without one."
             ) from None
-        _fill_merged(rows, sheet.merged_cell_ranges or (), top, left)
+        with suppress(MergedCellsNotSupported):
+            _fill_merged(rows, sheet.merged_cell_ranges, top, left)
         self.name, self._title = name, title
         lines = [Line(number, number, row) for number, row in enumerate(rows, top + 1)]
         header = find_header(lines, name, options, expect)

@@ -118,17 +118,23 @@ def test_standard_input_can_be_read_twice(monkeypatch, form):
         ("1\t2\n3\t4.5\n", {"column1": [1, 3], "column2": [2, 4.5]}),
         ("x\n1,5\n2\n3,25\n", {"x": [1.5, 2, 3.25]}),
         ("Lab results\n\nx\n1\n2\n", {"x": [1, 2]}),
-        ("x,g\n1,a\nNA,NA\nn/a,None\n,b\n-,\n", {"x": [1, *[None] * 4], "g": ["a", None, "None", "b", None]}),
+        (
+            "x,g\n1,a\nNA,NA\nn/a,None\n,b\n-,\n",
+            {"x": [1, *[None] * 4], "g": ["a", None, "None", "b", None]},
+        ),
         ("x;y\n1.234;0,5\n2.000,5;1\n", {"x": [1234, 2000.5], "y": [0.5, 1]}),
         ("x;y\n1.234;0.5\n", {"x": [1.234], "y": [0.5]}),
         ("x\n5%\n12.5 %\n", {"x": [0.05, 0.125]}),
         ("g,x\nGood,3\nPoor,1\nAverage,7\n", {"g": ["Good", "Poor", "Average"], "x": [3, 1, 7]}),
-        ("film,x\nUp,1\nJaws,2\nTotal Recall,5\n", {"film": ["Up", "Jaws", "Total Recall"], "x": [1, 2, 5]}),
+        (
+            "film,x\nUp,1\nJaws,2\nTotal Recall,5\n",
+            {"film": ["Up", "Jaws", "Total Recall"], "x": [1, 2, 5]},
+        ),
         ("g\nyes\nNo\nYES\nyes\n", {"g": ["yes", "No", "yes", "yes"]}),
         ("land,2019,2020\nA,1,2\nB,3,4\n", {"land": ["A", "B"], "2019": [1, 3], "2020": [2, 4]}),
         ("x,y\n", {"x": [], "y": []}),
     ],
-)  # fmt: skip
+)
 def test_values(write, content, expected):
     assert values(read_frame(write(content))) == expected
 
@@ -144,8 +150,18 @@ TEN = "".join(f"{i}.5\n" for i in range(10))
 QUESTIONS = {
     "dirty cell": (f"x\n\n{TEN}1O\n{TEN}", "line 13 .*'1O'.*--missing", {"missing": ("1O",)}, 21),
     "y among numbers": (f"x\n{TEN}y\n", "line 12 .*not a number", {"footer": 1}, 10),
-    "line after a quoted line end": ('t,x\n"a\nb",1\nc,2\nd,3x\n', "line 5 .*--labels", {"labels": ("x",)}, 3),
-    "1.234 beside decimal commas": ("g;x\na;2,5\nb;1.234\n", "line 3 .*thousands.*--decimal", {"decimal": ","}, 2),
+    "line after a quoted line end": (
+        't,x\n"a\nb",1\nc,2\nd,3x\n',
+        "line 5 .*--labels",
+        {"labels": ("x",)},
+        3,
+    ),
+    "1.234 beside decimal commas": (
+        "g;x\na;2,5\nb;1.234\n",
+        "line 3 .*thousands.*--decimal",
+        {"decimal": ","},
+        2,
+    ),
     "1.234 in another column": ("y;x\n2,5;1.234\n", "line 2 .*--decimal", {"decimal": "comma"}, 1),
     "1,234 alone": ('g,x\na,987\nb,"1,234"\n', "line 3 .*--decimal", {"decimal": "."}, 2),
     "both marks": ("g;x\na;2,5\nb;3,5\nc;4.5\n", "line 4 .*decimal comma", {"footer": 1}, 2),
@@ -153,16 +169,31 @@ QUESTIONS = {
     "one column or two": ("1,5\n2,5\n", "--decimal comma, or --delimiter", {"decimal": ","}, 2),
     "pandas' name 0": ("0\n1.5\n2.5\n", "Line 1 .*--header", {"header": True}, 2),
     "a first row of data": ("Ann,170\nBo,180\n", "--no-header", {"header": False}, 2),
-    "labels in two cases": ("g,x\nAa,1\naa,2\n", "line 3 .*'aa'.*--spelling", {"spelling": "keep"}, 2),
+    "labels in two cases": (
+        "g,x\nAa,1\naa,2\n",
+        "line 3 .*'aa'.*--spelling",
+        {"spelling": "keep"},
+        2,
+    ),
     "labels spaced twice": ("g,x\nNew York,1\nNewYork,2\n", "--spelling", {"spelling": "merge"}, 2),
-    "a company or a total": ("g,x\nBP,1\nTotal,9\nEni,2\n", "line 3 .*--totals", {"totals": "keep"}, 3),
+    "a company or a total": (
+        "g,x\nBP,1\nTotal,9\nEni,2\n",
+        "line 3 .*--totals",
+        {"totals": "keep"},
+        3,
+    ),
     "a wrong total": ("g,x\nBP,1\nEni,2\nTotal,9\n", "line 4 .*--totals", {"totals": "drop"}, 2),
     "a bare total": (f"x\n{TEN}50\n", "last row.*--footer 1", {"footer": 1}, 10),
     "an unlabelled total": ("g,x\na,4\nb,5\n,9\n", "last row", {"totals": "keep"}, 3),
     "cp1252": (CLEAN.encode("cp1252"), "Line 2 .*not UTF-8.*--encoding", {"encoding": "cp1252"}, 4),
     "UTF-16": (CLEAN.encode("utf-16"), "not UTF-8.*--encoding", {"encoding": "utf-16"}, 4),
-    "late cp1252": (b"g,x\n" + b"a,1\n" * 30_000 + b"\xe9,2\n", "Line 30002 .*--encoding", {"encoding": "cp1252"}, 30_001),
-}  # fmt: skip
+    "late cp1252": (
+        b"g,x\n" + b"a,1\n" * 30_000 + b"\xe9,2\n",
+        "Line 30002 .*--encoding",
+        {"encoding": "cp1252"},
+        30_001,
+    ),
+}
 
 
 @pytest.mark.parametrize("form", QUESTIONS)
