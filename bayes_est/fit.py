@@ -14,7 +14,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_est.arrays import Array, Frozen, Seed, Values
-from bayes_est.errors import ConvergenceWarning, ModelError, NoReference, NotConjugate
+from bayes_est.errors import (
+    ConvergenceWarning,
+    LimitExceeded,
+    ModelError,
+    NoReference,
+    NotConjugate,
+)
 from bayes_est.lazy import xr
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.layout import Layout
@@ -29,6 +35,7 @@ if TYPE_CHECKING:
 
 DEFAULT_TUNE = 400
 EFFECTIVE_DRAWS = 4000
+MAX_SAMPLED_CELLS = 150_000_000
 _FIRST_DRAWS, _MOST_DRAWS, _MOST_CELLS = 2500, 25_000, 20_000_000
 
 
@@ -109,6 +116,13 @@ class Fit(Tabular, ABC):
         require_counts(draws=draws, chains=chains, tune=tune)
         if target_accept is not None and not 0 < target_accept < 1:
             raise ModelError(f"target_accept must lie between 0 and 1, not {target_accept}.")
+        density = self.target().live
+        if chains * (draws + tune) * density.blocks * density.size > MAX_SAMPLED_CELLS:
+            raise LimitExceeded(
+                f"A run may hold {MAX_SAMPLED_CELLS:,} values, and {chains} chains of {draws + tune:,} "
+                f"steps in {density.blocks * density.size:,} unknowns exceed that. Ask for fewer "
+                "draws, or fit independent groups in parts."
+            )
         return self.target().sample(draws, chains, whole_seed(seed), tune, target_accept)
 
     def run_long_enough(self, seed: Seed = None) -> Run:
@@ -197,9 +211,11 @@ class Fit(Tabular, ABC):
 
     def summary(self, seed: Seed = None, prob: float = 0.95) -> Any:
         """MLE, MAP, exact and sampled posteriors side by side, as a DataFrame."""
+        from bayes_est.checks.subset import sampled_part
         from bayes_est.checks.summary import summarise
 
-        return summarise(self, _warned(self.run_long_enough(seed)), prob)
+        part = sampled_part(self)
+        return summarise(self, _warned(part.run_long_enough(seed)), prob, part)
 
     def report(self, path: str | os.PathLike[str], seed: Seed = None) -> Path:
         """Write one self-contained HTML file."""

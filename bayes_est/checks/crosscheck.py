@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from bayes_est.arrays import Frozen, Seed, Values
 from bayes_est.checks.draws import Comparisons, compare
 from bayes_est.checks.references import ClaimReference, Reference, reference_for
+from bayes_est.checks.subset import sampled_part, subset_note
 from bayes_est.errors import DataError, LimitExceeded, NoOptimum, NoReference
 from bayes_est.fit import Fit, whole_seed
 from bayes_est.lazy import pd
@@ -55,6 +56,9 @@ def crosscheck(
     fit: Fit, samples: Any = None, claim: Mapping[str, Frozen] | None = None, seed: Seed = None
 ) -> CrossCheck:
     seed = whole_seed(seed)
+    if samples is None and claim is None and (part := sampled_part(fit)) is not fit:
+        check = crosscheck(part, seed=seed)
+        return replace(check, reason=" ".join([check.reason, *subset_note(part, fit)]))
     reference: Reference | None = None
     try:
         reference = reference_for(fit) if claim is None else ClaimReference(fit, claim)

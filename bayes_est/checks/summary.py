@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_est.arrays import Frozen, Values
+from bayes_est.checks.subset import subset_note
 from bayes_est.errors import (
     LimitExceeded,
     ModelError,
@@ -35,9 +36,9 @@ def interval_labels(prob: float) -> tuple[str, str]:
     return f"{50 * (1 - prob):.10g}%", f"{50 * (1 + prob):.10g}%"
 
 
-def summarise(fit: Fit, run: Run | None, prob: float = 0.95) -> Any:
+def summarise(fit: Fit, run: Run, prob: float = 0.95, part: Fit | None = None) -> Any:
     """One row for each element. What could not be computed is NaN, with the reason in `note`
-    and in `attrs["notes"]`. Without a run there are no MCMC columns."""
+    and in `attrs["notes"]`. The run may be of a `part` of the groups."""
     ends, notes = interval_labels(prob), []
     columns: dict[str, Values] = {}
     for method, find in (("mle", fit.mle), ("map", fit.map)):
@@ -60,21 +61,21 @@ def summarise(fit: Fit, run: Run | None, prob: float = 0.95) -> Any:
             columns |= _moments("quadrature", dict(fit.quadrature()), prob, ends, notes)
     if improper := [(fit.groups or ())[block] for block in fit.target().left_out]:
         notes.append(f"These groups have an improper posterior: {listing(improper)}.")
-    if run:
-        sampled = {name: Empirical(value) for name, value in merged_chains(run.values).items()}
-        columns |= _moments("mcmc", sampled, prob, ends, notes)
-
+    part = part or fit
+    notes += subset_note(part, fit)
     flat = {name: _floats(fit.layout.flatten(values)) for name, values in columns.items()}
-    index = list(
-        dict.fromkeys(label for name in ("mcmc_mean", *flat) for label in flat.get(name, ()))
-    )
+    sampled = {name: Empirical(value) for name, value in merged_chains(run.values).items()}
+    for name, values in _moments("mcmc", sampled, prob, ends, notes).items():
+        flat[name] = _floats(part.layout.flatten(values))
+
+    order = ["mcmc_mean", *flat] if part is fit else flat
+    index = list(dict.fromkeys(label for name in order for label in flat[name]))
     table = pd.DataFrame(flat, index=pd.Index(index, name="parameter"), dtype=float)
-    if run:
-        each = Convergence.of(fit.layout.flatten(run.values, lead=2))
-        table["ess_bulk"] = pd.Series(each.ess_bulk, each.labels)
-        table["r_hat"] = pd.Series(each.r_hat, each.labels)
-        if problems := run.convergence.problems:
-            notes.append(f"Do not rely on the MCMC columns: {'; '.join(problems)}.")
+    each = Convergence.of(part.layout.flatten(run.values, lead=2))
+    table["ess_bulk"] = pd.Series(each.ess_bulk, each.labels)
+    table["r_hat"] = pd.Series(each.r_hat, each.labels)
+    if problems := run.convergence.problems:
+        notes.append(f"Do not rely on the MCMC columns: {'; '.join(problems)}.")
     table["n"], table["n_missing"] = fit.n, fit.n_missing
     if notes:
         table["note"] = " ".join(notes)

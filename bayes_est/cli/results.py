@@ -12,6 +12,7 @@ from bayes_est.report.analysis import Analysis
 from bayes_est.results.text import number, scale_of
 
 DISAGREES, NOT_CONVERGED = 1, 3
+_ROWS_PRINTED = 1000
 
 
 def exit_status(check: CrossCheck) -> int:
@@ -42,7 +43,7 @@ def present(fit: Fit, seed: int | None, as_json: bool) -> Analysis:
 
 def _print_summary(analysis: Analysis) -> None:
     rows, reference = [], analysis.check.reference or "exact"
-    for label, row in analysis.summary.iterrows():
+    for label, row in analysis.summary.head(_ROWS_PRINTED).iterrows():
         cells = {key: number(row[key], scale_of(row)) for key in row.index if key != "note"}
         posteriors = [
             cell
@@ -63,6 +64,8 @@ def _print_summary(analysis: Analysis) -> None:
         ],
         rows,
     )
+    if (hidden := len(analysis.summary) - _ROWS_PRINTED) > 0:
+        say(f"… and {hidden:,} more rows; --json prints them all.")
     say(f"Intervals are equal-tailed. Seed {analysis.seed}.")
     for note in analysis.summary.attrs["notes"]:
         say(f"Note: {note}")
@@ -77,7 +80,7 @@ def _interval(row: Any, cells: dict[str, str], source: str) -> str:
 
 
 def _document(analysis: Analysis) -> dict[str, Any]:
-    fit, check, summary = analysis.fit, analysis.check, analysis.summary
+    fit, check, summary = analysis.whole, analysis.check, analysis.summary
     estimates = summary.drop(columns=["n", "n_missing", "note"], errors="ignore")
     return {
         "model": fit.title,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.arrays import Array, Seed, Values, at
+from bayes_est.checks.subset import sampled_part
 from bayes_est.checks.summary import summarise
 from bayes_est.errors import LimitExceeded, NoOptimum, NotConjugate
 from bayes_est.fit import Fit, whole_seed
@@ -33,12 +34,14 @@ class Element:
 
 class Analysis:
     def __init__(self, fit: Fit, seed: Seed = None) -> None:
-        self.fit, self.seed = fit, whole_seed(seed)
-        self.check = fit.crosscheck(seed=self.seed)
+        self.whole, self.seed = fit, whole_seed(seed)
+        self.fit = sampled_part(fit)
+        """What was sampled and is plotted. The summary is of the whole."""
+        self.check = self.fit.crosscheck(seed=self.seed)
         assert self.check.run is not None
         self.run = self.check.run
         self.draws: Values = merged_chains(self.run.values)
-        self.summary = summarise(fit, self.run)
+        self.summary = summarise(fit, self.run, part=self.fit)
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)

@@ -6,7 +6,7 @@ from bayes_est.errors import listing
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.priors import Prior, format_value
 from bayes_est.report.analysis import Analysis
-from bayes_est.report.page import Code, Finding, Section, Table, Text
+from bayes_est.report.page import ROWS_LISTED, Code, Finding, Section, Table, Text
 from bayes_est.results.text import number, scale_of, with_error
 
 _SENTENCES = 3
@@ -35,12 +35,14 @@ def estimates(analysis: Analysis) -> Section:
             posterior_cell(row, reference.source if reference else "exact"),
             posterior_cell(row, "mcmc"),
         ]
-        for label, row in summary.iterrows()
+        for label, row in summary.head(ROWS_LISTED).iterrows()
     ]
     caption = (
         "MLE and MAP ± standard error. Posteriors: mean ± sd, and the 95% equal-tailed interval. "
         f"The MAP is the joint mode in {listing(analysis.fit.target().variables)}."
     )
+    if len(summary) > ROWS_LISTED:
+        caption += f" These are the first {ROWS_LISTED:,} of {len(summary):,}; summary() has all."
     source = reference.source if reference else "mcmc"
     findings = []
     if (reference or analysis.check.converged) and len(summary) <= _SENTENCES:
@@ -60,7 +62,7 @@ def estimates(analysis: Analysis) -> Section:
 
 
 def model(analysis: Analysis) -> Section:
-    fit = analysis.fit
+    fit = analysis.whole
     if not isinstance(fit, EstimatorFit):
         return Section("The model", [Code(fit.model.str_repr())])
     estimator = fit.estimator

@@ -22,20 +22,31 @@ def write_report(fit: Fit, path: PathLike, seed: Seed = None) -> Path:
 
 def page_for(analysis: Analysis, command: str | None = None) -> Page:
     """`command` is the shell command that made the fit, if one did."""
-    fit = analysis.fit
+    fit = analysis.whole
     outline = outline_of(fit)
     with figures.house_style():
         sections = [section for make in outline.sections if (section := make(analysis))]
     code = f'{outline.code}.report("report.html", seed={analysis.seed})'
     sections.append(reproduction(command or code, analysis.seed))
     headline, tone = verdict_line(analysis.check)
-    return Page(outline.title, fit.rows_used, headline, analysis.check.reason, tone, sections)
+    part = (
+        ""
+        if analysis.fit is fit
+        else f". Plots and checks are of {len(analysis.fit.groups or ())} groups"
+    )
+    return Page(
+        outline.title, fit.rows_used + part, headline, analysis.check.reason, tone, sections
+    )
 
 
 def outline_of(fit: Fit) -> Outline:
     if isinstance(fit, EstimatorFit):
         return estimator_outline(fit)
-    raise NotImplementedError(type(fit))
+    from bayes_est.report.user_model import model_outline
+    from bayes_est.user_model import ModelFit
+
+    assert isinstance(fit, ModelFit)
+    return model_outline(fit)
 
 
 def verdict_line(check: CrossCheck) -> tuple[str, Tone]:

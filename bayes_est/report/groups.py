@@ -7,25 +7,25 @@ from bayes_est.report.analysis import Analysis
 from bayes_est.report.page import Block, Finding, Pictures, Section, Table
 from bayes_est.results.text import number
 
-_CONTRASTS, _LABELLED, _RANKED = 6, 12, 2000
+_CONTRASTS, _LABELLED = 6, 12
 
 
 def groups(analysis: Analysis) -> Section | None:
     fit = analysis.fit
+    if fit is not analysis.whole:
+        return Section.not_applicable(
+            "Groups compared", "With so many, use posterior().prob_best()."
+        )
     names = [name for name, dims in fit.layout.dims.items() if dims == ("group",)]
     if not names or len(fit.groups or ()) - len(analysis.posterior.improper_groups) < 2:
         return None
     if not (analysis.exact or analysis.check.converged):
         return Section.not_applicable("Groups compared", "The draws did not converge.")
-    blocks: list[Block] = []
-    findings: list[Finding] = []
-    if len(fit.groups or ()) <= _RANKED:
-        table, finding = _contrasts(analysis, names[0])
-        blocks.append(table)
-        findings.append(finding)
+    table, finding = _contrasts(analysis, names[0])
+    blocks: list[Block] = [table]
     if fit.target().groups is None and analysis.mle and set(analysis.draws) - set(fit.layout.dims):
         blocks.append(_shrinkage(analysis, names[0]))
-    return Section("Groups compared", blocks, findings) if blocks else None
+    return Section("Groups compared", blocks, [finding])
 
 
 def _contrasts(analysis: Analysis, name: str) -> tuple[Table, Finding]:

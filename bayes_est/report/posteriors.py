@@ -84,9 +84,11 @@ def _exact_density(analysis: Analysis, element: Element, grid: Array) -> Array |
     if analysis.reference is None:
         return None
     if analysis.fit.layout.is_symmetric(name):
-        if name != "cov" or index[-1] != index[-2]:
+        if name != "cov" or index[-1] != index[-2] or "variance" not in analysis.reference:
             return None
         name, index = "variance", index[:-1]
+    if name not in analysis.reference:
+        return None
     return analysis.reference[name].pdf(grid.reshape(-1, *[1] * len(index)))[(..., *index)]
 
 

@@ -120,3 +120,13 @@ def test_pooled_groups_show_their_shrinkage(tmp_path):
     assert "Shrinkage of mu" in page.plot_text
     assert "P(highest mu)" in page.text
     assert "There is no MAP" in page.text
+
+
+def test_very_many_groups_are_sampled_in_part(tmp_path):
+    by = np.arange(120_000) // 20
+    fit = be.Poisson().fit(RNG.poisson(3, len(by)), by=by)
+    page = report(fit, tmp_path)
+    assert "Verdict: agree" in page.text
+    assert "Sampling covers 200 of the 6,000 groups" in page.text
+    with pytest.raises(be.LimitExceeded):
+        fit.sample(draws=10_000)
