@@ -14,6 +14,7 @@ from bayes_est.families.base import Estimator
 from bayes_est.fit import Fit
 from bayes_est.laws.base import Law
 from bayes_est.lazy import xr
+from bayes_est.results.degenerate import DegenerateEstimate
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.exact import ExactPosterior, improper_groups
 from bayes_est.results.layout import Layout
@@ -36,8 +37,8 @@ class EstimatorFit(Fit):
         self.title = str(estimator)
         self.n = int(digest.n) if float(digest.n).is_integer() else digest.n
         self.n_missing, self.groups = digest.n_missing, digest.groups
-        self.labels = digest.labels
-        """The categories or features along which vector parameters run."""
+        self.labels = estimator.vector_labels(digest.labels)
+        """The categories, features or coefficients along which vector parameters run."""
         self.outcomes = EstimatorOutcomes(estimator, digest)
         self._shapes = self.outcomes.shapes
         self.layout = Layout(self._shapes.dims, self._shapes.coords)
@@ -53,12 +54,15 @@ class EstimatorFit(Fit):
         return type(self), (self.estimator, self.digest)
 
     def update(
-        self, data: Any, *, weights: Any = None, by: Any = None, **extras: Any
+        self, data: Any, y: Any = None, *, weights: Any = None, by: Any = None, **extras: Any
     ) -> EstimatorFit:
-        """A new fit, equal to one fit of all the data so far."""
-        if by is None and self.groups is not None and len(self.estimator.read(data)[0]):
+        """A new fit, equal to one fit of all the data so far. A regression takes `X, y`."""
+        from bayes_est import sources
+
+        summarise = sources.digest_batches if sources.is_batched(data) else intake.digest
+        batch = summarise(self.estimator, data, weights=weights, by=by, y=y, **extras)
+        if by is None and self.groups is not None and batch.n_rows + batch.n_missing:
             raise DataError("This fit has groups, so update needs by= as well.")
-        batch = intake.digest(self.estimator, data, weights, by, **extras)
         return EstimatorFit(self.estimator, intake.merge(self.estimator, self.digest, batch))
 
     def merge(self, other: EstimatorFit) -> EstimatorFit:
@@ -158,17 +162,34 @@ class EstimatorFit(Fit):
             hopeless = np.any(gaps, axis=0)
         return self._target_of(estimator, hopeless, advice)
 
+    def _degenerate(self, estimator: Estimator, method: str) -> Estimate | None:
+        """For data that fit perfectly: the rest are found with the spread held at one."""
+        self._require_shape()
+        if self.groups is not None or not estimator.degenerate(self.digest.shaped):
+            return None
+        spread = estimator.form_of(estimator.parameter("variance"))
+        held = EstimatorFit(estimator.flat.replace(**{spread: 1.0}), self.digest).mle()
+        with np.errstate(divide="ignore"):
+            limit = self.complete({**held, "variance": np.float64(0)})
+        return DegenerateEstimate(
+            method, limit, held, estimator.unknowns, self.layout, self.outcomes
+        )
+
     def _maximum_likelihood(self) -> Estimate:
-        why = f"the likelihood is unbounded or flat. It needs {self.estimator.needs}"
+        if degenerate := self._degenerate(self.estimator.flat, "MLE"):
+            return degenerate
+        why = f"the likelihood is unbounded or flat. It needs {self.estimator.lacking(self.digest)}"
         target = self._maximum(self.estimator.flat, why)
         # A flat prior on shares is a proper density, whose constant is no part of the likelihood.
         constant, _ = target.density.terms(target.density.guesses[0])
         return target.estimate("MLE", self.outcomes, log_prior=float(constant[0]))
 
     def _maximum_posterior(self) -> Estimate:
+        if degenerate := self._degenerate(self.estimator, "MAP"):
+            return degenerate
         why = (
             "the posterior density is unbounded or flat. It needs a prior that is bounded at the "
-            f"ends of its range, or {self.estimator.needs}"
+            f"ends of its range, or {self.estimator.lacking(self.digest)}"
         )
         return self._maximum(self.estimator, why).estimate("MAP", self.outcomes)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayes_est.arrays import Array, is_positive_definite
 from bayes_est.errors import ModelError
-from bayes_est.signatures import IMPROPER, SIGNATURES, Bound, Signature
+from bayes_est.signatures import IMPROPER, JOINT, SIGNATURES, Bound, Signature
 
 _DISTRIBUTION_ARGUMENTS = frozenset({"dist", "sd_dist", "comp_dists"})
 
@@ -137,7 +137,8 @@ class Prior:
         array = as_constant(value, what, infinite=open_ended)
         if key in self.signature.signed.split():
             return array
-        if self.signature.argument_ndim.get(key) == 2:
+        precision = key == "kappa" and self.name in JOINT and array.ndim > 1
+        if precision or self.signature.argument_ndim.get(key) == 2:
             return as_covariance(array, what)
         if (array <= 0).any():
             raise ModelError(f"{what} must be positive, not {format_value(array)}.")

@@ -23,7 +23,7 @@ class Signature:
 
     @property
     def arguments(self) -> list[str]:
-        return list(dict.fromkeys(" ".join([self.required, *self.one_of, self.optional]).split()))
+        return list(dict.fromkeys(" ".join([self.required, self.optional, *self.one_of]).split()))
 
 
 _POSITIVE = (0.0, math.inf)

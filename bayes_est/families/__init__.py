@@ -10,3 +10,4 @@ from bayes_est.families.multinomial import Multinomial as Multinomial
 from bayes_est.families.mvnormal import MvNormal as MvNormal
 from bayes_est.families.normal import Normal as Normal
 from bayes_est.families.poisson import Poisson as Poisson
+from bayes_est.families.regression import LinearRegression as LinearRegression

@@ -14,8 +14,8 @@ from bayes_est.families.parameters import Example, Extra, Support
 from bayes_est.families.specification import Specification
 from bayes_est.laws.base import Law
 from bayes_est.laws.multivariate import log_density
-from bayes_est.statistics.columns import as_column, as_numbers
-from bayes_est.statistics.digest import Labels
+from bayes_est.statistics.columns import as_column, as_numbers, column_name
+from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.rows import Rows
 
 if TYPE_CHECKING:
@@ -74,6 +74,27 @@ class Estimator(Specification, ABC):
         """Observations as floats with NaN for missing, and the labels of vector parameters."""
         return as_column(as_numbers(data, "the data"), "the data"), None
 
+    def read_columns(self, data: Any, extras: dict[str, Any]) -> tuple[Values, Labels | None, str]:
+        """The columns that the data give, their labels, and the name of what was observed.
+
+        A family removes from `extras` whatever it reads here.
+        """
+        y, labels = self.read(data)
+        return {"y": y}, labels, column_name(data)
+
+    def vector_labels(self, labels: Labels | None) -> Labels | None:
+        """The labels of vector parameters, given a digest's."""
+        return labels
+
+    def cells(self, width: int) -> int:
+        """Roughly how many numbers the statistic of one group holds."""
+        return max(width, 1)
+
+    @property
+    def why_no_statistics(self) -> str | None:
+        """The reason, if the likelihood has no statistics of a fixed size and keeps every row."""
+        return None
+
     def check_rows(self, columns: Values) -> tuple[Array, Callable[[int], str]] | None:
         """Rules across columns: which rows break them, and what was expected of one."""
         return None
@@ -86,6 +107,9 @@ class Estimator(Specification, ABC):
         if set(first) != set(second):
             raise DataError(f"The columns differ: {listing(first)} against {listing(second)}.")
         return first
+
+    def relabelled(self, digest: Digest, labels: Labels) -> Digest:
+        return digest.with_labels(labels)
 
     @abstractmethod
     def statistics(self, rows: Rows) -> Any:
@@ -117,6 +141,14 @@ class Estimator(Specification, ABC):
         """Without a closed form: the groups whose posterior is known not to integrate."""
         return (s.count == 0) & (not self.has_proper_prior)
 
+    def degenerate(self, s: Any) -> Values | None:
+        """Without groups: the point at which data that fit perfectly put all the mass."""
+        return None
+
+    def lacking(self, digest: Digest) -> str:
+        """What these data need to give a posterior or a maximum."""
+        return self.needs
+
     # The closed form
 
     @abstractmethod
@@ -124,15 +156,16 @@ class Estimator(Specification, ABC):
         """The priors as one law, for data with `width` labels; or `self.decline(...)`."""
 
     @abstractmethod
-    def updated(self, prior: Any, s: Any) -> Law: ...
+    def update_law(self, prior: Any, s: Any) -> Law:
+        """The posterior, from a law that `conjugate` gave."""
 
     def log_remainder(self, prior: Any, s: Any) -> Array:
         """What the log evidence holds besides `s.log_base` and the ratio of normalisers."""
         return 0.0
 
     @abstractmethod
-    def predictive(self, law: Any, **conditions: Array) -> Frozen:
-        """The distribution of a new row, averaged over the law."""
+    def predict_from(self, law: Any, **conditions: Array) -> Frozen:
+        """The distribution of a new row, averaged over a law that `update_law` gave."""
 
     @abstractmethod
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:
@@ -145,6 +178,10 @@ class Estimator(Specification, ABC):
     def condition_rules(self) -> Mapping[str, Extra]:
         """The keywords that a user may pass to a predictive."""
         return {name: extra for name, extra in self.extras.items() if extra.conditions}
+
+    def read_conditions(self, given: dict[str, Any], labels: Labels | None) -> Values:
+        """Conditions that `condition_rules` does not cover, which a family removes from `given`."""
+        return {}
 
     def batch_of(self, conditions: Values) -> tuple[int, ...]:
         """The shape of the batch of new rows that these conditions describe."""
@@ -180,6 +217,14 @@ class Estimator(Specification, ABC):
             if self.is_shared(form):
                 self.decline(form, "it is shared between groups")
         return self.conjugate(width)
+
+    def updated(self, prior: Any, s: Any) -> Law:
+        """The posterior, which has the type of the prior."""
+        return self.update_law(prior, s)
+
+    def predictive(self, law: Any, **conditions: Array) -> Frozen:
+        """The distribution of a new row, averaged over the law."""
+        return self.predict_from(law, **conditions)
 
     def log_evidence(self, prior: Any, s: Any) -> Array:
         """Of each group, under a proper prior."""

@@ -26,7 +26,7 @@ class Bernoulli(ChanceFamily):
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
         return pm.Bernoulli("y", p=theta["p"], observed=rows.y.astype(int), **options)
 
-    def predictive(self, law: Beta, **conditions: Array) -> Frozen:
+    def predict_from(self, law: Beta, **conditions: Array) -> Frozen:
         return stats.bernoulli(law.alpha / (law.alpha + law.beta))
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:

@@ -44,7 +44,7 @@ class Binomial(ChanceFamily):
         trials = rows.columns["trials"].astype(int)
         return pm.Binomial("y", n=trials, p=theta["p"], observed=rows.y.astype(int), **options)
 
-    def predictive(self, law: Beta, **conditions: Array) -> Frozen:
+    def predict_from(self, law: Beta, **conditions: Array) -> Frozen:
         return stats.betabinom(conditions["trials"].astype(int), law.alpha, law.beta)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:

@@ -77,7 +77,7 @@ class Categorical(SharesFamily):
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
         return pm.Categorical("y", p=theta["p"], observed=rows.y.astype(int), **options)
 
-    def predictive(self, law: Dirichlet, **conditions: Array) -> Frozen:
+    def predict_from(self, law: Dirichlet, **conditions: Array) -> Frozen:
         return Choice(law.a / law.a.sum(axis=-1, keepdims=True))
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:

@@ -49,5 +49,5 @@ class ChanceFamily(Estimator):
                 return Beta("p", one, one)
         self.decline("p")
 
-    def updated(self, prior: Beta, s: Trials) -> Beta:
+    def update_law(self, prior: Beta, s: Trials) -> Beta:
         return Beta("p", prior.alpha + s.successes, prior.beta + s.failures)

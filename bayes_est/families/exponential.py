@@ -50,7 +50,7 @@ class Exponential(RateFamily):
         time, cut_off = pm.Exponential.dist(lam=theta["lam"]), np.where(censored, rows.y, np.inf)
         return pm.Censored("y", time, lower=None, upper=cut_off, observed=rows.y, **options)
 
-    def predictive(self, law: Gamma, **conditions: Array) -> Frozen:
+    def predict_from(self, law: Gamma, **conditions: Array) -> Frozen:
         return stats.lomax(law.shape, scale=law.rate)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:

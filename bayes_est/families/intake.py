@@ -11,31 +11,49 @@ from bayes_est.errors import DataError, ModelError
 from bayes_est.families.base import Estimator
 from bayes_est.families.parameters import NON_NEGATIVE, NUMBERS, Extra, Support
 from bayes_est.priors import format_value
+from bayes_est.statistics import limits
 from bayes_est.statistics.base import Statistic
-from bayes_est.statistics.columns import as_column, as_numbers, column_name, factorise
+from bayes_est.statistics.columns import as_column, as_numbers, factorise
 from bayes_est.statistics.digest import ROWS_KEPT, Digest, Labels
 from bayes_est.statistics.rows import Rows
+
+_CELLS_AT_ONCE = 1 << 16
 
 
 def digest(
     estimator: Estimator, data: Any, weights: Any = None, by: Any = None, **extras: Any
 ) -> Digest:
-    y, labels = estimator.read(data)
-    if estimator.support is NUMBERS and weights is None and by is None and not extras:
+    columns, labels, name = estimator.read_columns(data, extras)
+    limits.require_width(_width(estimator, labels), estimator.label_dim)
+    if weights is None and by is None and _none_of(extras) and _proves_itself(estimator, columns):
         # Finite statistics prove finite data, which saves a pass over clean input.
-        rows = Rows({"y": y}, width=len(labels or ()))
-        if not estimator.extras and _is_finite(statistic := _statistics(estimator, rows)):
+        rows = Rows(columns, width=_width(estimator, labels))
+        if _is_finite(statistic := _statistics(estimator, rows)):
             kept = rows.thinned(ROWS_KEPT)
-            return Digest(
-                statistic, float(len(y)), len(y), 0, None, labels, kept, column_name(data)
-            )
-    rows, groups, labels, n_missing = _clean(estimator, y, labels, weights, by, extras)
+            return Digest(statistic, float(len(rows)), len(rows), 0, None, labels, kept, name)
+    rows, groups, labels, n_missing = _clean(estimator, columns, labels, weights, by, extras)
     statistic = _statistics(estimator, rows)
     if not _is_finite(statistic):
         raise DataError("The values are too large: their sums overflow. Change their units.")
     n = float(len(rows) if rows.weights is None else rows.weights.sum())
-    kept = rows.thinned(ROWS_KEPT)
-    return Digest(statistic, n, len(rows), n_missing, groups, labels, kept, column_name(data))
+    kept = rows.thinned(len(rows) if estimator.why_no_statistics else ROWS_KEPT)
+    return Digest(statistic, n, len(rows), n_missing, groups, labels, kept, name)
+
+
+def _none_of(extras: Mapping[str, Any]) -> bool:
+    return all(value is None for value in extras.values())
+
+
+def _proves_itself(estimator: Estimator, columns: Values) -> bool:
+    return (
+        estimator.support is NUMBERS
+        and not (estimator.extras or estimator.why_no_statistics)
+        and estimator.check_rows(columns) is None
+    )
+
+
+def _width(estimator: Estimator, labels: Labels | None) -> int:
+    return len(estimator.vector_labels(labels) or ())
 
 
 def merge(estimator: Estimator, first: Digest, second: Digest) -> Digest:
@@ -43,10 +61,18 @@ def merge(estimator: Estimator, first: Digest, second: Digest) -> Digest:
     for blank, other in ((second, first), (first, second)):
         if not (blank.n_rows or blank.groups or (blank.labels and not other.labels)):
             return replace(other, n_missing=first.n_missing + second.n_missing)
+    labels = first.labels
     if first.labels is not None and second.labels is not None:
         labels = estimator.merged_labels(first.labels, second.labels)
-        first, second = first.with_labels(labels), second.with_labels(labels)
-    return first.merge(second)
+    width = _width(estimator, labels)
+    limits.require_width(width, estimator.label_dim)
+    if first.groups and second.groups:
+        same = first.groups == second.groups
+        groups = len(first.groups if same else {*first.groups, *second.groups})
+        limits.require_cells(groups, estimator.cells(width))
+    if labels is not None and second.labels is not None:
+        first, second = estimator.relabelled(first, labels), estimator.relabelled(second, labels)
+    return first.merge(second, None if estimator.why_no_statistics else ROWS_KEPT)
 
 
 def all_rows(
@@ -58,21 +84,24 @@ def all_rows(
     **extras: Any,
 ) -> Rows:
     """Every row of data that was fitted before, numbered as in its digest."""
-    y, labels = estimator.read(data)
-    rows, groups, labels, _ = _clean(estimator, y, labels, weights, by, extras)
+    columns, labels, _ = estimator.read_columns(data, extras)
+    rows, groups, labels, _ = _clean(estimator, columns, labels, weights, by, extras)
     again = Digest(_statistics(estimator, rows), 0, len(rows), 0, groups, labels, rows)
     same_labels = set(labels or ()) == set(like.labels or ())
     if same_labels and like.labels is not None:
-        again = again.with_labels(like.labels)
+        again = estimator.relabelled(again, like.labels)
     if not (same_labels and groups == like.groups and again.statistic.matches(like.statistic)):
         raise DataError("This is not the data that was fitted: its statistics differ.")
     assert again.rows is not None
     return again.rows
 
 
-def checked_conditions(estimator: Estimator, given: Mapping[str, Any]) -> Values:
+def checked_conditions(
+    estimator: Estimator, given: Mapping[str, Any], labels: Labels | None = None
+) -> Values:
     """The arguments of a predictive, with defaults filled in."""
-    conditions = {}
+    given = dict(given)
+    conditions = estimator.read_conditions(given, labels)
     for name, extra, value in _matched(estimator.condition_rules(), given, estimator.family):
         conditions[name] = as_numbers(value, name)
         _require(np.atleast_1d(conditions[name]), extra.support, name, skip=None)
@@ -94,13 +123,14 @@ def _matched(
 
 def _clean(
     estimator: Estimator,
-    y: Array,
+    columns: Values,
     labels: Labels | None,
     weights: Any,
     by: Any,
     extras: Mapping[str, Any],
 ) -> tuple[Rows, Labels | None, Labels | None, int]:
-    columns, supports = {"y": y}, {"y": estimator.support}
+    y, names = columns["y"], estimator.vector_labels(labels)
+    supports = dict.fromkeys(columns, NUMBERS) | {"y": estimator.support}
     for name, extra, value in _matched(estimator.extras, extras, estimator.family):
         columns[name], supports[name] = _beside(value, name, len(y)), extra.support
 
@@ -114,9 +144,11 @@ def _clean(
     if codes is not None:
         missing |= codes < 0
     for name, column in columns.items():
+        if _is_clean(column, supports[name]):
+            continue
         absent = np.isnan(column)
-        what = "the value" if name == "y" else name
-        _require(column, supports[name], what, skip=(absent.T | deleted).T, labels=labels)
+        what = "the value" if name in ("y", "X") else name
+        _require(column, supports[name], what, skip=(absent.T | deleted).T, labels=names)
         missing |= absent if absent.ndim == 1 else absent.any(axis=1)
 
     left_out = missing | deleted
@@ -124,10 +156,23 @@ def _clean(
         for row in np.flatnonzero(rule[0] & ~left_out)[:1]:
             raise DataError.at_row(row, "the value", format_value(y[row]), rule[1](row))
     n_groups = 1 if groups is None else len(groups)
-    rows = Rows(columns, weights, codes, n_groups, width=len(labels or ()))
+    limits.require_cells(n_groups, estimator.cells(len(names or ())))
+    rows = Rows(columns, weights, codes, n_groups, width=len(names or ()))
     if left_out.any():
         rows, labels = estimator.used_labels(rows[~left_out], labels)
     return rows, groups, labels, int(np.count_nonzero(missing & ~deleted))
+
+
+def _is_clean(column: Array, support: Support) -> bool:
+    """Whether nothing is missing or wrong, judged in pieces that stay in the processor's cache."""
+    if not column.strides[0]:  # one number, repeated
+        column = column[:1]
+    step = max(1, _CELLS_AT_ONCE * len(column) // max(column.size, 1))
+    pieces = (column[start : start + step] for start in range(0, len(column), step))
+    return all(
+        np.isfinite(piece).all() and (not support.allows or support.allows(piece).all())
+        for piece in pieces
+    )
 
 
 def _beside(values: Any, what: str, length: int) -> Array:

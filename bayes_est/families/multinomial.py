@@ -43,7 +43,7 @@ class Multinomial(SharesFamily):
     def condition_rules(self) -> Mapping[str, Extra]:
         return {"trials": Extra(COUNTS)}
 
-    def predictive(self, law: Dirichlet, **conditions: Array) -> Frozen:
+    def predict_from(self, law: Dirichlet, **conditions: Array) -> Frozen:
         total = law.a.sum(axis=-1)
         return CountVector(conditions["trials"], law.a / expand(total, 1), total)
 

@@ -27,7 +27,7 @@ from bayes_est.families.parameters import (
     symmetric_inverse,
 )
 from bayes_est.families.rate import power_of
-from bayes_est.families.spread import blend, mean_and_precision
+from bayes_est.families.spread import blend, vector_normal
 from bayes_est.laws.base import Law
 from bayes_est.laws.multivariate import MultivariateT
 from bayes_est.laws.mvnormal import InverseWishart, MvGaussian, NormalInverseWishart
@@ -86,6 +86,9 @@ class MvNormal(Estimator):
     def read(self, data: Any) -> tuple[Array, Labels]:
         return as_table(data)
 
+    def cells(self, width: int) -> int:
+        return width**2
+
     def statistics(self, rows: Rows) -> VectorMoments:
         moments = VectorMoments.of(rows.y, rows)
         return replace(moments, log_base=-LOG_2PI / 2 * rows.width * moments.count)
@@ -140,7 +143,7 @@ class MvNormal(Estimator):
             mean = joint["mu"] * np.ones(width)
             return NormalInverseWishart(self.spread, mean, joint["kappa"], joint["nu"], psi)
         if "cov" in self.known:
-            return self._mean_law(self.priors["mu"], width)
+            return MvGaussian("mu", *vector_normal(self.priors["mu"], width) or self.decline("mu"))
         spread = self._covariance_law(self.priors[self.spread], width)
         if "mu" in self.known:
             return spread
@@ -148,17 +151,6 @@ class MvNormal(Estimator):
             self.decline("mu", "cov is unknown, and the prior on mu does not scale with it")
         # A flat mean is the limit kappa → 0, less the det(cov)^(−1/2) of its normaliser.
         return NormalInverseWishart(self.spread, np.zeros(width), 0.0, spread.nu - 1, spread.psi)
-
-    def _mean_law(self, prior: Prior, width: int) -> MvGaussian:
-        ones = np.ones(width)
-        if independent := mean_and_precision(prior):
-            mean, precision = independent
-            return MvGaussian("mu", mean * ones, (precision * ones)[..., None] * np.eye(width))
-        if prior.name != "MvNormal":
-            self.decline("mu")
-        chol = np.tril(prior.get("chol", np.eye(width)))
-        precision = prior.get("tau", inverse(prior.get("cov", chol @ chol.mT)))
-        return MvGaussian("mu", prior.get("mu", 0.0) * ones, precision)
 
     def _covariance_law(self, prior: Prior, d: int) -> InverseWishart:
         if (power := power_of(prior)) is not None:
@@ -171,7 +163,7 @@ class MvNormal(Estimator):
             return InverseWishart("tau", prior["nu"], inverse(prior["V"]))
         self.decline(self.spread)
 
-    def updated(self, prior: Law, s: VectorMoments) -> Law:
+    def update_law(self, prior: Law, s: VectorMoments) -> Law:
         if isinstance(prior, MvGaussian):
             precision = prior.precision + expand(s.count, 2) * inverse(self.known["cov"])
             pull = transform(inverse(precision) @ prior.precision, s.deviation(prior.mean))
@@ -192,7 +184,7 @@ class MvNormal(Estimator):
         within = (inverse(cov) * s.scatter).sum(axis=(-2, -1))
         return -(s.count * log_determinant(cov) + within + conflict) / 2
 
-    def predictive(self, law: Law, **conditions: Array) -> Frozen:
+    def predict_from(self, law: Law, **conditions: Array) -> Frozen:
         if isinstance(law, MvGaussian):
             return MultivariateT(law.mean, self.known["cov"] + inverse(law.precision))
         if isinstance(law, InverseWishart):

@@ -1,42 +1,36 @@
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import stats
 
-from bayes_est.arrays import LOG_2PI, Array, Frozen, Tensor, Values
-from bayes_est.errors import ModelError
-from bayes_est.families.base import Conditional, Estimator
+from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.families.base import Conditional
+from bayes_est.families.noise import NoiseFamily
 from bayes_est.families.parameters import (
     NUMBERS,
-    POSITIVE_NUMBERS,
     REAL,
     Example,
-    Extra,
     Parameter,
     Spread,
 )
 from bayes_est.families.spread import (
     blend,
-    has_mass_at_zero,
     mean_and_precision,
     normal_gamma_conditionals,
-    variance_law,
 )
 from bayes_est.laws.base import Law
 from bayes_est.laws.normal import Gaussian, InverseGamma, NormalInverseGamma
 from bayes_est.lazy import pm, pt
-from bayes_est.priors import Prior, as_constant, is_distribution
+from bayes_est.priors import Prior
 from bayes_est.statistics.moments import Moments
 from bayes_est.statistics.rows import Rows
 
-PER_ROW = "per_row"
 _DATA = [4.1, 5.6, 3.2, 6.3, 4.9, 5.2, 2.8, 5.9]
 
 
-class Normal(Estimator):
+class Normal(NoiseFamily):
     """Measurements: y ~ Normal(mu, sigma). The default prior is ∝ 1/variance.
 
     State the spread as one of `sigma`, `variance` or `tau`. A known spread may be an array with
@@ -49,7 +43,6 @@ class Normal(Estimator):
         "NormalGamma": ("mu", "tau"),
     }
     support = NUMBERS
-    kind = "continuous"
     needs = "values that differ (one row is enough when the spread is known)"
     suggestion = (
         "prior=Prior('NormalInverseGamma', mu=, kappa=, alpha=, beta=), a Normal prior on mu with "
@@ -69,46 +62,8 @@ class Normal(Estimator):
         ),
     )
 
-    @property
-    def spread(self) -> str:
-        return self.form_of(self.parameter("variance"))
-
-    @property
-    def per_row(self) -> bool:
-        return isinstance(self.arguments.get("sigma"), str)
-
-    def _checked(self, key: str, value: Any) -> Any:
-        if key == "sigma" and isinstance(value, str) and value == PER_ROW:
-            return value
-        if key in Spread().forms and not is_distribution(value):
-            spread = as_constant(value, key)
-            if spread.ndim == 1:
-                if (spread <= 0).any():
-                    raise ModelError(f"Every value of {key} must be positive.")
-                return spread
-        return super()._checked(key, value)
-
-    @cached_property
-    def known(self) -> Values:
-        # Rows of unequal spread are weighted by their precision, which leaves a unit variance.
-        unit = self.complete({"sigma": np.array(1.0)}) if self.per_row else {}
-        return self.complete(self.stated_values) | unit
-
-    @property
-    def extras(self) -> Mapping[str, Extra]:
-        return {"sigma": Extra(POSITIVE_NUMBERS)} if self.per_row else {}
-
-    def with_row_values(self, extras: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
-        if np.ndim(sigma := self.known.get("sigma", 0.0)) == 0:
-            return self, extras
-        return self.replace(**{self.spread: None} | {"sigma": PER_ROW}), {"sigma": sigma} | extras
-
     def statistics(self, rows: Rows) -> Moments:
-        log_base = -LOG_2PI / 2 * rows.count()
-        if self.per_row:
-            sigma = rows.columns["sigma"]
-            log_base -= rows.total(np.log(sigma))
-            rows = replace(rows, weights=rows.frequencies / sigma**2)
+        rows, log_base = self.by_precision(rows)
         return replace(Moments.of(rows.y, rows), log_base=log_base)
 
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
@@ -127,19 +82,10 @@ class Normal(Estimator):
         return {"mu": s.mean, "variance": np.where(scatter > 0, scatter / (s.count + 1), 1.0)}
 
     def improper(self, s: Moments) -> Array:
-        improper = super().improper(s)
-        if (prior := self.priors.get(self.spread)) is None:
-            return improper
-        if law := variance_law(self.spread, prior):
-            improper = improper | (law.alpha + s.count / 2 <= 0)
-            unchecked = (law.beta == 0) & (s.count > 0)
-        else:
-            # Each row that equals the mean exactly adds a factor of 1/sigma.
-            exact_rows = s.count - ("mu" not in self.known)
-            enough = exact_rows >= (1 if self.spread == "sigma" else 2)
-            unchecked = enough & (self.spread != "tau" and has_mass_at_zero(prior))
         scatter = s.scatter_about(self.known["mu"]) if "mu" in self.known else s.scatter
-        return improper | (unchecked & (scatter == 0))
+        fitted = ("mu" not in self.known) & (s.count > 0)
+        flat = "mu" in self.priors and not self.priors["mu"].proper
+        return super().improper(s) | self.improper_spread(s.count, fitted, scatter, flat)
 
     def conjugate(self, width: int) -> Law:
         if joint := self.joint:
@@ -147,7 +93,7 @@ class Normal(Estimator):
         if "variance" in self.known:
             normal = mean_and_precision(self.priors["mu"])
             return Gaussian("mu", *normal) if normal else self.decline("mu")
-        spread = variance_law(self.spread, self.priors[self.spread]) or self.decline(self.spread)
+        spread = self.spread_law()
         if "mu" in self.known:
             return spread
         if self.priors["mu"].name != "Flat":
@@ -155,7 +101,7 @@ class Normal(Estimator):
         # A flat mean is the limit kappa → 0, less the variance^(−1/2) of its normaliser.
         return NormalInverseGamma(self.spread, 0.0, 0.0, spread.alpha - 0.5, spread.beta)
 
-    def updated(self, prior: Law, s: Moments) -> Law:
+    def update_law(self, prior: Law, s: Moments) -> Law:
         if isinstance(prior, Gaussian):
             weight = s.count / self.known["variance"]
             mean, _ = blend(prior.mean, prior.precision, s, weight)
@@ -175,7 +121,7 @@ class Normal(Estimator):
         _, conflict = blend(prior.mean, prior.precision, s, s.count / variance)
         return -(s.count * np.log(variance) + s.scatter / variance + conflict) / 2
 
-    def predictive(self, law: Law, **conditions: Array) -> Frozen:
+    def predict_from(self, law: Law, **conditions: Array) -> Frozen:
         if isinstance(law, Gaussian):
             sigma = (self.known | conditions)["sigma"]
             return stats.norm(law.mean, np.sqrt(sigma**2 + 1 / law.precision))

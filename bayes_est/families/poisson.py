@@ -58,7 +58,7 @@ class Poisson(RateFamily):
         mean = theta["mu"] if (exposure == 1).all() else theta["mu"] * exposure
         return pm.Poisson("y", mu=mean, observed=rows.y.astype(int), **options)
 
-    def predictive(self, law: Gamma, **conditions: Array) -> Frozen:
+    def predict_from(self, law: Gamma, **conditions: Array) -> Frozen:
         return gamma_poisson(law.shape, conditions["exposure"] / law.rate)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:

@@ -48,5 +48,5 @@ class RateFamily(Estimator):
         gamma = shape_and_rate(self.priors[self.rate])
         return Gamma(self.rate, *gamma) if gamma else self.decline(self.rate)
 
-    def updated(self, prior: Gamma, s: Events) -> Gamma:
+    def update_law(self, prior: Gamma, s: Events) -> Gamma:
         return Gamma(self.rate, prior.shape + s.events, prior.rate + s.exposure)

@@ -17,8 +17,9 @@ from bayes_est.statistics.rows import Rows
 
 class Shapes:
     def __init__(self, estimator: Estimator, digest: Digest) -> None:
-        self._estimator, self._groups, self._labels = estimator, digest.groups, digest.labels
-        self.width = len(digest.labels or ())
+        self._estimator, self._groups = estimator, digest.groups
+        self._labels = estimator.vector_labels(digest.labels)
+        self.width = len(self._labels or ())
         self.independent_groups = digest.groups is not None and not (
             estimator.hierarchical or "shared" in estimator.arguments
         )

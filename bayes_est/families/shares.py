@@ -30,5 +30,5 @@ class SharesFamily(Estimator):
             self.decline("p")
         return Dirichlet("p", prior.get("a", 1.0) * np.ones(width))
 
-    def updated(self, prior: Dirichlet, s: Counts) -> Dirichlet:
+    def update_law(self, prior: Dirichlet, s: Counts) -> Dirichlet:
         return Dirichlet("p", prior.a + s.counts)

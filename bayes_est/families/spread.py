@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_est.arrays import Array, Values, expand
+from bayes_est.arrays import Array, Values, expand, inverse
 from bayes_est.families.base import Conditional
 from bayes_est.families.rate import power_of, shape_and_rate
 from bayes_est.laws.normal import SPREAD_POWER, InverseGamma
@@ -30,6 +30,18 @@ def mean_and_precision(prior: Prior) -> tuple[Array, Array] | None:
     return None
 
 
+def vector_normal(prior: Prior, width: int) -> tuple[Array, Array] | None:
+    """The mean and precision matrix of a prior on a vector, if it is normal or flat."""
+    ones = np.ones(width)
+    if independent := mean_and_precision(prior):
+        mean, precision = independent
+        return mean * ones, (precision * ones)[..., None] * np.eye(width)
+    if prior.name != "MvNormal":
+        return None
+    chol = np.tril(prior.get("chol", np.eye(width)))
+    return prior.get("mu", 0.0) * ones, prior.get("tau", inverse(prior.get("cov", chol @ chol.mT)))
+
+
 def alpha_and_beta(prior: Prior) -> tuple[Array, Array] | None:
     """The prior as an inverse gamma distribution or a limit of one, if it is."""
     if (power := power_of(prior)) is not None:
@@ -48,6 +60,21 @@ def variance_law(form: str, prior: Prior) -> InverseGamma | None:
         return InverseGamma(form, -(power + 1) * SPREAD_POWER[form], np.float64(0))
     found = {"variance": alpha_and_beta, "tau": shape_and_rate}.get(form, lambda _: None)(prior)
     return InverseGamma(form, *found) if found else None
+
+
+def spread_is_improper(
+    form: str, prior: Prior, count: Array, exact_rows: Array, squares: Array
+) -> Array:
+    """Whether the posterior of a spread is known not to integrate, far out or at zero.
+
+    Far out the likelihood falls as sigma^(−count). Where `squares` is zero, it rises towards zero
+    by a factor of 1/sigma for each of `exact_rows`.
+    """
+    if law := variance_law(form, prior):
+        unchecked = (law.beta == 0) & (law.alpha + exact_rows / 2 >= 0)
+        return (law.alpha + count / 2 <= 0) | (unchecked & (squares == 0))
+    enough = exact_rows >= (1 if form == "sigma" else 2)
+    return enough & (form != "tau" and has_mass_at_zero(prior)) & (squares == 0)
 
 
 def blend(mean: Array, weight: Array, s: Moments, data_weight: Array) -> tuple[Array, Array]:

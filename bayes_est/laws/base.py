@@ -51,9 +51,24 @@ class Law(ABC):
     def uniforms(self, values: Values) -> Values:
         """Conditional CDFs, which are independent uniforms if and only if values follow the law."""
 
+    @classmethod
+    def geometric_mean(cls, laws: list[Any], shares: Array) -> Self:
+        """The law ∝ ∏ law^share. By default the hyperparameters are natural, and so average."""
+        averages = {
+            name: sum(
+                expand(share, np.ndim(getattr(law, name)) - np.ndim(share)) * getattr(law, name)
+                for law, share in zip(laws, shares, strict=True)
+            )
+            for name in laws[0].hyperparameters()
+        }
+        mean: Self = replace(laws[0], **averages)
+        return mean
+
     def hyperparameters(self) -> Values:
         everything = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in everything.items() if not isinstance(value, str)}
+        return {
+            name: value for name, value in everything.items() if not isinstance(value, str | tuple)
+        }
 
     def _map(self, change: Callable[[Array], Array]) -> Self:
         return replace(self, **{k: change(v) for k, v in self.hyperparameters().items()})

@@ -1,7 +1,7 @@
 """The sections of a built-in estimator's report."""
 
 from bayes_est.estimator_fit import EstimatorFit
-from bayes_est.report import diagnostics, estimates
+from bayes_est.report import diagnostics, estimates, regression
 from bayes_est.report.analysis import Outline, SectionMaker
 from bayes_est.report.groups import groups
 from bayes_est.report.plug_in import plug_in
@@ -20,10 +20,23 @@ _SECTIONS: list[SectionMaker] = [
     diagnostics.prior_sensitivity,
     diagnostics.leave_one_out,
 ]
+_REGRESSION: dict[SectionMaker, list[SectionMaker]] = {
+    posteriors: [
+        regression.coefficients,
+        regression.goodness_of_fit,
+        regression.residuals,
+        posteriors,
+    ],
+    plug_in: [],
+}
+"""What a regression shows in place of some of those."""
 
 
 def estimator_outline(fit: EstimatorFit) -> Outline:
     subject = "" if fit.digest.name == "y" else f" of {fit.digest.name}"
+    if fit.estimator.takes_predictors:
+        sections = [each for make in _SECTIONS for each in _REGRESSION.get(make, [make])]
+        return Outline(f"Linear regression{subject}", sections, _python_code(fit))
     return Outline(f"{fit.estimator.family} model{subject}", _SECTIONS, _python_code(fit))
 
 
@@ -35,7 +48,8 @@ def _python_code(fit: EstimatorFit) -> str:
         if extra.default is None or rows is None or (rows.columns[name] != extra.default).any()
     ]
     columns += ["weights"] * (fit.n != fit.digest.n_rows) + ["by"] * (fit.groups is not None)
-    arguments = ", ".join(["data", *(f"{name}={name}" for name in columns)])
+    data = "X, y" if fit.estimator.takes_predictors else "data"
+    arguments = ", ".join([data, *(f"{name}={name}" for name in columns)])
     return (
         f"import bayes_est as be\n\nestimator = be.parse({fit.title!r})\nestimator.fit({arguments})"
     )

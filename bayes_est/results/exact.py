@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +10,9 @@ import numpy as np
 
 from bayes_est.arrays import Array, Frozen, Values
 from bayes_est.errors import ImproperPosterior, ImproperPrior, NoOptimum
-from bayes_est.families import intake
 from bayes_est.families.base import Estimator
+from bayes_est.laws.certain import Certain
+from bayes_est.results.degenerate import DEGENERATE
 from bayes_est.results.estimate import by_name
 from bayes_est.results.layout import Layout
 from bayes_est.results.outcomes import EstimatorOutcomes
@@ -27,7 +28,7 @@ def improper_groups(estimator: Estimator, digest: Digest, improper: Array) -> tu
         subject = "The posterior" if digest.groups is None else "Every group's posterior"
         raise ImproperPosterior(
             f"{subject} is improper: with {counted(digest.n_rows, 'row')}, {estimator} does not "
-            f"integrate to one. It needs {estimator.needs}; or a proper prior, such as "
+            f"integrate to one. It needs {estimator.lacking(digest)}; or a proper prior, such as "
             f"{estimator.suggestion}."
         )
     return tuple((digest.groups or ())[i] for i in np.flatnonzero(improper))
@@ -41,6 +42,11 @@ class ExactPosterior(Posterior):
         self._estimator, self._digest = estimator, digest = outcomes.estimator, outcomes.digest
         self.prior = estimator.prior_law(outcomes.shapes.width)
         law = estimator.updated(self.prior, digest.shaped)
+        if digest.groups is None and not law.proper and (at := estimator.degenerate(digest.shaped)):
+            with np.errstate(divide="ignore"):
+                law = Certain(estimator.complete(estimator.as_stated(at)))
+        self.degenerate = isinstance(law, Certain)
+        """Whether the data fit perfectly, so that all the mass is at one point."""
         self.improper_groups = improper_groups(estimator, digest, ~np.asarray(law.proper))
         self.law = law.masked()
         """The posterior's type and hyperparameters."""
@@ -63,16 +69,16 @@ class ExactPosterior(Posterior):
             )
         return float(np.sum(self._estimator.log_evidence(self.prior, self._digest.shaped)))
 
-    def predictive(self, group: Any = None, **conditions: Any) -> Frozen:
+    def predictive(self, X: Any = None, group: Any = None, **conditions: Any) -> Frozen:
         law = self.law if group is None else self.law.take(self.outcomes.group_index(group))
-        given = intake.checked_conditions(self._estimator, conditions)
+        given, _ = self.outcomes.conditions(group, conditions | {"X": X})
         return self._estimator.labelled(
             self._estimator.predictive(law, **given), self._digest.labels
         )
 
-    def loo(self, data: Any = None, **columns: Any) -> Array:
+    def loo(self, data: Any = None, y: Any = None, **columns: Any) -> Array:
         """Exact. A row without which the posterior is improper is NaN; a warning lists it."""
-        estimator, rows = self._estimator, self.outcomes.countable_rows(data, **columns)
+        estimator, rows = self._estimator, self.outcomes.countable_rows(data, y=y, **columns)
         prior = self.prior
         if per_group := bool(self.outcomes.shapes.per_group_numbers):
             prior = estimator.updated(prior, estimator.statistics(rows[:0]))
@@ -84,6 +90,15 @@ class ExactPosterior(Posterior):
             densities[positions] = estimator.row_log_density(predictive, part)
         warn_about_rows(np.isnan(densities), "the posterior of the other rows is improper: NaN")
         return densities
+
+    def group_marginals(self, name: str) -> Callable[[Array], Frozen] | None:
+        if not self.outcomes.shapes.independent_groups:
+            return None
+        return lambda groups: self.law.take(groups).marginals()[name]
+
+    def _tabulate(self, most: int) -> tuple[str, list[list[str]]]:
+        heading, rows = super()._tabulate(most)
+        return heading + DEGENERATE * self.degenerate, rows
 
     def draw_values(self, rng: np.random.Generator, chains: int, draws: int) -> Values:
         return self._estimator.complete(self.law.draw(rng, (chains, draws)))

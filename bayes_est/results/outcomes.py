@@ -107,6 +107,17 @@ class EstimatorOutcomes(Outcomes):
                 f"{error} is not among the groups: {listing(where) or 'none'}."
             ) from None
 
+    def conditions(self, group: Any, given: dict[str, Any]) -> tuple[Values, tuple[int, ...]]:
+        """A predictive's checked arguments, and the shape of the batch of new rows."""
+        conditions = intake.checked_conditions(self.estimator, given, self.digest.labels)
+        groups = self.group_index(group).shape
+        try:
+            return conditions, np.broadcast_shapes(groups, self.estimator.batch_of(conditions))
+        except ValueError:
+            advice = " Pass group= with one label, or with one for each row." * bool(groups)
+            names = listing([*conditions, *["the groups"] * bool(groups)])
+            raise DataError(f"The lengths of {names} differ.{advice}") from None
+
     def _theta(self, draws: Values, draw: Array, group: Array) -> Values:
         """Parameters at the broadcast of two index arrays."""
         return self.estimator.known | {
@@ -136,7 +147,7 @@ class EstimatorOutcomes(Outcomes):
     def plug_in(self, values: Values, group: Any = None, **conditions: Any) -> Frozen:
         single = {name: np.asarray(values[name])[None] for name in self.shapes.dims}
         theta = self._theta(single, np.array(0), self.group_index(group))
-        given = intake.checked_conditions(self.estimator, conditions)
+        given, _ = self.conditions(group, conditions)
         return self.estimator.labelled(
             self.estimator.likelihood(theta, **given), self.digest.labels
         )
@@ -144,14 +155,11 @@ class EstimatorOutcomes(Outcomes):
     def averaged(
         self, draws: Values, weights: Array, group: Any = None, **conditions: Any
     ) -> Frozen:
-        given, groups = (
-            intake.checked_conditions(self.estimator, conditions),
-            self.group_index(group),
-        )
+        (given, batch), groups = self.conditions(group, conditions), self.group_index(group)
         average = Average(
             lambda index: self.estimator.likelihood(self._theta(draws, index, groups), **given),
             weights,
-            np.broadcast_shapes(groups.shape, self.estimator.batch_of(given)),
+            batch,
             self._event_ndim,
         )
         return self.estimator.labelled(average, self.digest.labels)

@@ -19,12 +19,13 @@ from bayes_est.statistics.rows import Rows
 _BLOCK = 1 << 15  # values that stay in the processor's cache between passes
 _FEW_GROUPS = 64
 
+type _Centre = tuple[Array, Array, Array, Array]
+
 
 @dataclass(frozen=True, eq=False)
-class Moments(Statistic):
+class Centred(Statistic):
     origin: Array
     offset: Array
-    scatter: Array
 
     axes: ClassVar[int] = 0
 
@@ -35,6 +36,32 @@ class Moments(Statistic):
     def deviation(self, point: Array) -> Array:
         """The mean minus a point."""
         return (self.origin - point) + self.offset
+
+    @classmethod
+    def centre_of(cls, values: Array, rows: Rows) -> tuple[_Centre, Array]:
+        """The fields above, with `log_base` zero; and each row's deviation from its mean."""
+        count = rows.count()
+        origin = rows.representative(values)
+        deviations = values - rows.per_row(origin)
+        offset = rows.total(deviations) / expand(np.where(count > 0, count, 1.0), cls.axes)
+        deviations -= rows.per_row(offset)
+        return (count, np.zeros_like(count), origin, offset), deviations
+
+    def joint_centre(self, other: Self) -> tuple[_Centre, Array, Array]:
+        """The fields above for both parts; and the weight and size of the gap between them."""
+        count = self.count + other.count
+        share = other.count / np.where(count > 0, count, 1.0)
+        # Measuring from the heavier side keeps the offset small and ignores an empty side.
+        origin = np.where(expand(share > 0.5, self.axes), other.origin, self.origin)
+        mine, theirs = self.deviation(origin), other.deviation(origin)
+        pull = expand(share, self.axes)
+        centre = count, self.log_base + other.log_base, origin, (1 - pull) * mine + pull * theirs
+        return centre, self.count * share, theirs - mine
+
+
+@dataclass(frozen=True, eq=False)
+class Moments(Centred):
+    scatter: Array
 
     def scatter_about(self, point: Array) -> Array:
         return self.scatter + self.weighted_square(self.count, self.deviation(point))
@@ -55,33 +82,16 @@ class Moments(Statistic):
         )
 
     def merge(self, other: Self) -> Self:
-        count = self.count + other.count
-        share = other.count / np.where(count > 0, count, 1.0)
-        # Measuring from the heavier side keeps the offset small and ignores an empty side.
-        origin = np.where(expand(share > 0.5, self.axes), other.origin, self.origin)
-        mine, theirs = self.deviation(origin), other.deviation(origin)
-        between = self.weighted_square(self.count * share, theirs - mine)
-        share = expand(share, self.axes)
-        return type(self)(
-            count=count,
-            log_base=self.log_base + other.log_base,
-            origin=origin,
-            offset=(1 - share) * mine + share * theirs,
-            scatter=self.scatter + other.scatter + between,
-        )
+        centre, weight, gap = self.joint_centre(other)
+        return type(self)(*centre, self.scatter + other.scatter + self.weighted_square(weight, gap))
 
     @classmethod
     def of(cls, values: Array, rows: Rows) -> Self:
         """Moments of per-row values under the rows' weights and groups, with `log_base` zero."""
         if not cls.axes and rows.group is None and rows.weights is None and len(values) > _BLOCK:
             return cls._by_blocks(values)
-        count = rows.count()
-        divisor = expand(np.where(count > 0, count, 1.0), cls.axes)
-        origin = rows.representative(values)
-        deviations = values - rows.per_row(origin)
-        offset = rows.total(deviations) / divisor
-        deviations -= rows.per_row(offset)
-        return cls(count, np.zeros_like(count), origin, offset, cls._scatter(deviations, rows))
+        centre, deviations = cls.centre_of(values, rows)
+        return cls(*centre, cls._scatter(deviations, rows))
 
     @staticmethod
     def _scatter(deviations: Array, rows: Rows) -> Array:
