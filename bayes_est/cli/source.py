@@ -190,6 +190,10 @@ def fit_file(
     with open_table(path, reading, binding.names) as table:
         binding = binding.completed(estimator, table)
         digest = digest_table(estimator, table, binding, scheduler)
+    if not digest.n_rows:
+        why = f"all {digest.n_missing:,} lack a value in {listing(map(repr, binding.names))}"
+        why = why if digest.n_missing else "there is only a header, or every weight is 0"
+        raise DataError(f"{table.name} has no rows to fit: {why}.")
     return EstimatorFit(estimator, digest), binding
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -85,6 +86,8 @@ def sift(
         rest_blank = np.logical_and.reduce([column.blank for column in columns[1:]])
         found["empty row"] = np.flatnonzero(rest_blank & columns[0].blank)
         found["remark"] = _remarks(columns[0], rest_blank, is_last)
+    if is_whole and size > 1 and _starts_with_units(columns):
+        found["row of units"] = np.array([0])
     for positions in found.values():
         is_data[positions] = False
     if totals != "keep":
@@ -108,9 +111,21 @@ def _repeated_headers(columns: Sequence[Cells]) -> Array:
     )
 
 
+def _starts_with_units(columns: Sequence[Cells]) -> bool:
+    """No number in the first row, but words that cannot all be slips of the hand."""
+    numbers = [column for column in columns if column.values is not None]
+    if not all(np.isnan(np.asarray(column.values)[0]) for column in numbers):
+        return False
+    words = [column.text(0) for column in numbers if 0 in column.unreadable[:1]]
+    if not words or any(re.search(r"(?<![^\W\d_])(?<!\^)\d", word) for word in words):
+        return False
+    is_alone = len(columns) > 1 and sum(not column.blank[0] for column in columns) == 1
+    return len(words) > 1 or is_alone or bool(re.fullmatch(r"[(\[].+[)\]]|[$€£¥%]", words[0]))
+
+
 def _remarks(first: Cells, rest_blank: Array, is_last: bool) -> Array:
-    """Comments anywhere, and phrases such as "Source: …" that stand alone below the table."""
-    comments = first.find(r"^\s*#(\s|#|$)")
+    """Comments and rules anywhere, and phrases such as "Source: …" that stand alone below the table."""
+    comments = first.find(r"^\s*(#(\s|#|$)|[-=_*`~]{3})")
     end = np.flatnonzero(~rest_blank)[-1:] + 1
     phrases = first.find(r"\S[\s:]+\S|^\s*[#*]") if is_last and len(end) else comments[:0]
     if len(phrases := phrases[phrases >= end[0]] if len(phrases) else phrases) > _FOOT:

@@ -1,5 +1,6 @@
 """What cells of text mean, whatever column they are in. Columns are Arrow arrays."""
 
+import re
 import unicodedata
 from typing import Any
 
@@ -25,12 +26,15 @@ NO = frozenset({"no", "false", "n", "f"})
 
 _INVISIBLE = "\u00ad\u200b\u200e\u200f\u2060\ufeff\x1a"
 _WITHOUT_INVISIBLE = str.maketrans("", "", _INVISIBLE)
+_COLOUR = re.compile("\x1b\\[[0-9;]*m")
 _SPACES = " \t\r\n\u00a0\u2007\u2009\u202f\u3000" + _INVISIBLE
 
 
 def tidy(text: str) -> str:
     """One spelling of what looks the same on a screen."""
-    return " ".join(unicodedata.normalize("NFC", text.translate(_WITHOUT_INVISIBLE)).split())
+    if not text.isprintable():
+        text = _COLOUR.sub("", text).translate(_WITHOUT_INVISIBLE)
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def fold(text: str) -> str:

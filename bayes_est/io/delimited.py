@@ -117,7 +117,8 @@ class Delimited(source.Source):
         with self._bytes() as file:
             while block := file.read(_BLOCK) + file.readline(_BLOCK):
                 if b"\0" in block:
-                    raise self._not_text(lines + block.count(b"\n", 0, block.index(b"\0")) + 1)
+                    line = lines + block.count(b"\n", 0, block.index(b"\0")) + 1
+                    raise self._not_text(line, ": it holds a NUL byte")
                 codes = np.frombuffer(block, np.uint8)
                 feeds = codes == ord("\n")
                 size, lines, last = size + len(block), lines + _count(feeds), block[-1:]
@@ -138,12 +139,12 @@ class Delimited(source.Source):
         end = _Mark(size, lines + (last != b"\n"))
         return _Survey([*marks, end], quotes > 0, returns == 0 or returns == pairs == lines)
 
-    def _not_text(self, line: int | None) -> DataError:
+    def _not_text(self, line: int | None, sign: str = "") -> DataError:
         where = f"Line {line} of {self.name}" if line else self.name
         return DataError(
-            f"{where} is not {self._encoding or 'UTF-8'} text. Save the file as UTF-8, or name its "
-            "encoding with --encoding: cp1252 for CSV from Excel on Western Windows, utf-16 for "
-            "its Unicode Text."
+            f"{where} is not {self._encoding or 'UTF-8'} text{sign}. Save the file as UTF-8, or "
+            "name its encoding with --encoding: cp1252 for CSV from Excel on Western Windows, "
+            "utf-16 for its Unicode Text."
         )
 
     @contextmanager

@@ -48,7 +48,10 @@ _REWRITES = (
 def _plain(column: Column) -> Column:
     """Trimmed, in lower case, with an ordinary minus sign."""
     text = pc.utf8_lower(cells.trimmed(column))
-    if cells.matches(text, r"^[='(−–]|\d-$").any():
+    if cells.matches(text, r"^[='(−–]|\d-$|[０-９]").any():
+        # Only for full-width digits: the same normal form would make 102 of 10².
+        is_wide = pc.match_substring_regex(text, "^[０-９．，＋－.,+-]+$")
+        text = pc.if_else(is_wide, pc.utf8_normalize(text, "NFKC"), text)
         for pattern, replacement in _REWRITES:
             text = pc.replace_substring_regex(text, pattern, replacement)
     return text

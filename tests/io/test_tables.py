@@ -77,6 +77,9 @@ SAME = {
         [HEADER, *BODY[:2], "East Total,3.75,13\n", *BODY[2:], "West Total,1230.5,7\n"]
     ),
     "source line": CLEAN + "\nSource: the till\n",
+    "units": HEADER + ",kg,\n" + "".join(BODY),
+    "code fence": "```csv\n" + CLEAN + "```\n",
+    "full-width digits": CLEAN.replace("-4", "－４"),
     "gzip": gzip.compress(EUROPEAN.replace("\n", "\r\n").encode()),
 }
 
@@ -149,6 +152,8 @@ def test_outcomes_as_numbers(write, words):
 TEN = "".join(f"{i}.5\n" for i in range(10))
 QUESTIONS = {
     "dirty cell": (f"x\n\n{TEN}1O\n{TEN}", "line 13 .*'1O'.*--missing", {"missing": ("1O",)}, 21),
+    "dirty first cell": (f"x\nlow\n{TEN}", "line 2 .*'low'", {"missing": ("low",)}, 11),
+    "a power": (f"x\n{TEN}10²\n１\n", "line 12 .*not a number", {"footer": 2}, 10),
     "y among numbers": (f"x\n{TEN}y\n", "line 12 .*not a number", {"footer": 1}, 10),
     "line after a quoted line end": (
         't,x\n"a\nb",1\nc,2\nd,3x\n',
