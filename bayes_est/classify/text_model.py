@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse, special
@@ -80,6 +81,10 @@ class WordModel:
         size = np.where(mass > 0, mass / mass[mass > 0].mean(), 1.0)
         prior, weights = tuned.smoothing / temperature * size, replace(tuned.weights, bias=bias)
         return cls(corpus.reader, source, kept, totals, prior, weights, corpus.marks)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the look-up tables, which are as large as the model."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
     def terms(self) -> Labels:
