@@ -115,7 +115,7 @@ def study(
     functions = {} if functions is None else functions
     methods, seed = _checked_methods(methods, functions), whole_seed(seed)
     estimator, conditions = estimator.with_row_values(conditions)
-    true = Truth.of(estimator, truth)
+    true = Truth.of(estimator, truth, conditions.get("X"))
     designs = [
         Design(true, size, conditions) for size in _checked_sizes(n, len(true.labels or "y"))
     ]
@@ -125,7 +125,9 @@ def study(
         sampled = "bayes" in methods and posterior_law(estimator, specimen) is None
         replicates = _REPLICATES_BY_MCMC if sampled else _REPLICATES
     complete = specimen.complete(true.theta) | true.theta
-    unknown = {name: np.asarray(complete[name]) for name in specimen.layout.dims}
+    unknown = {
+        name: np.asarray(complete[name]) for name in specimen.layout.dims if name in complete
+    }
     _require_room(replicates, designs, unknown, len(methods) + len(functions))
 
     answers = {
@@ -185,7 +187,7 @@ def _run(
     """Every method sees the same samples, which do not depend on the other sizes or methods."""
     design = judge.design
     data, own = np.random.default_rng([seed, design.n]).spawn(2)
-    per_replicate = max(design.values, sum(value.size for value in judge.truth.values()))
+    per_replicate = max(design.values, design.estimator.cells(design.width))
     step = max(1, _VALUES_AT_ONCE // per_replicate)
     parts: dict[str, list[Answers]] = {name: [] for name in (*methods, *functions)}
     for start in range(0, replicates, step):

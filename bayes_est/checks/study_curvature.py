@@ -12,6 +12,7 @@ import numpy as np
 from bayes_est.arrays import Array, Values, diagonal, expand, inverse, outer
 from bayes_est.laws.mvnormal import InverseWishart, MvGaussian, NormalInverseWishart
 from bayes_est.laws.normal import SPREAD_POWER, Gaussian, InverseGamma, NormalInverseGamma
+from bayes_est.laws.regression import Coefficients, CoefficientsAndNoise
 from bayes_est.laws.scalar import Beta, Dirichlet, Gamma
 
 
@@ -51,6 +52,10 @@ STANDARD_ERRORS: dict[type, Callable[[Any, Values], Values]] = {
     InverseGamma: _inverse_gamma,
     NormalInverseGamma: lambda law, mode: (
         _inverse_gamma(law, mode) | {"mu": np.sqrt(mode["variance"] / law.kappa)}
+    ),
+    Coefficients: lambda law, mode: {"beta": law.sd},
+    CoefficientsAndNoise: lambda law, mode: (
+        _inverse_gamma(law, mode) | {"beta": expand(mode["sigma"], 1) * law.unit.sd}
     ),
     MvGaussian: lambda law, mode: {law.variable: np.sqrt(diagonal(inverse(law.precision)))},
     InverseWishart: _inverse_wishart,

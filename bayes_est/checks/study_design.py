@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.arrays import Array, Values
-from bayes_est.errors import ModelError, listing
+from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.families import intake
 from bayes_est.families.base import Estimator
@@ -24,15 +24,20 @@ class Truth:
     theta: Values
     """Every parameter in every form, known ones included."""
     labels: Labels | None
+    """As a digest holds them."""
+    predictors: Values
+    """A regression's columns, other than its response."""
 
     @classmethod
-    def of(cls, estimator: Estimator, stated: Any) -> Truth:
+    def of(cls, estimator: Estimator, stated: Any, X: Any = None) -> Truth:
         if not hasattr(stated, "keys"):
             raise ModelError("truth must map each parameter to its value, as in {'mu': 0}.")
         forms = [form for parameter in estimator.parameters for form in parameter.forms]
         if strangers := [name for name in stated.keys() if name not in forms]:  # noqa: SIM118
             raise ModelError(f"truth has {listing(strangers)}; expected {listing(forms)}.")
-        theta, labels = dict(estimator.known), estimator.arguments.get("categories")
+        predictors, terms = _predictors(estimator, X)
+        theta = dict(estimator.known)
+        labels = estimator.vector_labels(terms) or estimator.arguments.get("categories")
         for parameter in estimator.parameters:
             given = [form for form in parameter.forms if form in stated]
             if len(given) > 1 or not (given or parameter.name in theta):
@@ -44,7 +49,23 @@ class Truth:
                     labels = labels or tuple(value.keys())
                     value = _in_order(value, labels, form)
                 theta |= parameter.derive(form, _checked(estimator, form, value))
-        return cls(estimator, theta, _labels(estimator, theta, labels))
+        labels = _labels(estimator, theta, labels)
+        return cls(estimator, theta, terms or labels, predictors)
+
+
+def _predictors(estimator: Estimator, X: Any) -> tuple[Values, Labels | None]:
+    if not estimator.takes_predictors:
+        return {}, None
+    if X is None or not hasattr(X, "__len__"):
+        raise ModelError(
+            "A study of a regression needs its predictors: X=, or --predictors. "
+            "A sample of size n uses their first n rows."
+        )
+    rows = len(next(iter(X.values()), ())) if isinstance(X, Mapping) else len(X)
+    columns, terms, _ = estimator.read_columns(X, {"y": np.zeros(rows)})
+    for row in np.flatnonzero(~np.isfinite(columns["X"]).all(axis=1))[:1]:
+        raise DataError.at_row(row, "a predictor", "missing or infinite", "a value")
+    return {name: column for name, column in columns.items() if name != "y"}, terms
 
 
 def _in_order(value: Any, labels: Labels, form: str) -> list[Any]:
@@ -68,7 +89,8 @@ def _checked(estimator: Estimator, form: str, value: Any) -> Array:
 def _labels(estimator: Estimator, theta: Values, labels: Labels | None) -> Labels | None:
     widths = {width for p in estimator.parameters if p.domain.ndim for width in theta[p.name].shape}
     if len(widths | ({len(labels)} if labels else set())) > 1:
-        raise ModelError("The vectors and matrices in truth differ in size from each other.")
+        other = f"the {len(labels)} of {listing(labels)}" if labels else "each other"
+        raise ModelError(f"The vectors and matrices in truth differ in size from {other}.")
     return labels or (tuple(range(widths.pop())) if widths else None)
 
 
@@ -87,7 +109,7 @@ class Design:
 
     @cached_property
     def conditions(self) -> Values:
-        conditions = intake.checked_conditions(self.estimator, self.given)
+        conditions = intake.checked_conditions(self.estimator, self.given, self.truth.labels)
         for name, value in conditions.items():
             if value.ndim and len(value) < self.n:
                 raise ModelError(f"{name} has {len(value):,} rows, too few for n = {self.n:,}.")
@@ -95,7 +117,7 @@ class Design:
 
     @property
     def width(self) -> int:
-        return len(self.truth.labels or ())
+        return len(self.estimator.vector_labels(self.truth.labels) or ())
 
     @property
     def values(self) -> int:
@@ -115,10 +137,12 @@ class Design:
     def fit(self, samples: Array, grouped: bool = True) -> EstimatorFit:
         replicates, estimator = len(samples), self.estimator
         columns = {"y": samples.reshape(-1, *samples.shape[2:]).astype(float, copy=False)}
+        beside = {name: column[: self.n] for name, column in self.truth.predictors.items()}
         for name, extra in estimator.extras.items():
-            value = np.asarray(self.conditions.get(name, extra.default))
+            beside[name] = np.asarray(self.conditions.get(name, extra.default))
+        for name, value in beside.items():
             each = np.broadcast_to(value, (replicates, self.n, *value.shape[1:]))
-            columns[name] = each.reshape(-1, *value.shape[1:])
+            columns[name] = each.reshape(replicates * self.n, *value.shape[1:])
         group = np.repeat(np.arange(replicates), self.n) if grouped else None
         rows = Rows(columns, None, group, replicates, self.width)
         groups = tuple(range(replicates)) if grouped else None

@@ -51,7 +51,9 @@ class Answers:
 
 def posterior_law(estimator: Estimator, fit: EstimatorFit) -> Law | None:
     try:
-        return estimator.updated(estimator.prior_law(len(fit.labels or ())), fit.digest.statistic)
+        return estimator.updated(
+            estimator.prior_law(fit.outcomes.shapes.width), fit.digest.statistic
+        )
     except NotConjugate:
         return None
 

@@ -11,11 +11,14 @@ from typing import Annotated, Any
 import typer
 
 from bayes_est.cli.console import print_json, print_table, say, working
+from bayes_est.cli.reading import option_words, reads_files, whole_frame
 from bayes_est.errors import ModelError
+from bayes_est.io.options import ReadOptions
 
 _LONGEST = 100_000
 
 
+@reads_files
 def study(
     model: Annotated[str, typer.Argument(help='A family, or one with priors: "Normal(sigma=2)".')],
     truth: Annotated[
@@ -30,23 +33,31 @@ def study(
     ] = None,
     trials: Annotated[int | None, typer.Option(help="The trials in each row.")] = None,
     exposure: Annotated[float | None, typer.Option(help="The exposure of each row.")] = None,
+    predictors: Annotated[
+        str | None, typer.Option(help="For a regression, a file whose first n rows are X.")
+    ] = None,
     prob: Annotated[float, typer.Option(help="The probability of the intervals.")] = 0.95,
     seed: Annotated[int | None, typer.Option(min=0, help="Makes the run repeatable.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Also write an HTML page with plots.")
     ] = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Simulate the bias, variance, MSE and interval coverage of MLE, MAP and posterior mean."""
     from bayes_est.checks.study import study as run
     from bayes_est.checks.study_methods import METHODS
     from bayes_est.io.output import writable
 
-    output = None if output is None else writable(output)
+    output = None if output is None else writable(output, [predictors] if predictors else [])
     values, sizes, methods = _truth(truth), _sizes(n), _items(method or []) or METHODS
     rows = {"trials": trials, "exposure": exposure}
+    conditions: dict[str, Any] = rows | {"X": predictors and _table(predictors, reading)}
     with working("Simulating"):
-        found = run(model, values, sizes, replicates, seed, methods=methods, prob=prob, **rows)  # type: ignore[arg-type]
+        found = run(
+            model, values, sizes, replicates, seed, methods=methods, prob=prob, **conditions
+        )
     if as_json:
         settings = {"model": found.title, "truth": dict(found.truth), "seed": found.seed}
         settings |= {"replicates": found.replicates, "prob": prob, "notes": found.notes}
@@ -63,9 +74,20 @@ def study(
         settings = {"method": ",".join(methods), "replicates": found.replicates, "prob": prob}
         given = options | rows | settings | {"seed": found.seed}
         words = [word for k, v in given.items() if v is not None for word in (f"--{k}", str(v))]
+        words += (
+            ["--predictors", Path(predictors).name, *option_words(reading)] if predictors else []
+        )
         page_for(found, shlex.join(["bayes-est", "study", model, *words])).write(output)
         if not as_json:
             say(f"Report: {output}")
+
+
+def _table(path: str, reading: ReadOptions) -> Any:
+    from bayes_est.io.tables import open_table
+
+    with open_table(path, reading) as table:
+        frame = whole_frame(table.select())
+    return frame.astype(dict.fromkeys(map(table.column, reading.labels), "category"))
 
 
 def _items(texts: list[str]) -> list[str]:
