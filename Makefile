@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 READY := .venv/.ready
 
-.PHONY: setup demo test lint reports bench pin
+.PHONY: setup demo test lint wheel reports bench pin
 
 setup: $(READY)
 
@@ -26,6 +26,13 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+wheel: $(READY)
+	.ci/installs $(UV)
+
+reports: $(READY)
+	$(BIN)/python -m reports.textbook
 
 # Records the versions now installed as the tested set.
 pin: | $(UV)

@@ -119,7 +119,7 @@ class Fit(Tabular, ABC):
         density = self.target().live
         if chains * (draws + tune) * density.blocks * density.size > MAX_SAMPLED_CELLS:
             raise LimitExceeded(
-                f"A run may hold {MAX_SAMPLED_CELLS:,} values, and {chains} chains of {draws + tune:,} "
+                f"A run holds {MAX_SAMPLED_CELLS:,} values at most; {chains} × {draws + tune:,} "
                 f"steps in {density.blocks * density.size:,} unknowns exceed that. Ask for fewer "
                 "draws, or fit independent groups in parts."
             )
