@@ -238,7 +238,9 @@ class Fit(Tabular, ABC):
     @property
     def rows_used(self) -> str:
         groups = f" in {counted(len(self.groups), 'group')}" if self.groups is not None else ""
-        return f"{counted(self.n, 'row')}{groups}, {self.n_missing:,} left out as missing"
+        rows = getattr(getattr(self, "digest", None), "n_rows", self.n)
+        weight = f" of total weight {self.n:,.10g}" if rows != self.n else ""
+        return f"{counted(rows, 'row')}{weight}{groups}, {self.n_missing:,} left out as missing"
 
     def _tabulate(self, most: int) -> tuple[str, list[list[str]]]:
         return f"Fit of {self.title[:300]}", [[self.rows_used]]

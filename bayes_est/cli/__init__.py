@@ -1,5 +1,6 @@
 """The `bayes-est` command. Its modules import nothing heavy until a command runs."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -25,6 +26,9 @@ for module in (estimate, classify, saved, study, catalogue):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # not every terminal can show "±" or a label
+            stream.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(
             f"Warning: {message}", file=sys.stderr
