@@ -5,26 +5,26 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
 
 from bayes_est.arrays import Array, Seed
 from bayes_est.classify import decisions
+from bayes_est.classify.arguments import restored, stored
 from bayes_est.classify.decisions import RULES, Rule, normalised, require_choice
 from bayes_est.classify.parts import Method, Part, Shares
 from bayes_est.classify.targets import Tally, Targets, label_array, read_targets
-from bayes_est.errors import BayesEstError, DataError, ModelError, NoOptimum
+from bayes_est.classify.training import Memo, NotFitted, Summary
+from bayes_est.classify.training import Training as Training
+from bayes_est.errors import DataError, ModelError, NoOptimum
 from bayes_est.fit import whole_seed
-from bayes_est.lazy import pd, xr
-from bayes_est.results.layout import Layout
-from bayes_est.results.outcomes import require_room
-from bayes_est.results.posterior import generator, require_counts
+from bayes_est.lazy import pd
+from bayes_est.record import Record
+from bayes_est.results.posterior import generator
 from bayes_est.results.text import counted
 from bayes_est.statistics.columns import factorise
 from bayes_est.statistics.digest import Labels
@@ -32,44 +32,7 @@ from bayes_est.statistics.digest import Labels
 if TYPE_CHECKING:
     from bayes_est.checks.crosscheck import CrossCheck
     from bayes_est.classify.evaluation import Evaluation
-
-
-class NotFitted(BayesEstError, NotFittedError):  # type: ignore[misc]
-    """Something was asked of a model that has seen no data."""
-
-
-class Summary(Protocol):
-    """What a classifier keeps of its training rows, by class."""
-
-    def with_classes(self, classes: Labels) -> Self:
-        """The same, among more classes."""
-
-    def merge(self, other: Self) -> Self:
-        """Both have the same classes."""
-
-
-@dataclass(frozen=True, eq=False)
-class Training:
-    tally: Tally
-    summary: Any
-    """A `Summary`."""
-
-    def with_classes(self, classes: Labels) -> Training:
-        if classes == self.tally.classes:
-            return self
-        return Training(self.tally.with_classes(classes), self.summary.with_classes(classes))
-
-    def merge(self, other: Training) -> Training:
-        tally = self.tally.merge(other.tally)
-        first, second = (part.with_classes(tally.classes).summary for part in (self, other))
-        return Training(tally, first.merge(second))
-
-
-class _Memo(dict[Hashable, Any]):
-    """What follows from the training data, worked out when first needed. Copies start empty."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ()
+    from bayes_est.report.page import Section
 
 
 class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -123,35 +86,68 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         keep training rows from being scored as held out."""
         return None
 
+    def _sampled_log_densities(self, X: Any, method: Method, draws: list[Any]) -> Any:
+        """For `crosscheck`: the rows read from X (or some training rows), and arrays
+        (draws, rows, classes) that sum to their log densities, one for each independent factor.
+        `draws` has the values of each of `_parts`. None leaves class probabilities unchecked."""
+        return None
+
+    def _aligner(self) -> Callable[[Any], Any] | None:
+        """What puts a later batch's columns as they were in training."""
+        return None
+
+    def _require_statistics(self, action: str) -> None:
+        """Raise if the model needs every row."""
+
+    @abstractmethod
+    def _report_sections(self, evaluation: Evaluation) -> list[Section]: ...
+
+    @abstractmethod
+    def _describe_rows(self, X: Any) -> list[str]:
+        """A few words on each row, for a report."""
+
+    @abstractmethod
+    def _record_parts(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, Array]]:
+        """The summary's settings, digests and arrays."""
+
+    @classmethod
+    @abstractmethod
+    def _summary_from(cls, record: Record, classes: Labels) -> Summary: ...
+
     # Learning
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from rows, a Dask collection or an iterator of batches. `y` may name a column."""
-        from bayes_est.classify.batches import learn
+        from bayes_est.classify.batches import Learner, learn
 
         self._check_parameters()
-        training = learn(self, X, y, sample_weight)
-        if not training.tally.n_rows:
+        return self._fit_to(learn(Learner(self), X, y, sample_weight))
+
+    def _fit_to(self, training: Training) -> Self:
+        tally = training.tally
+        if tally.n_incomplete and not tally.n_rows:
             raise DataError(
-                "There are no rows to learn from: found 0 sample(s) with a label and a weight "
-                "above zero."
+                "Every row has a missing value, and a full or shared covariance learns from "
+                "complete rows. covariance='diagonal' and NaiveBayes use every observed cell."
             )
-        self._adopt(training, self._fresh_seed())
-        self._check_decisions()
-        return self
+        if not tally.n_rows:
+            raise DataError("Found 0 sample(s) with a label and a weight above zero to learn from.")
+        decisions.stated_shares(self.class_prior, tally.classes)
+        decisions.loss_matrix(self.loss, tally.classes)
+        return self._adopt(training, self._fresh_seed())
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
     ) -> Self:
         """Add rows. The result equals one `fit` of all the rows so far; new classes may appear."""
-        from bayes_est.classify.batches import learn
+        from bayes_est.classify.batches import Learner, learn
 
         self._check_parameters()
-        fitted = hasattr(self, "training_")
-        training = learn(self, X, y, sample_weight, classes)
-        if fitted:
-            return self._adopt(self.training_.merge(training), self._seed)
-        return self._adopt(training, self._fresh_seed()) if training.tally.n_rows else self
+        if hasattr(self, "training_"):
+            more = learn(Learner(self, classes, self._aligner()), X, y, sample_weight)
+            return self._adopt(self.training_.merge(more), self._seed)
+        training = learn(Learner(self, classes), X, y, sample_weight)
+        return self._adopt(training, self._fresh_seed()) if training.tally.n_seen else self
 
     def _learn_batch(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Training:
         targets = read_targets(y, sample_weight, self._declared(classes))
@@ -178,14 +174,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def _adopt(self, training: Training, seed: int) -> Self:
         """Take this as all that has been learnt. Subclasses add their fitted attributes."""
-        self.training_, self._seed, self._memo = training, seed, _Memo()
+        self.training_, self._seed, self._memo = training, seed, Memo()
         self.classes_ = label_array(training.tally.classes)
         self.class_count_ = training.tally.counts
         return self
-
-    def _check_decisions(self) -> None:
-        decisions.stated_shares(self.class_prior, self._labels)
-        decisions.loss_matrix(self.loss, self._labels)
 
     def _fresh_seed(self) -> int:
         state = self.random_state
@@ -198,7 +190,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return found
 
     def _method(self, rule: Rule | None = None) -> Method:
-        if not hasattr(self, "training_"):
+        if not hasattr(self, "training_") or not self.training_.tally.n_rows:
             raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         self._check_parameters()
         return Method(rule or self.rule, self.engine, self._seed)
@@ -221,9 +213,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def rows_used(self) -> str:
         tally = self.training_.tally
         classes = f"{len(tally.classes):,} class{'' if len(tally.classes) == 1 else 'es'}"
+        incomplete = f" and {tally.n_incomplete:,} for a missing value" * bool(tally.n_incomplete)
         return (
             f"{counted(tally.n_rows, 'row')} in {classes}, "
-            f"{tally.n_unlabelled:,} left out for a missing label"
+            f"{tally.n_unlabelled:,} left out for a missing label{incomplete}"
         )
 
     # Predicting
@@ -306,27 +299,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         Their mean is not the Bayes probability: that is `constant_data["bayes_probability"]`,
         and `posterior_predictive["y"]` is drawn from it. `y` becomes `observed_data`.
         """
+        from bayes_est.classify.predictive import predictive_tree
+
         self._method()
-        require_counts(draws=draws, chains=chains)
-        rows, rng = self._read(X), generator(self._fresh_seed() if seed is None else seed)
-        bayes = normalised(self._joint(rows, "bayes"))
-        require_room(draws * chains, bayes.size)
-        with np.errstate(invalid="ignore"):
-            p = special.softmax(self._drawn_joint(rows, rng, draws * chains), axis=-1)
-        dims = dict.fromkeys(["p", "bayes_probability"], ("row", "class"))
-        layout = Layout({"y": ("row",), **dims}, {"class": self._labels})
-        labels = decisions.sample_codes(bayes, rng, (chains, draws))
-        groups = {
-            "posterior": layout.dataset({"p": p.reshape(chains, draws, *bayes.shape)}),
-            "posterior_predictive": layout.dataset({"y": labels}),
-            "constant_data": layout.dataset({"bayes_probability": bayes}, lead=()),
-        }
-        if y is not None:
-            codes = read_targets(y, declared=self._labels).codes
-            if len(codes) != len(bayes) or (codes < 0).any():
-                raise DataError(f"y must hold a label for each of the {len(bayes):,} rows of X.")
-            groups["observed_data"] = layout.dataset({"y": codes}, lead=())
-        return xr.DataTree.from_dict(groups)
+        return predictive_tree(self, X, y, draws, chains, seed)
 
     # The model, and checks of it
 
@@ -349,12 +325,6 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
         self._method()
         return crosscheck(self, X, self._seed if seed is None else whole_seed(seed))
-
-    def _sampled_log_densities(self, X: Any, method: Method, draws: list[Any]) -> Any:
-        """For `crosscheck`: the rows read from X (or some training rows), and arrays
-        (draws, rows, classes) that sum to their log densities, one for each independent factor.
-        `draws` has the values of each of `_parts`. None leaves class probabilities unchecked."""
-        return None
 
     def evaluate(
         self, X: Any, y: Any, held_out: bool | None = None, folds: int = 10, seed: Seed = None
@@ -380,3 +350,31 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
         path = writable(path)
         return page_for(self.evaluate(X, y, held_out, seed=seed)).write(path)
+
+    # Saving
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the parameters and the statistics, and no rows, for `be.load`."""
+        from bayes_est.io.loading import save
+
+        return save(self, path)
+
+    def to_record(self) -> Record:
+        self._method()
+        self._require_statistics("be saved")
+        settings, digests, arrays = self._record_parts()
+        tally = vars(self.training_.tally).copy()
+        arrays = {"class_counts": tally.pop("counts"), **arrays}
+        own = {"parameters": stored(self.get_params(deep=False)), "seed": self._seed, **tally}
+        kind = next(c for c in type(self).__mro__ if c.__module__.startswith("bayes_est."))
+        return Record(kind.__name__, settings | own, digests, arrays)
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        settings, classes = record.settings, tuple(record.settings["classes"])
+        counts = np.reshape(record.arrays["class_counts"], len(classes)).astype(float)
+        rows = (settings[name] for name in ("n_rows", "n_unlabelled", "n_incomplete"))
+        training = Training(Tally(classes, counts, *rows), cls._summary_from(record, classes))
+        classifier = cls(**restored(settings["parameters"]))
+        classifier._check_parameters()
+        return classifier._adopt(training, settings["seed"])

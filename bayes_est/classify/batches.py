@@ -1,17 +1,39 @@
-"""Where a classifier's training rows come from."""
+"""Where a classifier's training rows come from: memory, an iterator, Dask or a file."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
+
+from sklearn.base import clone
 
 from bayes_est.classify.base import Classifier, Training
 from bayes_est.errors import DataError, listing
+from bayes_est.sources import is_batched, reduce_batches
 
 
-def learn(
-    classifier: Classifier, X: Any, y: Any, sample_weight: Any, classes: Any = None
-) -> Training:
-    return classifier._learn_batch(*separated(X, y, sample_weight), classes)
+@dataclass(frozen=True)
+class Learner:
+    """Summarises one batch. It holds no data, so it is cheap to send to a worker."""
+
+    classifier: Classifier
+    classes: Any = None
+    align: Callable[[Any], Any] | None = None
+    """Puts a batch's columns as they were in earlier training."""
+
+    def __call__(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
+        X, y, sample_weight = separated(X, y, sample_weight)
+        X = X if self.align is None else self.align(X)
+        return self.classifier._learn_batch(X, y, sample_weight, self.classes)
+
+
+def learn(learner: Learner, X: Any, y: Any, sample_weight: Any) -> Training:
+    if not is_batched(X):
+        return learner(X, y, sample_weight)
+    learner.classifier._require_statistics("take its data in batches")
+    bare = Learner(clone(learner.classifier), learner.classes, learner.align)
+    return reduce_batches(X, bare, Training.merge, y=y, sample_weight=sample_weight)
 
 
 def separated(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:

@@ -49,6 +49,8 @@ class Evaluation(Tabular):
     failures: dict[Rule, str] = field(default_factory=dict)
     """Rules that gave no answer, and why."""
     notes: tuple[str, ...] = ()
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Columns of a file that never reached the classifier, and why."""
 
     @property
     def scheme(self) -> str:
@@ -167,6 +169,11 @@ def evaluate(
         notes.append(f"Not scored, for lack of a label: {counted(targets.n_unlabelled, 'row')}.")
     if held_out is None:
         held_out = not _was_fitted(classifier, X, truth, notes)
+        if not held_out and len(truth) != classifier.training_.tally.n_seen:
+            notes.append(
+                "Some of these rows were fitted, so they are cross-validated among themselves. "
+                "If they only look alike, pass held_out=True."
+            )
     if len(truth) < 2 - held_out:
         raise DataError("There are too few labelled rows to score.")
     if not isinstance(folds, int | np.integer) or folds < 2:
@@ -241,7 +248,7 @@ def _was_fitted(classifier: Classifier, X: Any, truth: Array, notes: list[str]) 
     marks = classifier._marks(X)
     assert marks is not None
     matches = int(np.isin(marks, known).sum())
-    if len(marks) == tally.n_rows and np.isin(known, marks).all():
+    if len(marks) == tally.n_seen and np.isin(known, marks).all():
         return same_counts or np.array_equal(np.sort(marks), np.sort(known)) or _rare(known)
     # A new row matches about as often as a training row matches another (Good and Turing).
     copies = np.unique(known, return_counts=True)[1]

@@ -107,6 +107,12 @@ class Part:
         draws = merged_chains(self.run.values)
         return evenly({name: draws[name] for name in self.estimator.unknowns}, DRAWS_AVERAGED)
 
+    def mean(self, name: str) -> Array:
+        """The posterior mean of shares, which is also their predictive."""
+        if self.law is None:
+            return self.sampled[name].mean(axis=0)
+        return self.estimator.predictive(self.law).p
+
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
         if self.law is not None:
             return self.law.masked().draw(rng, size)
@@ -141,11 +147,7 @@ class Shares:
     def expected(self) -> Array:
         if (part := self.part) is None:
             return np.ones(1) if self.stated is None else self.stated
-        if self.method.plugs_in:
-            return part.point["p"]
-        if part.law is None:
-            return part.sampled["p"].mean(axis=0)
-        return part.estimator.predictive(part.law).p
+        return part.point["p"] if self.method.plugs_in else part.mean("p")
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         if self.part is None:

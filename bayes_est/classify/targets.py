@@ -27,6 +27,12 @@ class Tally:
     n_rows: int
     n_unlabelled: int
     """Rows left out because their label is missing."""
+    n_incomplete: int = 0
+    """Rows left out because the model needs every column."""
+
+    @property
+    def n_seen(self) -> int:
+        return self.n_rows + self.n_incomplete
 
     def with_classes(self, classes: Labels) -> Tally:
         counts = np.zeros(len(classes))
@@ -37,7 +43,7 @@ class Tally:
         classes = all_of(self.classes, other.classes)
         counts = self.with_classes(classes).counts + other.with_classes(classes).counts
         rows, unlabelled = self.n_rows + other.n_rows, self.n_unlabelled + other.n_unlabelled
-        return Tally(classes, counts, rows, unlabelled)
+        return Tally(classes, counts, rows, unlabelled, self.n_incomplete + other.n_incomplete)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +99,9 @@ def read_targets(y: Any, sample_weight: Any = None, declared: Labels | None = No
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
     codes, classes = factorise(y, "y")
-    if fractional := [label for label in classes if isinstance(label, float | complex)]:
+    if any(isinstance(label, complex) for label in classes):
+        raise DataError("Complex data not supported: classes are named by text or whole numbers.")
+    if fractional := [label for label in classes if isinstance(label, float)]:
         raise DataError(
             f"Unknown label type: continuous. y holds {listing(fractional, 3)}, but classes are "
             "named by text or whole numbers. To predict a measurement, use LinearRegression."

@@ -1,0 +1,228 @@
+"""From the `classify` command's files to a fitted classifier and its scores."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayes_est.classify.base import Classifier, Training
+from bayes_est.classify.batches import Learner
+from bayes_est.classify.evaluation import Evaluation
+from bayes_est.classify.gaussian import GaussianClassifier
+from bayes_est.classify.naive import NaiveBayes
+from bayes_est.classify.tabular import IDENTIFIER, TableClassifier
+from bayes_est.cli.console import working
+from bayes_est.cli.reading import note, reduce_scan, whole_frame
+from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.families.base import Estimator
+from bayes_est.families.text import parse
+from bayes_est.io.options import ReadOptions
+from bayes_est.io.scan import Scan
+from bayes_est.io.tables import Table, open_table
+from bayes_est.lazy import pd
+
+ROWS_SCORED = 20_000
+"""A file of up to twice this is cross-validated. A longer one is streamed, less so many."""
+_NAMED_AS_KEY = re.compile(r"(?i:(^|[\W_])(id|key|index|row ?(id|names?|num\w*)))$|[a-z]I[dD]$")
+
+
+@dataclass(frozen=True)
+class Request:
+    data: str
+    target: str | None
+    text: str | None
+    test: str | None
+    model: str | None
+    columns: list[str]
+    ignored: list[str]
+    families: list[str]
+    settings: dict[str, Any]
+    """The classifier's own keywords."""
+    folds: int | None
+    scheduler: str | None
+    reading: ReadOptions
+
+    @property
+    def is_text(self) -> bool:
+        folder = Path(self.data).expanduser()
+        return self.text is not None or (folder.is_dir() and not any(folder.rglob("*.parquet")))
+
+    def refuse(self, why: str, **given: Any) -> None:
+        if flags := [f"--{name}" for name, value in given.items() if value not in (None, [])]:
+            raise ModelError(f"{listing(flags)} cannot be used {why}.")
+
+
+def learn(request: Request) -> tuple[Classifier, Evaluation]:
+    return _from_text(request) if request.is_text else _from_table(request)
+
+
+def _scored(request: Request, classifier: Classifier, X: Any, y: Any, folds: int) -> Evaluation:
+    """A test file is checked for rows that were fitted; the training file is known to be."""
+    with working("Scoring"):
+        return classifier.evaluate(X, y, None if request.test else False, request.folds or folds)
+
+
+def _from_text(request: Request) -> tuple[Classifier, Evaluation]:
+    from bayes_est.classify.text import TextClassifier
+    from bayes_est.cli.classify_text import read
+
+    tables = {"model": request.model, "column": request.columns, "ignore": request.ignored}
+    others = {"family": request.families, "m": request.settings.get("m")}
+    request.refuse("with text", **tables, **others, scheduler=request.scheduler)
+    texts, labels, said = read(request.data, request.target, request.text, request.reading)
+    notes = [said]
+    with working("Learning"):
+        classifier = TextClassifier(**request.settings).fit(texts, labels)
+    if request.test:
+        known = list(classifier._labels)
+        texts, labels, said = read(
+            request.test, request.target, request.text, request.reading, known
+        )
+        notes.append(said)
+    for said in filter(None, notes):
+        note(said)
+    return classifier, _scored(request, classifier, texts, labels, folds=5)
+
+
+def _from_table(request: Request) -> tuple[Classifier, Evaluation]:
+    settings = request.settings
+    request.refuse("without --text", **{k: settings.get(k) for k in ("language", "weighting")})
+    if request.target is None:
+        raise ModelError("Name the column of classes with --target.")
+    target = request.target
+    with open_table(request.data, request.reading, [target, *request.columns]) as table:
+        families = dict(_family(table, text) for text in request.families)
+        scan, left_out = _chosen(table, request, target, families)
+        classifier = _classifier(request, families)
+        if table.rows <= 2 * ROWS_SCORED and request.scheduler is None:
+            frame = whole_frame(scan)
+            with scan.locating(frame):
+                scorer = classifier.fit(frame, target)
+        else:
+            scorer, frame = _streamed(classifier, scan, request, target, table.rows)
+    if request.test:
+        with open_table(request.test, request.reading, [target]) as table:
+            scan = _like_training(table, classifier, target)
+            frame = whole_frame(scan)
+            with scan.locating(frame):
+                evaluation = _scored(request, classifier, frame, target, folds=10)
+    elif scorer is classifier:
+        evaluation = _scored(request, classifier, frame, target, folds=10)
+    else:
+        with working("Scoring"):
+            evaluation = scorer.evaluate(frame, target, held_out=True)
+        said = "The rows scored were set aside at random, and then added to the classifier."
+        evaluation = replace(evaluation, notes=(said, *evaluation.notes))
+    positions = frame.index.to_numpy()[evaluation.positions]
+    return classifier, replace(evaluation, positions=positions, left_out=left_out)
+
+
+def _family(table: Table, text: str) -> tuple[str, Estimator]:
+    splits = [(text[: found.start()], text[found.end() :]) for found in re.finditer("=", text)]
+    if not splits:
+        raise ModelError(f"--family takes COLUMN=MODEL, as in visits=Poisson, not {text!r}.")
+    name, model = next((split for split in splits if table.has(split[0])), splits[0])
+    return table.column(name), parse(model)
+
+
+def _classifier(request: Request, families: dict[str, Estimator]) -> TableClassifier:
+    if request.model in (None, "naive"):
+        return NaiveBayes(families or None, **request.settings)
+    request.refuse(
+        "unless the model is naive", family=request.families, m=request.settings.get("m")
+    )
+    return GaussianClassifier(str(request.model), **request.settings)
+
+
+def _chosen(
+    table: Table, request: Request, target: str, families: dict[str, Estimator]
+) -> tuple[Scan, dict[str, str]]:
+    """The columns to read, and why each of the others is left out."""
+    asked = [table.column(name) for name in request.columns]
+    names = [name for name in asked or table.columns if name != table.column(target)]
+    left_out = {table.column(name): "left out, as asked" for name in request.ignored}
+    for name in (name for name in names if name not in (*asked, *families, *left_out)):
+        if table.kind(name) == "text":
+            left_out[name] = "left out: it is prose, which --text classifies by"
+        elif table.kind(name) == "label" and request.model not in (None, "naive"):
+            left_out[name] = "left out: it holds labels, which --model naive takes"
+    free = [name for name in names if name not in (*asked, *families, *left_out)]
+    if numeric := [name for name in free if table.kind(name) == "number"]:
+        first = next(table.select([*numeric, target], labels=[target]).batches())
+        keys = [name for name in numeric if _is_key(name, first[name].dropna(), table.rows)]
+        left_out |= dict.fromkeys(
+            keys if len(keys) + len(left_out) < len(names) else (), IDENTIFIER
+        )
+    if strays := [name for name in families if name in left_out or name not in names]:
+        raise ModelError(f"--family names {listing(strays)}, which is not among the columns used.")
+    if not (names := [name for name in names if name not in left_out]):
+        why = "".join(f" {name} is {reason}." for name, reason in list(left_out.items())[:3])
+        raise DataError(f"{table.name} has no column to predict {target!r} from.{why}")
+    labels = [name for name, estimator in families.items() if estimator.kind == "category"]
+    numbers = [name for name in families if name not in labels]
+    return table.select([*names, target], numbers=numbers, labels=[*labels, target]), left_out
+
+
+def _is_key(name: str, values: Any, rows: int) -> bool:
+    """Whole numbers that never repeat, and either number the rows or are named like a key. In a
+    file sorted by class they would predict it perfectly, and mean nothing."""
+    if len(values) < 10 or not values.is_unique or (values % 1).any():
+        return False
+    span = values.max() - values.min() + 1
+    dense = span == len(values) or (len(values) >= 30 and span <= 1.1 * rows)
+    return bool(dense or _NAMED_AS_KEY.search(name))
+
+
+def _like_training(table: Table, classifier: TableClassifier, target: str) -> Scan:
+    how, modelled = classifier.file_columns(), classifier.columns_
+    used = [name for name, way in modelled.items() if not way.startswith("left out")]
+    numbers, labels = ([n for n in how[kind] if n in used] for kind in ("numbers", "labels"))
+    known = {name: how["known"][name] for name in labels} | {target: classifier._labels}
+    return table.select([*used, target], numbers=numbers, labels=[*labels, target], known=known)
+
+
+@dataclass(frozen=True)
+class _Splitter:
+    """Summarises a batch, less a random share of its rows, which is kept for scoring."""
+
+    learner: Learner
+    target: str
+    share: float
+    seed: int
+
+    def __call__(self, frame: Any) -> tuple[Training, list[Any]]:
+        # By position, so that the choice does not depend on how the file was cut into batches.
+        chance = pd.util.hash_array(frame.index.to_numpy().astype(np.uint64) + np.uint64(self.seed))
+        aside = chance / 2.0**64 < self.share
+        return self.learner(frame, self.target, ~aside * 1.0 if aside.any() else None), [
+            frame[aside]
+        ]
+
+
+def _both(first: tuple[Training, list[Any]], second: tuple[Training, list[Any]]) -> Any:
+    return first[0].merge(second[0]), first[1] + second[1]
+
+
+def _streamed(
+    classifier: Classifier, scan: Scan, request: Request, target: str, rows: int
+) -> tuple[Classifier, Any]:
+    """Fit `classifier` to every row in one pass. Returns one that has not seen the rows set
+    aside, and those rows; or, where all rows were set aside, the classifier itself."""
+    from sklearn.base import clone
+
+    classifier._check_parameters()
+    classifier._require_statistics("read a file of this size")
+    learner = Learner(clone(classifier))
+    share = 0.0 if request.test else 1.0 if rows <= 2 * ROWS_SCORED else ROWS_SCORED / rows
+    splitter = _Splitter(learner, target, share, request.settings["random_state"])
+    rest, frames = reduce_scan(scan, splitter, _both, request.scheduler)
+    frame = pd.concat(frames)
+    with scan.locating(frame):
+        classifier._fit_to(rest.merge(learner(frame, target)))
+    if not (len(frame) and rest.tally.n_rows):
+        return classifier, frame
+    return clone(classifier)._fit_to(rest.with_classes(classifier._labels)), frame
