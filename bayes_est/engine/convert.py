@@ -11,6 +11,8 @@ from pytensor.tensor.random.op import RandomVariable
 from bayes_est.arrays import Array, Tensor
 from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.errors import ModelError
+from bayes_est.priors import Prior
+from bayes_est.signatures import SIGNATURES
 
 type Reading = str | Callable[..., dict[str, Array]]
 
@@ -65,6 +67,8 @@ def is_random(variable: Tensor) -> bool:
 def describe_distribution(dist: Tensor) -> tuple[str, dict[str, Any]]:
     """What to pass to Prior for the result of `pm.Something.dist(...)`."""
     kind = type(getattr(dist.owner, "op", None)).__name__
+    if kind == "MixtureRV":
+        return _describe_mixture(dist)
     if kind not in _READINGS:
         raise ModelError(
             f"Cannot read {dist} as a prior. State it by name, as in Prior('Truncated', "
@@ -85,6 +89,26 @@ def describe_distribution(dist: Tensor) -> tuple[str, dict[str, Any]]:
     if np.any(arguments.pop("_", 0)):
         raise ModelError(f"A shifted {name} cannot be used as a prior.")
     return name, arguments
+
+
+def _describe_mixture(dist: Tensor) -> tuple[str, dict[str, Any]]:
+    weights, *components = dist.owner.op.dist_params(dist.owner)
+    if any(map(is_random, ancestors([weights]))):
+        raise ModelError("This Mixture has random weights. State them with Prior.")
+    w = _unpadded(evaluate([weights], {})[0], 1)
+    described = [describe_distribution(component) for component in components]
+    if len(described) == 1:  # the components lie along the last batch axis of one distribution
+        ((name, arguments),) = described
+        own = SIGNATURES[name].argument_ndim
+
+        def component(key: str, position: int) -> Array:
+            value, axis = arguments[key], -1 - own.get(key, 0)
+            if value.ndim < -axis:
+                return value
+            return np.take(value, min(position, value.shape[axis] - 1), axis)
+
+        described = [(name, {k: component(k, i) for k in arguments}) for i in range(w.shape[-1])]
+    return "Mixture", {"w": w, "comp_dists": [Prior(name, **a) for name, a in described]}
 
 
 def _unpadded(value: Array, core_ndim: int) -> Array:

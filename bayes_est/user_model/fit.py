@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -9,16 +11,29 @@ import numpy as np
 import pymc as pm
 
 from bayes_est.arrays import Array, Seed, Tensor, Values
-from bayes_est.engine.graphs.graph import ModelGraph
+from bayes_est.engine.graphs.blocks import Block
+from bayes_est.engine.graphs.collapse import Collapsed, collapse
+from bayes_est.engine.graphs.conjugacy import recognise
+from bayes_est.engine.graphs.graph import MAX_DERIVED_CELLS, ModelGraph
 from bayes_est.engine.graphs.kinds import op_name
 from bayes_est.engine.graphs.links import SYMMETRIC
-from bayes_est.engine.graphs.simulate import along_draws, simulate
-from bayes_est.errors import ImproperPrior, ModelError, NoOptimum, NotConjugate, listing
+from bayes_est.engine.graphs.simulate import simulate
+from bayes_est.errors import (
+    ImproperPosterior,
+    ImproperPrior,
+    ModelError,
+    NoOptimum,
+    NotConjugate,
+    listing,
+)
 from bayes_est.fit import Fit
 from bayes_est.lazy import xr
 from bayes_est.results.estimate import Estimate
-from bayes_est.results.posterior import Posterior, generator, require_counts
+from bayes_est.results.posterior import generator, require_counts
+from bayes_est.results.text import counted
 from bayes_est.target import Target
+from bayes_est.user_model.density import block_gap
+from bayes_est.user_model.exact import RecognisedPosterior
 from bayes_est.user_model.layout import ModelLayout
 from bayes_est.user_model.outcomes import ModelOutcomes
 
@@ -42,7 +57,9 @@ class ModelFit(Fit):
     def __init__(self, model: Any, recognise: bool = True) -> None:
         self._model, self._recognise = model, recognise
         self.graph = graph = ModelGraph(model)
+        graph.require_possible_data()
         snapshot = graph.model
+        self.has_proper_prior = not (graph.improper or snapshot.potentials)
         named = (*snapshot.free_RVs, *graph.derived, *snapshot.observed_RVs)
         self.layout = ModelLayout.of(
             model,
@@ -69,25 +86,110 @@ class ModelFit(Fit):
     @property
     def route(self) -> list[str]:
         """What was recognised, in sentences."""
-        return []
+        route = []
+        if isinstance(self._blocks, list):
+            for block in self._blocks:
+                names = listing(binding.rv.name for binding in block.bindings)
+                families = listing(dict.fromkeys(e.estimator.family for e in block.evidence))
+                route.append(f"The prior of {names} is conjugate to the {families} likelihood.")
+        for rv, each in self._collapsed.items():
+            route.append(
+                f"The {counted(each.rows, 'row')} of {rv.name} are replaced by "
+                f"{counted(each.cells, 'set')} of sufficient statistics."
+            )
+        reported = [variable.name for variable in self.graph.derived]
+        trace, derived = self.graph.trace, self.graph.model.deterministics
+        if large := [d.name for d in derived if trace.sources(d) and d.name not in reported]:
+            route.append(
+                f"Results leave out {listing(large)}, with over {MAX_DERIVED_CELLS:,} values; "
+                "pm.compute_deterministics gives them."
+            )
+        return route
 
     def observations(self) -> Array:
-        """The values of every observed variable, end to end."""
-        return np.concatenate([[], *(y.ravel() for y in self.outcomes.data.values())])
+        """One entry, or one vector, for each row."""
+        outcomes = self.outcomes
+        tables = [
+            outcomes.data[rv.name].reshape(math.prod(shape), -1)
+            for rv, shape in outcomes.shapes.items()
+        ]
+        if not outcomes.shares_rows:
+            widest = max((table.shape[1] for table in tables), default=1)
+            tables = [np.pad(table, [(0, 0), (0, widest - table.shape[1])]) for table in tables]
+        table = np.concatenate(tables or [np.empty((0, 1))], axis=int(outcomes.shares_rows))
+        return table[:, 0] if table.shape[1] == 1 else table
 
-    def exact(self) -> Posterior:
-        raise NotConjugate("No closed form is known for this model.")
+    def build_model(self) -> Any:
+        """The fit's own copy of the model, for the engine."""
+        return self.graph.model
 
     @cached_property
-    def _collapsed(self) -> dict[Tensor, Tensor]:
-        return {}
+    def _blocks(self) -> list[Block] | str:
+        """The conjugate blocks, or why there are none."""
+        if not self._recognise:
+            return "No closed form was sought, because of recognise=False."
+        try:
+            blocks = recognise(self.graph)
+        except NotConjugate as reason:
+            return str(reason)
+        for block in blocks:
+            if (
+                np.all(block.law.proper)
+                and not (gap := block_gap(self.graph, block, generator(0))).passed
+            ):
+                return (
+                    f"No closed form for {listing(b.rv.name for b in block.bindings)}: the model "
+                    f"looks conjugate, but PyMC's log density departs from that by {gap.size:.3g}. "
+                    "posterior(), sample() and map() do not need one."
+                )
+        return blocks
+
+    def _require_proper(self) -> None:
+        for block in self._blocks if isinstance(self._blocks, list) else ():
+            if not np.all(proper := block.law.proper):
+                names = listing(binding.rv.name for binding in block.bindings)
+                where = f" at position {listing(np.flatnonzero(~proper))}" if block.batch else ""
+                raise ImproperPosterior(
+                    f"The posterior of {names} is improper{where}. It needs "
+                    f"{block.evidence[0].estimator.needs}; or a proper prior."
+                )
+
+    def exact(self) -> RecognisedPosterior:
+        return self._exact
+
+    @cached_property
+    def _exact(self) -> RecognisedPosterior:
+        if isinstance(self._blocks, str):
+            raise NotConjugate(self._blocks)
+        self._require_proper()
+        return RecognisedPosterior(self._blocks, self.layout, self.outcomes)
+
+    def closed_form_mle(self) -> Values | None:
+        modes: Values = {}
+        for block in self._blocks if isinstance(self._blocks, list) else ():
+            first = block.evidence[0]
+            with suppress(NotConjugate):
+                flat = first.estimator.flat.prior_law(first.piece.width)
+                modes |= block.to_user(block.after(block.evidence, flat).mode())
+        return modes or None
+
+    @cached_property
+    def _collapsed(self) -> dict[Tensor, Collapsed]:
+        return collapse(self.graph) if self._recognise and not self.graph.discrete else {}
+
+    def _engine(self, flat: bool) -> Target:
+        blocks = self._blocks
+        one_mode = isinstance(blocks, list) and all(block.law.unimodal for block in blocks)
+        collapsed = {rv: each.log_likelihood for rv, each in self._collapsed.items()}
+        return Target(self.graph.density(collapsed, flat, one_mode), self.layout)
 
     def target(self) -> Target:
         return self._target
 
     @cached_property
     def _target(self) -> Target:
-        return Target(self.graph.density(self._collapsed, flat=False, one_mode=False), self.layout)
+        self._require_proper()
+        return self._engine(flat=False)
 
     def _maximum(self, method: str, target: Target) -> Estimate:
         if why := self.graph.why_unbounded(target.density):
@@ -97,17 +199,14 @@ class ModelFit(Fit):
     def _maximum_likelihood(self) -> Estimate:
         if why := self.graph.why_no_likelihood_maximum():
             raise NoOptimum(f"There is no MLE: {why}.")
-        density = self.graph.density(self._collapsed, flat=True, one_mode=False)
-        return self._maximum("MLE", Target(density, self.layout))
+        return self._maximum("MLE", self._engine(flat=True))
 
     def _maximum_posterior(self) -> Estimate:
-        return self._maximum("MAP", self.target())
-
-    def derive(self, draws: Values) -> Values:
-        """Draws of the unknowns along a first axis, with the model's Deterministics added."""
-        derived = self.graph.derived
-        values = along_draws(derived, self.graph.trace, draws) if derived else []
-        return draws | {d.name: value for d, value in zip(derived, values, strict=True)}
+        try:
+            target = self.target()
+        except ImproperPosterior:  # it may still have a mode, as two rows under flat priors do
+            target = self._engine(flat=False)
+        return self._maximum("MAP", target)
 
     def prior_predictive(self, draws: int = 500, seed: Seed = None) -> Any:
         """Unknowns from the prior, and data like the model's own, as a DataTree."""
@@ -115,7 +214,7 @@ class ModelFit(Fit):
         rng = generator(seed)
         values = self._prior_draws(draws, rng)
         groups = {
-            "prior": self.derive(values),
+            "prior": self.graph.derive(values),
             "prior_predictive": self.outcomes.replicate(values, rng),
         }
         datasets = {

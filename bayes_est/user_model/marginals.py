@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
-from bayes_est.arrays import Array
-from bayes_est.laws.averaged import Empirical
+from bayes_est.arrays import Array, Frozen, expand
+from bayes_est.errors import NotConjugate
+from bayes_est.laws.averaged import Empirical, Summaries
+from bayes_est.laws.multivariate import sample_shape
 
 
 class Simulated(Empirical):
@@ -32,3 +35,110 @@ class Simulated(Empirical):
 
     def pmf(self, x: Array) -> Array:
         return self.pdf(x)
+
+
+def elements(marginal: Frozen, shape: tuple[int, ...], index: Array) -> Frozen:
+    """The elements at flat positions `index` of a distribution over an array of this shape."""
+    if index.shape == shape and (index.ravel() == np.arange(index.size)).all():
+        return marginal
+    if not hasattr(marginal, "dist"):
+        return _Elements(marginal, shape, index)
+
+    def pick(value: Array) -> Array:
+        return np.broadcast_to(value, shape).ravel()[index]
+
+    return marginal.dist(
+        *map(pick, marginal.args), **{k: pick(v) for k, v in marginal.kwds.items()}
+    )
+
+
+class _Elements(Summaries):
+    def __init__(self, marginal: Frozen, shape: tuple[int, ...], index: Array) -> None:
+        self._marginal, self._shape, self._index = marginal, shape, index
+
+    def _at(self, method: str, x: Array) -> Array:
+        x, index = np.broadcast_arrays(x, self._index)
+        everything = getattr(self._marginal, method)(expand(x, len(self._shape)))
+        return np.take_along_axis(everything.reshape(*x.shape, -1), index[..., None], -1)[..., 0]
+
+    def mean(self) -> Array:
+        return np.ravel(self._marginal.mean())[self._index]
+
+    def var(self) -> Array:
+        return np.ravel(self._marginal.var())[self._index]
+
+    def ppf(self, q: Array) -> Array:
+        return self._at("ppf", q)
+
+    def cdf(self, x: Array) -> Array:
+        return self._at("cdf", x)
+
+    def sf(self, x: Array) -> Array:
+        return self._at("sf", x)
+
+    def logpdf(self, x: Array) -> Array:
+        return self._at("logpdf", x)
+
+    def pdf(self, x: Array) -> Array:
+        return self._at("pdf", x)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        size = sample_shape(size, self._index.shape)
+        lead = size[: len(size) - self._index.ndim]
+        drawn = self._marginal.rvs(size=lead + self._shape, random_state=random_state)
+        return np.reshape(drawn, (*lead, -1))[..., self._index]
+
+
+class Restored(Summaries):
+    """shift + stretch × a variable of any distribution, or the exponential of that."""
+
+    def __init__(self, inner: Frozen, shift: Array, stretch: Array, logged: bool) -> None:
+        self._inner, self._shift, self._stretch, self._logged = inner, shift, stretch, logged
+
+    def _inward(self, x: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            x = np.log(np.maximum(x, 0)) if self._logged else np.asarray(x)
+        return (x - self._shift) / self._stretch
+
+    def _outward(self, z: Array) -> Array:
+        x = self._shift + self._stretch * z
+        return np.exp(x) if self._logged else x
+
+    def _log_normal(self) -> Frozen | None:
+        """The exponential of a normal has moments, and that of a Student's t has none."""
+        if getattr(getattr(self._inner, "dist", None), "name", "") == "t":
+            return None
+        if not hasattr(self._inner, "dist"):
+            raise NotConjugate(
+                "This predictive has quantiles, but its moments have no closed form."
+            )
+        return stats.lognorm(self._stretch * self._inner.std(), scale=self.median())
+
+    def mean(self) -> Array:
+        if not self._logged:
+            return self._outward(self._inner.mean())
+        return law.mean() if (law := self._log_normal()) else np.inf * self.median()
+
+    def var(self) -> Array:
+        if not self._logged:
+            return self._stretch**2 * self._inner.var() + 0 * self._shift
+        return law.var() if (law := self._log_normal()) else np.inf * self.median()
+
+    def ppf(self, q: Array) -> Array:
+        return self._outward(self._inner.ppf(q))
+
+    def cdf(self, x: Array) -> Array:
+        return self._inner.cdf(self._inward(x))
+
+    def sf(self, x: Array) -> Array:
+        return self._inner.sf(self._inward(x))
+
+    def logpdf(self, x: Array) -> Array:
+        logs = self._inner.logpdf(self._inward(x)) - np.log(self._stretch)
+        return logs - np.log(np.where(np.asarray(x) > 0, x, 1.0)) if self._logged else logs
+
+    def pdf(self, x: Array) -> Array:
+        return np.exp(self.logpdf(x))
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        return self._outward(self._inner.rvs(size=size, random_state=random_state))

@@ -72,6 +72,8 @@ class Replay:
     ) -> None:
         self._outputs, self._inputs, self._unroller = outputs, inputs, Unroller(Tape())
         self._nodes, varying = [], set(inputs)
+        self.largest = 0
+        """The size of the largest array on the way, in the latest call."""
         for node in toposort(outputs, blockers=[*inputs, *given]):
             if not varying.isdisjoint(node.inputs):
                 self._nodes.append(node)
@@ -86,6 +88,7 @@ class Replay:
             for node in self._nodes:
                 results = self._unroller.apply(node, [values[v] for v in node.inputs])
                 values.update(zip(node.outputs, results, strict=True))
+        self.largest = max((np.size(values[node.outputs[0]]) for node in self._nodes), default=0)
         return [values[output] for output in self._outputs]
 
 

@@ -7,22 +7,24 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
-from bayes_est.arrays import Tensor, Values
+from bayes_est.arrays import Array, Tensor, Values
 from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.density import Density
 from bayes_est.engine.graphs.guesses import guess, spikes
-from bayes_est.engine.graphs.kinds import op_name
+from bayes_est.engine.graphs.kinds import KINDS, arguments, op_name, title
 from bayes_est.engine.graphs.ranges import Ranges
-from bayes_est.engine.graphs.simulate import Densities
+from bayes_est.engine.graphs.simulate import Densities, along_draws
 from bayes_est.engine.graphs.snapshot import Snapshot
 from bayes_est.engine.graphs.trace import Trace
 from bayes_est.engine.program import Program, support_points
-from bayes_est.errors import ModelError, listing
+from bayes_est.errors import DataError, ModelError, listing
 
 MAX_DERIVED_CELLS = 1000
 """Of one Deterministic. A larger one, such as a mean for each row, would swamp the draws."""
+_TEST_POINTS = 3
 _IMPROPER = ("FlatRV", "HalfFlatRV", "PowerLawRV", "DeterminantPowerRV")
 
 
@@ -47,6 +49,12 @@ class ModelGraph:
             and 0 < np.size(trace.value(variable)) <= MAX_DERIVED_CELLS
         ]
 
+    def derive(self, draws: Values, derived: list[Tensor] | None = None) -> Values:
+        """Draws of the unknowns along a first axis, with the model's Deterministics added."""
+        derived = self.derived if derived is None else derived
+        values = along_draws(derived, self.trace, draws) if derived else []
+        return draws | {d.name: value for d, value in zip(derived, values, strict=True)}
+
     @property
     def improper(self) -> list[str]:
         return [rv.name for rv in self.model.free_RVs if op_name(rv) in _IMPROPER]
@@ -64,9 +72,59 @@ class ModelGraph:
     def guess(self) -> Values:
         return guess(self.model, self.links)
 
+    @cached_property
+    def scattered(self) -> Values:
+        """A few values of the unknowns around the guess, along a first axis."""
+        rng, points = np.random.default_rng(0), []
+        transforms = self.model.rvs_to_transforms | self.ranges.for_posterior()
+        for _ in range(_TEST_POINTS):
+            given = self.trace.unknown | self.trace.known
+            for rv, transform in transforms.items():
+                value: Array = self.guess.get(rv.name, self.trace.value(rv))
+                if transform is None:
+                    given[rv] = value + rng.normal(size=value.shape) * (
+                        0.1 * abs(value) + (value == 0)
+                    )
+                    continue
+                forward = transform.forward(pt.as_tensor(value), *rv.owner.inputs)
+                x = np.nan_to_num(evaluate([forward], given)[0], posinf=0, neginf=0)
+                moved = pt.as_tensor(
+                    x + rng.normal(size=x.shape) * 0.3 * np.minimum(abs(x) + (x == 0), 1)
+                )
+                (given[rv],) = evaluate([transform.backward(moved, *rv.owner.inputs)], given)
+            points.append(given)
+        return {rv.name: np.stack([point[rv] for point in points]) for rv in transforms}
+
     def is_read_by_others(self, observed: Tensor) -> bool:
         rvs = (*self.model.free_RVs, *self.model.observed_RVs)
         return observed in ancestors([variable for rv in rvs for variable in rv.owner.inputs])
+
+    def require_possible_data(self) -> None:
+        """Refuse a value that is impossible whatever the unknowns, such as 15 successes in 10."""
+        for rv, y in self.model.observations.items():
+            kind = KINDS.get(op_name(rv))
+            good, expected = np.isfinite(y), "a finite number"
+            if good.all() and kind and kind.frozen and not any(kind.core_ndims):
+                slots = [
+                    self._widest(*pair) for pair in zip(kind.roles, arguments(rv), strict=True)
+                ]
+                with np.errstate(all="ignore"):
+                    low, high = kind.frozen(*slots).support()
+                good, expected = (
+                    ~((y < low) | (y > high)),
+                    f"a value that {title(rv)} can take here",
+                )
+            if not good.all():
+                where = np.unravel_index(np.argmin(good), good.shape)
+                value = np.broadcast_to(y, good.shape)[where]
+                raise DataError.at_row(
+                    int(where[0]) if where else 0, rv.name, f"{value:.12g}", expected
+                )
+
+    def _widest(self, role: str, slot: Tensor) -> Array:
+        if role not in ("fixed", "lower", "upper"):
+            return 0.5
+        return np.nan if self.trace.sources(slot) else self.trace.value(slot)
 
     def why_no_likelihood_maximum(self) -> str | None:
         """A reason why the MLE has no clear meaning."""

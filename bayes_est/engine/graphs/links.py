@@ -119,11 +119,15 @@ class Link:
 
     def tensor(self) -> Tensor:
         """The link as a graph again."""
-        total = pt.as_tensor(np.broadcast_to(self.offset, self.shape).copy())
+        parts = [np.broadcast_to(self.offset, self.shape).copy()] if self.offset.any() else []
         for term in self.terms:
-            picked = term.source.ravel()[np.broadcast_to(term.index, self.shape).copy()]
-            total = total + term.coefficient * (picked if term.power == 1 else picked**term.power)
-        return total
+            part, index = term.source, np.broadcast_to(term.index, self.shape).copy()
+            # Left whole, a sigmoid is seen by PyTensor, which then takes its logarithm stably.
+            if term.source.type.shape != self.shape or (index.ravel() != range(index.size)).any():
+                part = part.ravel()[index]
+            part = part if term.power == 1 else part**term.power
+            parts.append(part if (term.coefficient == 1).all() else term.coefficient * part)
+        return pt.as_tensor(reduce(pt.add, parts))
 
 
 def _same_elements(first: Term, second: Term) -> bool:

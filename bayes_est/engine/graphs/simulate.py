@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.pytensorf import compile as compile_graph
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.traversal import toposort
+from pytensor.raise_op import CheckAndRaise
 
 from bayes_est.arrays import Array, Tensor, Values
 from bayes_est.engine.compiler.kernel import PYTHON, quiet_rewrites
@@ -19,19 +22,53 @@ from bayes_est.engine.graphs.trace import Trace
 from bayes_est.engine.logp import log_densities
 from bayes_est.engine.program import replaced
 
+_FEW_DRAWS, _CELLS_AT_ONCE = 16, 1 << 20
+
 
 def along_draws(outputs: Sequence[Tensor], trace: Trace, draws: Values) -> list[Array]:
     """Each output at each draw, with the draws along a first axis."""
-    leaves = trace.sources_of(outputs)
-    replay = Replay(outputs, leaves, trace.unknown | trace.known)
-    count = len(next(iter(draws.values())))
-    results: list[Array] = []
-    for draw in range(count):
-        values = replay(*(np.asarray(draws[leaf.name][draw]) for leaf in leaves))
-        results = results or [np.empty((count, *np.shape(value))) for value in values]
+    leaves, count = trace.sources_of(outputs), len(next(iter(draws.values())))
+    columns = [np.asarray(draws[leaf.name]) for leaf in leaves]
+    singly = Replay(outputs, leaves, trace.unknown | trace.known)
+    first = singly(*(column[0, ...] for column in columns))
+    results = [np.empty((count, *np.shape(value))) for value in first]
+    step = _CELLS_AT_ONCE // max(1, *map(np.size, first), singly.largest)
+    together = (
+        _vectorised(outputs, leaves, trace) if leaves and min(count, step) > _FEW_DRAWS else None
+    )
+    for start in range(0, count, step if together else 1):
+        where = slice(start, start + step) if together else start
+        values = (
+            (together or singly)(*(c[where, ...] for c in columns)) if start or together else first
+        )
         for result, value in zip(results, values, strict=True):
-            result[draw] = value
+            result[where] = value
     return results
+
+
+def _vectorised(outputs: Sequence[Tensor], leaves: list[Tensor], trace: Trace) -> Replay | None:
+    """The graph over a leading axis, without its checks: draws have passed those already."""
+    stand_ins = {leaf: leaf.type() for leaf in leaves}
+    plain = dict(stand_ins)
+    for node in toposort(outputs, blockers=[*trace.unknown, *trace.known]):
+        if not trace.sources_of(node.outputs):
+            continue
+        inputs = [plain[v] if v in plain else _frozen(v, trace) for v in node.inputs]
+        is_check = isinstance(node.op, CheckAndRaise)
+        made = inputs[:1] if is_check else node.op.make_node(*inputs).outputs
+        plain.update(zip(node.outputs, made, strict=True))
+    wide = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in stand_ins.values()}
+    graphs = [plain[v] if v in plain else _frozen(v, trace) for v in outputs]
+    try:
+        return Replay(vectorize_graph(graphs, wide), list(wide.values()), {})
+    except (NotImplementedError, TypeError, ValueError):
+        return None
+
+
+def _frozen(variable: Tensor, trace: Trace) -> Tensor:
+    if variable.owner is None and not isinstance(variable.type, pt.TensorType):
+        return variable
+    return variable.type.constant_type(variable.type, trace.value(variable))
 
 
 class Densities:

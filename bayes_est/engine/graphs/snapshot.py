@@ -20,7 +20,8 @@ from pytensor.graph.traversal import ancestors, graph_inputs
 from bayes_est.arrays import Tensor
 from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.convert import is_random
-from bayes_est.errors import ModelError, listing
+from bayes_est.engine.graphs.trace import operation
+from bayes_est.errors import DataError, ModelError, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +98,10 @@ def _require_supported(model: Any) -> None:
     for rv in model.observed_RVs:
         if any(map(is_random, ancestors([model.rvs_to_values[rv]]))):
             raise ModelError(f"{rv.name} is observed on a minibatch. Pass all of its data.")
+        if operation(observed := model.rvs_to_values[rv]) == "Cast" and "int" in rv.dtype:
+            given, cast = map(np.ravel, evaluate([observed.owner.inputs[0], observed], {}))
+            for row in np.flatnonzero(given != cast)[:1]:
+                raise DataError.at_row(row, rv.name, f"{given[row]:.12g}", "a whole number")
 
 
 def _imputed(model: Any) -> set[Tensor]:
