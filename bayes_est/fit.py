@@ -22,6 +22,7 @@ from bayes_est.errors import (
     NotConjugate,
 )
 from bayes_est.lazy import xr
+from bayes_est.results.convergence import MIN_EFFECTIVE
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.layout import Layout
 from bayes_est.results.outcomes import Outcomes
@@ -133,7 +134,9 @@ class Fit(Tabular, ABC):
         while True:
             run = self.run(draws=draws, seed=seed)
             shortfall = EFFECTIVE_DRAWS / max(run.convergence.effective, 1.0)
-            if shortfall <= 1 or draws >= most:
+            # Even the longest run would not converge, so making it would only waste time.
+            hopeless = run.convergence.effective * most / draws < MIN_EFFECTIVE / 2
+            if shortfall <= 1 or draws >= most or hopeless or run.convergence.divergences > 10:
                 return run
             draws = min(most, int(draws * shortfall * 1.25))
 

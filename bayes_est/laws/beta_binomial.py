@@ -1,0 +1,76 @@
+"""The beta-binomial distribution at any number of trials. SciPy's CDF adds up every term."""
+
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+from scipy import special, stats
+
+from bayes_est.arrays import Array
+from bayes_est.laws.univariate import whole_quantile
+
+_SUMMED = 500  # terms; past this from both ends, the CDF is an integral of a smooth function
+_SCORES, _WEIGHTS = hermegauss(60)
+
+
+class _BetaBinomial(stats.rv_discrete):  # type: ignore[misc]
+    def _argcheck(self, n: Array, a: Array, b: Array) -> Array:
+        return (n >= 0) & (a > 0) & (b > 0)
+
+    def _get_support(self, n: Array, a: Array, b: Array) -> tuple[int, Array]:
+        return 0, n
+
+    def _logpmf(self, k: Array, n: Array, a: Array, b: Array) -> Array:
+        ways = -np.log1p(n) - special.betaln(n - k + 1, k + 1)
+        return ways + special.betaln(k + a, n - k + b) - special.betaln(a, b)
+
+    def _pmf(self, k: Array, n: Array, a: Array, b: Array) -> Array:
+        return np.exp(self._logpmf(k, n, a, b))
+
+    def _cdf(self, k: Array, n: Array, a: Array, b: Array) -> Array:
+        k, n, a, b = np.broadcast_arrays(np.floor(k), n, a, b)
+        low, high = k < np.minimum(_SUMMED, n / 2), n - k <= _SUMMED
+        high &= ~low
+        rest, cdf = ~(low | high), np.empty(k.shape)
+        cdf[low] = self._summed(k[low], n[low], a[low], b[low])
+        cdf[high] = 1 - self._summed((n - k - 1)[high], n[high], b[high], a[high])
+        # At most k successes means that the (k + 1)th smallest of n uniforms exceeds p.
+        cdf[rest] = _exceeds(k[rest] + 1, (n - k)[rest], a[rest], b[rest])
+        return np.clip(cdf, 0, 1)
+
+    def _sf(self, k: Array, n: Array, a: Array, b: Array) -> Array:
+        return self._cdf(n - np.floor(k) - 1, n, b, a)
+
+    def _summed(self, k: Array, n: Array, a: Array, b: Array) -> Array:
+        term, total = self._logpmf(0, n, a, b), np.zeros(k.shape)
+        with np.errstate(all="ignore"):
+            for j in range(int(k.max(initial=-1)) + 1):
+                total += np.where(j <= k, np.exp(term), 0)
+                term = term + np.log((n - j) * (j + a) / ((j + 1) * (n - j - 1 + b)))
+        return total
+
+    def _ppf(self, q: Array, n: Array, a: Array, b: Array) -> Array:
+        q, n = np.broadcast_arrays(q, n.astype(float))
+        return whole_quantile(lambda k: self._cdf(k, n, a, b), q, np.full(n.shape, -1.0), n)
+
+    def _rvs(
+        self, n: Array, a: Array, b: Array, size: Any = None, random_state: Any = None
+    ) -> Array:
+        return random_state.binomial(n.astype(np.int64), random_state.beta(a, b, size))
+
+    def _stats(self, n: Array, a: Array, b: Array) -> tuple[Array, Array, None, None]:
+        p, size = a / (a + b), a + b
+        return n * p, n * p * (b / size) * (size + n) / (size + 1), None, None
+
+
+def _exceeds(a: Array, b: Array, c: Array, d: Array) -> Array:
+    """P(Beta(a, b) > Beta(c, d)), averaged over the quantiles of the narrower one."""
+    swap = 1 / a + 1 / b < 1 / c + 1 / d
+    first, second = np.where(swap, [c, d], [a, b]), np.where(swap, [a, b], [c, d])
+    scores = _SCORES[abs(_SCORES) < 8, None]
+    points = stats.beta.ppf(special.ndtr(scores), *second)
+    above = _WEIGHTS[abs(_SCORES) < 8] @ stats.beta.sf(points, *first) / np.sqrt(2 * np.pi)
+    return np.where(swap, 1 - above, above)
+
+
+beta_binomial = _BetaBinomial(name="beta_binomial")
