@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -106,11 +107,11 @@ class EstimatorFit(Fit):
         except NotConjugate:
             return None
 
-    def _blueprint(self, estimator: Estimator) -> Blueprint:
+    def _blueprint(self, estimator: Estimator, digest: Digest | None = None) -> Blueprint:
         from bayes_est.engine.models import Blueprint
 
         self._require_shape()
-        return Blueprint(estimator, self.digest)
+        return Blueprint(estimator, digest or self.digest)
 
     @property
     def model(self) -> Any:
@@ -126,11 +127,13 @@ class EstimatorFit(Fit):
         rows = self.digest.rows if self.digest.has_all_rows else None
         return self._blueprint(self.estimator).user_model(rows or None)
 
-    def _target_of(self, estimator: Estimator, hopeless: Array, why: str) -> Target:
+    def _target_of(
+        self, estimator: Estimator, hopeless: Array, why: str, digest: Digest | None = None
+    ) -> Target:
         from bayes_est.target import Target
 
         law = self._law(estimator)
-        blueprint = self._blueprint(estimator)
+        blueprint = self._blueprint(estimator, digest)
         density = blueprint.density(one_mode=law is not None and law.unimodal)
         layout = Layout(blueprint.shapes.dims, blueprint.shapes.coords)
         groups = self.groups if blueprint.shapes.independent_groups else None
@@ -156,11 +159,12 @@ class EstimatorFit(Fit):
         """Where the closed form knows that no maximum exists, that is a better reason than a
         failed search, and it keeps one group from holding up the rest."""
         hopeless: Array = False
-        if (law := self._law(estimator)) is not None:
+        if (law := self._law(estimator)) is not None and law.unimodal:
             batch = self.digest.shaped.count.shape
             gaps = [np.isnan(value).reshape(*batch, -1).any(-1) for value in law.mode().values()]
             hopeless = np.any(gaps, axis=0)
-        return self._target_of(estimator, hopeless, advice)
+        digest = replace(self.digest, statistic=estimator.without_ties(self.digest.statistic))
+        return self._target_of(estimator, hopeless, advice, digest)
 
     def _degenerate(self, estimator: Estimator, method: str) -> Estimate | None:
         """For data that fit perfectly: the rest are found with the spread held at one."""

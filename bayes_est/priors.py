@@ -73,6 +73,18 @@ class Prior:
             return int(max(part.ndim for part in self["comp_dists"]))
         return self.signature.ndim
 
+    @property
+    def mixed(self) -> list[tuple[Array, Prior]]:
+        """The weights and components of a mixture whose arguments are all numbers; else none."""
+        if self.hierarchical or self.name not in ("Mixture", "NormalMixture"):
+            return []
+        if self.name == "Mixture":
+            pairs = zip(self["w"], self["comp_dists"], strict=True)
+            return [(w * v, leaf) for w, part in pairs for v, leaf in part.mixed or [(1.0, part)]]
+        spread = "tau" if "tau" in self._arguments else "sigma"
+        columns = zip(*np.broadcast_arrays(self["w"], self["mu"], self[spread]), strict=True)
+        return [(w, Prior("Normal", mu=mu, **{spread: value})) for w, mu, value in columns]
+
     def is_hyperprior(self, key: str) -> bool:
         return isinstance(self._arguments[key], Prior) and key not in _DISTRIBUTION_ARGUMENTS
 

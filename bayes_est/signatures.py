@@ -98,6 +98,8 @@ OWN = {
     "PowerLaw": Signature("power", support=_POSITIVE, signed="power"),
     # 1/x; on a d × d matrix, det^(-(d+1)/2).
     "ScaleFree": Signature(support=_POSITIVE),
+    # 1/|x − origin|, the default of one end of a uniform when the other is known.
+    "InverseDistance": Signature("origin", signed="origin"),
 }
 
 JOINT = {
@@ -110,4 +112,4 @@ JOINT = {
 }
 
 SIGNATURES = PYMC | OWN | JOINT
-IMPROPER = frozenset({"Flat", "HalfFlat", "PowerLaw", "ScaleFree"})
+IMPROPER = frozenset({"Flat", "HalfFlat", "PowerLaw", "ScaleFree", "InverseDistance"})

@@ -15,12 +15,19 @@ from pytensor.graph.replace import graph_replace
 from bayes_est.arrays import Array, Tensor, Values
 from bayes_est.engine.density import Density
 from bayes_est.engine.pooling import SHAPES, curvatures
-from bayes_est.engine.priors import Declarer, Range, centre_of, prior_numbers, skeleton
+from bayes_est.engine.priors import (
+    Declarer,
+    Range,
+    Space,
+    centre_of,
+    prior_numbers,
+    skeleton,
+    space_of,
+)
 from bayes_est.engine.program import Program
 from bayes_est.errors import DataError
 from bayes_est.families.base import Estimator
 from bayes_est.families.shapes import Shapes
-from bayes_est.priors import Prior
 from bayes_est.statistics.digest import ROWS_KEPT, Digest
 from bayes_est.statistics.rows import Rows
 
@@ -41,6 +48,7 @@ class Blueprint:
         self.per_group = set(self.shapes.per_group_numbers)
         self.ranges: dict[str, Range] = {}
         self.narrowed: set[str] = set()
+        self._ends: dict[str, tuple[Array, Array]] = {}
         self._find_ranges()
         for name, array in self.statistic.arrays().items():
             self.numbers[f"statistic.{name}"] = array
@@ -63,7 +71,10 @@ class Blueprint:
             if np.any(ends["lower"] >= ends["upper"]):
                 raise DataError(f"The data rule out every value of {form} that {prior} allows.")
             self.ranges[form] = Range.between(*ends.values())
-            if np.any(ends["lower"] != support[0]) or np.any(ends["upper"] != support[1]):
+            self._ends[form] = ends["lower"], ends["upper"]
+            # PyMC may know no transform for a mixture of different supports.
+            differs = np.any(ends["lower"] != support[0]) or np.any(ends["upper"] != support[1])
+            if differs or prior.name == "Mixture":
                 self.narrowed.add(form)
             for end in self.ranges[form].ends:
                 self.numbers[f"{form}:{end}"] = np.asarray(ends[end])
@@ -74,7 +85,7 @@ class Blueprint:
         """Declare the unknowns in the current model, and return theta."""
         estimator, declarer = self.estimator, Declarer(numbers)
         theta = {name: numbers[f"known.{name}"] for name in estimator.known}
-        guess = estimator.as_stated(self._guess()) if for_user else {}
+        guess = self._guess() if for_user else {}
 
         def options(form: str) -> dict[str, Any]:
             chosen = self._placement(form, grouped, for_user)
@@ -86,20 +97,23 @@ class Blueprint:
             return chosen
 
         def add(form: str, variable: Tensor) -> None:
-            for name, value in estimator.parameter(form).derive(form, variable).items():
+            for name, value in estimator.derive(form, variable).items():
                 dims = self._placement(name, grouped, for_user).get("dims")
                 theta[name] = value if name == form else pm.Deterministic(name, value, dims=dims)
 
         if joint := estimator.joint:
-            arguments = declarer.arguments(joint, "prior", "prior")
-            for form, conditional in estimator.conditionals(arguments).items():
+            for form, conditional in declarer.joint(joint, estimator.conditionals).items():
+                distribution = conditional(theta, self._space(form))
                 domain = estimator.parameter(form).domain
-                add(form, declarer.named(form, *conditional(theta), domain, **options(form)))
+                add(form, declarer.named(form, *distribution, domain, **options(form)))
         for form, prior in estimator.priors.items():
             domain = estimator.parameter(form).domain
             pool = self.ranges[form] if f"{form}:precision" in numbers else None
             add(form, declarer.declare(form, prior, domain, pool, **options(form)))
         return theta
+
+    def _space(self, form: str) -> Space:
+        return space_of(self.estimator.parameter(form).domain, (self.shapes.width,))
 
     def _placement(self, name: str, grouped: bool, for_user: bool) -> dict[str, Any]:
         dims = [dim for dim in self.shapes.dims[name] if grouped or dim != "group"]
@@ -109,7 +123,11 @@ class Blueprint:
     def _guess(self) -> Values:
         guess = self.estimator.guess(self.statistic)
         pooled = self.estimator.guess(self.digest.statistic.pooled().take(0))
-        return {k: pooled[k] if self.estimator.is_shared(k) else v for k, v in guess.items()}
+        guess = {k: pooled[k] if self.estimator.is_shared(k) else v for k, v in guess.items()}
+        return {
+            form: _inside(value, *self._ends[form]) if form in self._ends else value
+            for form, value in self.estimator.as_stated(guess).items()
+        }
 
     def _collapsed_likelihood(self, numbers: Values, theta: Values) -> None:
         fields = {name: numbers[f"statistic.{name}"] for name in self.statistic.arrays()}
@@ -196,9 +214,17 @@ class Blueprint:
 
     def _guesses(self) -> list[Values]:
         """The data's own guess, then the same with a variable at each component of its prior."""
-        guess = self.estimator.as_stated(self._guess())
-        centres = [(k, c) for k, prior in self.estimator.priors.items() for c in _centres(prior)]
-        return [guess, *(guess | {form: centre} for form, centre in centres)]
+        estimator, guess = self.estimator, self._guess()
+        centres = [
+            {form: centre_of(part, self._space(form))}
+            for form, prior in estimator.priors.items()
+            for _, part in prior.mixed
+            if part.proper
+        ]
+        if estimator.joint:
+            location = estimator.joint_variables[0]
+            centres += [{location: part["mu"]} for _, part in estimator.joint.mixed]
+        return [guess, *(guess | centre for centre in centres)]
 
     def _program(self, numbers: Values) -> Program:
         inputs = {
@@ -211,14 +237,11 @@ class Blueprint:
         return Program(model, inputs, list(self.shapes.dims))
 
 
-def _centres(prior: Prior) -> list[Array]:
-    """A central value of each component of a mixture, where modes may lie."""
-    if prior.hierarchical:
-        return []
-    if prior.name == "NormalMixture":
-        return list(np.atleast_1d(prior["mu"]))
-    parts = [part for part in prior.get("comp_dists", ()) if part.proper]
-    return [centre_of(part) for part in parts]
+def _inside(value: Array, lower: Array, upper: Array) -> Array:
+    """The value, or where that is out of range, a point within the end that it passed."""
+    nearest = np.clip(value, lower, upper)
+    step = np.minimum(np.maximum(abs(nearest), abs(value - nearest)) + (value == 0), upper - lower)
+    return nearest + step / 10 * ((value <= lower) * 1.0 - (value >= upper))
 
 
 def _cached(structure: Any, build: Callable[[], Program]) -> Program:

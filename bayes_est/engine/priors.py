@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,16 @@ from pymc.distributions.distribution import support_point
 from bayes_est.arrays import Array, Tensor, Values
 from bayes_est.engine import distributions
 from bayes_est.engine.compiler.unroll import evaluate
+from bayes_est.engine.inverse_distance import InverseDistance
 from bayes_est.engine.pooling import SHAPES, Pooled
 from bayes_est.errors import ModelError
+from bayes_est.families.base import Conditional
 from bayes_est.families.parameters import Domain, symmetric_inverse
 from bayes_est.priors import Prior
+
+type Space = tuple[str | None, int | None]
+"""A variable's constraint, and its width if it is a vector or a matrix."""
+_NUMBER: Space = (None, None)
 
 _STRUCTURAL = ("Interpolated", "LKJCholeskyCov n")
 """Priors and arguments whose numbers PyMC needs while it builds the graph."""
@@ -88,7 +95,9 @@ class Declarer:
     def __init__(self, numbers: Values) -> None:
         self.numbers = numbers
 
-    def arguments(self, prior: Prior, path: str, name: str) -> dict[str, Any]:
+    def arguments(
+        self, prior: Prior, path: str, name: str, space: Space = _NUMBER
+    ) -> dict[str, Any]:
         """A prior's arguments as tensors. A hyperprior becomes the variable `name_argument`."""
         arguments: dict[str, Any] = {}
         for key, value in prior.arguments.items():
@@ -97,7 +106,7 @@ class Declarer:
                 arguments[key] = self._hyperprior(prior, key, where, f"{name}_{key}")
             elif isinstance(value, tuple):
                 arguments[key] = [
-                    self.unnamed(part, f"{where}.{i}", f"{name}_{i}")
+                    self.unnamed(part, f"{where}.{i}", f"{name}_{i}", space)
                     for i, part in enumerate(value)
                 ]
             elif isinstance(value, Prior):
@@ -114,9 +123,35 @@ class Declarer:
             options = {"default_transform": transforms.log, "initval": 1.0}
         return self.named(name, hyperprior.name, self.arguments(hyperprior, path, name), **options)
 
-    def unnamed(self, prior: Prior, path: str, name: str) -> Tensor:
-        family, arguments = _resolved(prior.name, self.arguments(prior, path, name), None)
-        return family.dist(**arguments)
+    def unnamed(self, prior: Prior, path: str, name: str, space: Space = _NUMBER) -> Tensor:
+        return _component(prior.name, self.arguments(prior, path, name, space), space)
+
+    def joint(
+        self, prior: Prior, chain: Callable[[Values], dict[str, Conditional]]
+    ) -> dict[str, Callable[[Values, Space], tuple[str, Values]]]:
+        """For each variable of a joint prior in turn, its distribution given the earlier ones."""
+        if prior.name != "Mixture":
+            links = chain(self.arguments(prior, "prior", "prior"))
+            return {form: partial(_only, link) for form, link in links.items()}
+        chains = [
+            chain(self.arguments(part, f"prior.comp_dists.{i}", f"prior_{i}"))
+            for i, part in enumerate(prior["comp_dists"])
+        ]
+        if prior.is_hyperprior("w"):
+            raise ModelError("The weights of a mixture of joint priors must be numbers.")
+        earlier: dict[str, list[Tensor]] = {}
+
+        def mixed(form: str, theta: Values, space: Space) -> tuple[str, Values]:
+            # Each earlier variable is evidence about which component holds.
+            log_weights = pt.log(self.numbers["prior.w"])
+            for name, parts in earlier.items():
+                logs = [pm.logp(part, theta[name], warn_rvs=False) for part in parts]
+                log_weights = log_weights + pt.stack(pt.broadcast_arrays(*logs), axis=-1)
+            earlier[form] = [_component(*links[form](theta), space, whole=True) for links in chains]
+            weights = pt.special.softmax(log_weights, axis=-1)
+            return "Mixture", {"w": weights, "comp_dists": earlier[form]}
+
+        return {form: partial(mixed, form) for form in chains[0]}
 
     def declare(
         self, name: str, prior: Prior, domain: Domain, pool: Range | None = None, **options: Any
@@ -124,7 +159,7 @@ class Declarer:
         """`pool` is the variable's range, if it is to have the coordinates of pooling.py."""
         if prior.name == "LKJCholeskyCov":
             return self._lkj(name, prior, **options)
-        arguments = self.arguments(prior, name, name)
+        arguments = self.arguments(prior, name, name, space_of(domain, options["shape"]))
         if pool:
             data = (self.numbers[f"{name}:{part}"] for part in ("estimate", "precision"))
             shape = SHAPES[prior.name, pool.kind](arguments)
@@ -139,10 +174,10 @@ class Declarer:
         domain: Domain | None = None,
         **options: Any,
     ) -> Tensor:
-        width = options["shape"][-1] if domain and domain.ndim else None
-        family, arguments = _resolved(
-            distribution, arguments, domain.constraint if domain else None, width
-        )
+        constraint, width = space_of(domain, options["shape"]) if domain else _NUMBER
+        family, arguments = _resolved(distribution, arguments, constraint, width)
+        if distribution == "Mixture" and constraint == "covariance":
+            options["default_transform"] = transforms.CholeskyCovTransform(width)
         try:
             return family(name, **arguments, **options)
         except (TypeError, ValueError, NotImplementedError) as error:
@@ -170,10 +205,27 @@ class Declarer:
         )
 
 
-def centre_of(prior: Prior) -> Array:
+def space_of(domain: Domain, shape: tuple[int, ...]) -> Space:
+    return domain.constraint, shape[-1] if domain.ndim else None
+
+
+def _only(link: Conditional, theta: Values, _: Space) -> tuple[str, Values]:
+    return link(theta)
+
+
+def _component(name: str, arguments: Values, space: Space, whole: bool = False) -> Tensor:
+    """With `whole`, independent normals become one distribution of the whole vector."""
+    if whole and name == "Normal" and (width := space[1]):
+        cov = arguments["sigma"][..., None] ** 2 * np.eye(width)
+        name, arguments = "MvNormal", {"mu": arguments["mu"], "cov": cov}
+    family, arguments = _resolved(name, arguments, *space)
+    return family.dist(**arguments)
+
+
+def centre_of(prior: Prior, space: Space = _NUMBER) -> Array:
     """PyMC's central value of a prior that has no unknown arguments."""
     numbers = {path: pt.as_tensor(value) for path, value in prior_numbers(prior, "")}
-    return evaluate([support_point(Declarer(numbers).unnamed(prior, "", ""))], {})[0]
+    return evaluate([support_point(Declarer(numbers).unnamed(prior, "", "", space))], {})[0]
 
 
 def _resolved(
@@ -194,4 +246,6 @@ def _resolved(
         return getattr(pm, name), arguments
     if name in ("PowerLaw", "ScaleFree"):
         return distributions.PowerLaw, {"power": arguments.get("power", -1.0)}
+    if name == "InverseDistance":
+        return InverseDistance, arguments
     return getattr(distributions if name == "InverseWishart" else pm, name), arguments

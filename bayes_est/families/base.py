@@ -10,9 +10,11 @@ import numpy as np
 
 from bayes_est.arrays import Array, Frozen, Tensor, Values
 from bayes_est.errors import DataError, NotConjugate, listing
+from bayes_est.families.mixing import mixture_law
 from bayes_est.families.parameters import Example, Extra, Support
 from bayes_est.families.specification import Specification
 from bayes_est.laws.base import Law
+from bayes_est.laws.mixture import Blend, Mixture, NumberBlend, stacked
 from bayes_est.laws.multivariate import log_density
 from bayes_est.statistics.columns import as_column, as_numbers, column_name
 from bayes_est.statistics.digest import Digest, Labels
@@ -95,6 +97,14 @@ class Estimator(Specification, ABC):
         """The reason, if the likelihood has no statistics of a fixed size and keeps every row."""
         return None
 
+    def without_statistics_unless_known(self, name: str) -> str | None:
+        if name in self.known:
+            return None
+        return (
+            f"with {name} unknown, {self.family} has no sufficient statistics and keeps every row. "
+            f"State {name}=, or fit all the rows at once in memory."
+        )
+
     def check_rows(self, columns: Values) -> tuple[Array, Callable[[int], str]] | None:
         """Rules across columns: which rows break them, and what was expected of one."""
         return None
@@ -140,6 +150,10 @@ class Estimator(Specification, ABC):
     def improper(self, s: Any) -> Array:
         """Without a closed form: the groups whose posterior is known not to integrate."""
         return (s.count == 0) & (not self.has_proper_prior)
+
+    def without_ties(self, s: Any) -> Any:
+        """The statistic to maximise with, where the likelihood may be level about its maximum."""
+        return s
 
     def degenerate(self, s: Any) -> Values | None:
         """Without groups: the point at which data that fit perfectly put all the mass."""
@@ -206,6 +220,10 @@ class Estimator(Specification, ABC):
             "posterior(), sample() and map() work under any prior."
         )
 
+    def require_known(self, name: str) -> None:
+        if name not in self.known:
+            self.decline(name, f"{self.family} has no conjugate prior for it")
+
     # What follows from the answers
 
     def prior_law(self, width: int) -> Law:
@@ -216,17 +234,27 @@ class Estimator(Specification, ABC):
                 self.decline(form, f"its prior {prior} has unknown arguments")
             if self.is_shared(form):
                 self.decline(form, "it is shared between groups")
-        return self.conjugate(width)
+        return mixture_law(self, width) or self.conjugate(width)
 
     def updated(self, prior: Any, s: Any) -> Law:
         """The posterior, which has the type of the prior."""
-        return self.update_law(prior, s)
+        if not isinstance(prior, Mixture):
+            return self.update_law(prior, s)
+        rests = stacked(self.log_remainder(part, s) + 0 * s.count for part in prior.components)
+        parts = tuple(self.update_law(part, s) for part in prior.components)
+        return Mixture(parts, prior.log_scales + rests)
 
     def predictive(self, law: Any, **conditions: Array) -> Frozen:
         """The distribution of a new row, averaged over the law."""
-        return self.predict_from(law, **conditions)
+        if not isinstance(law, Mixture):
+            return self.predict_from(law, **conditions)
+        parts = [self.predict_from(part, **conditions) for part in law.components]
+        if self.kind in ("continuous", "count"):
+            return NumberBlend(parts, law.weights)
+        return Blend(parts, law.weights, event_ndim=int(self.kind != "category"))
 
     def log_evidence(self, prior: Any, s: Any) -> Array:
         """Of each group, under a proper prior."""
         ratio = self.updated(prior, s).log_normaliser() - prior.log_normaliser()
-        return np.asarray(s.log_base + self.log_remainder(prior, s) + ratio)
+        rest = 0.0 if isinstance(prior, Mixture) else self.log_remainder(prior, s)
+        return np.asarray(s.log_base + rest + ratio)

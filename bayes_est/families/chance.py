@@ -33,7 +33,10 @@ class ChanceFamily(Estimator):
         return {"p": (s.successes + 0.5) / (s.successes + s.failures + 1)}
 
     def conjugate(self, width: int) -> Beta:
-        prior = self.priors["p"]
+        return self.as_beta(self.priors["p"]) or self.decline("p")
+
+    @staticmethod
+    def as_beta(prior: Prior) -> Beta | None:
         one = np.float64(1)
         match prior.name, dict(prior.arguments):
             case "Beta", {"alpha": alpha, "beta": beta}:
@@ -47,7 +50,7 @@ class ChanceFamily(Estimator):
                 return Beta("p", one, one)
             case "Flat" | "HalfFlat", _:
                 return Beta("p", one, one)
-        self.decline("p")
+        return None
 
     def update_law(self, prior: Beta, s: Trials) -> Beta:
         return Beta("p", prior.alpha + s.successes, prior.beta + s.failures)

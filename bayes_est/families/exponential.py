@@ -1,11 +1,11 @@
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from bayes_est.arrays import Array, Frozen, Tensor, Values
-from bayes_est.families.parameters import BINARY, NON_NEGATIVE, POSITIVE, Example, Extra, Parameter
+from bayes_est.families.censoring import CensoredFamily
+from bayes_est.families.parameters import NON_NEGATIVE, POSITIVE, Example, Parameter
 from bayes_est.families.rate import RateFamily
 from bayes_est.laws.scalar import Gamma
 from bayes_est.lazy import pm
@@ -14,7 +14,7 @@ from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Events
 
 
-class Exponential(RateFamily):
+class Exponential(CensoredFamily, RateFamily):
     """Waiting times: y ~ Exponential(lam). The default prior is ∝ 1/lam.
 
     `censored=` is true for a row that was still running at its time.
@@ -35,20 +35,12 @@ class Exponential(RateFamily):
         ),
     )
 
-    @property
-    def extras(self) -> Mapping[str, Extra]:
-        return {"censored": Extra(BINARY, default=0.0, conditions=False)}
-
     def statistics(self, rows: Rows) -> Events:
         count, ended = rows.count(), 1 - rows.columns["censored"]
         return Events(count, np.zeros_like(count), rows.total(ended), rows.total(rows.y))
 
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
-        censored = rows.columns["censored"] == 1
-        if not censored.any():
-            return pm.Exponential("y", lam=theta["lam"], observed=rows.y, **options)
-        time, cut_off = pm.Exponential.dist(lam=theta["lam"]), np.where(censored, rows.y, np.inf)
-        return pm.Censored("y", time, lower=None, upper=cut_off, observed=rows.y, **options)
+        return self.observe_times(pm.Exponential, {"lam": theta["lam"]}, rows, **options)
 
     def predict_from(self, law: Gamma, **conditions: Array) -> Frozen:
         return stats.lomax(law.shape, scale=law.rate)
@@ -56,8 +48,3 @@ class Exponential(RateFamily):
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:
         with np.errstate(divide="ignore"):
             return stats.expon(scale=1 / np.asarray(theta["lam"]))
-
-    def row_log_density(self, distribution: Frozen, rows: Rows) -> Array:
-        ended = distribution.logpdf(rows.y)
-        censored = rows.columns["censored"] == 1
-        return np.where(censored, distribution.logsf(rows.y), ended) if censored.any() else ended

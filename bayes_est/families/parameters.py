@@ -56,7 +56,8 @@ class Domain:
         else:
             ends = prior.support() or (-math.inf, math.inf)
             overlaps = np.all(ends[0] < self.upper) and np.all(ends[1] > self.lower)
-            fits = prior.ndim <= self.ndim and bool(overlaps) and prior.name != "Dirichlet"
+            special = prior.name in ("Dirichlet", "InverseDistance")
+            fits = prior.ndim <= self.ndim and bool(overlaps) and not special
             example = "a distribution on that range"
         if not fits:
             raise ModelError(f"{name} is {self.description}, which {prior} is not. Use {example}.")
@@ -89,6 +90,11 @@ class Parameter:
     def in_form(self, form: str, value: Array) -> Array:
         """The value under `name`, restated as `form`."""
         return value
+
+
+def scale_free(name: str) -> Parameter:
+    """A positive parameter whose default prior is ∝ 1/value."""
+    return Parameter(name, POSITIVE, Prior("ScaleFree"))
 
 
 @dataclass(frozen=True)
@@ -156,6 +162,9 @@ NON_NEGATIVE = Support("a finite number, 0 or more", lambda x: x >= 0)
 POSITIVE_NUMBERS = Support("a finite number above 0", lambda x: x > 0)
 COUNTS = Support(
     "a whole number, 0 or more", lambda x: (x >= 0) & (x == np.floor(x)) & (x <= 2**53)
+)
+POSITIVE_COUNTS = Support(
+    "a whole number, 1 or more", lambda x: (x >= 1) & (x == np.floor(x)) & (x <= 2**53)
 )
 BINARY = Support("0 or 1 (false or true)", lambda x: (x == 0) | (x == 1))
 

@@ -33,6 +33,23 @@ def shape_and_rate(prior: Prior) -> tuple[Array, Array] | None:
     return None
 
 
+def shape_is_improper(
+    shape: Prior | None, rate_power: Array | None, events: Array, constant: Array
+) -> Array:
+    """For a likelihood near (alpha × rate^alpha)^events at small rates and shapes alpha: whether
+    the posterior is known not to integrate. `rate_power` is that of an improper prior on the rate.
+    Where the data are `constant`, the likelihood keeps rising with alpha."""
+    improper: Array = np.False_
+    if shape is None:
+        return improper
+    if rate_power is not None:
+        least = np.maximum((shape.support() or (0.0,))[0], 0)
+        improper = (least * events + rate_power < -1) | ((rate_power == -1) & (events == 0))
+    if (power := power_of(shape)) is not None:
+        improper = improper | constant | (power + events - (rate_power == -1) <= -1)
+    return improper
+
+
 class RateFamily(Estimator):
     rate: ClassVar[str]
     """The parameter that is the rate."""

@@ -11,6 +11,7 @@ import numpy as np
 from bayes_est.errors import ModelError, listing
 from bayes_est.families.base import Estimator
 from bayes_est.priors import Prior
+from bayes_est.signatures import JOINT
 from bayes_est.statistics.digest import Digest
 from bayes_est.statistics.rows import Rows
 
@@ -43,7 +44,7 @@ class Shapes:
             parameter = estimator.parameter(form)
             lead = () if self._groups is None or estimator.is_shared(form) else ("group",)
             specimen = np.ones((1,) * parameter.domain.ndim)
-            for name, value in parameter.derive(form, specimen).items():
+            for name, value in estimator.derive(form, specimen).items():
                 dims[name] = lead + (dim, f"{dim}_bis")[: np.ndim(value)]
         return dims
 
@@ -73,7 +74,7 @@ class Shapes:
                     yield from self._walk(value, where, 1 if key == "sd_dist" else ndim)
             elif prior.name not in ("Mixture", "NormalMixture", "Interpolated"):
                 own = self._estimator.argument_ndim(prior, key)
-                own = own if signature.ndim or path == "prior" or ndim == 2 else ndim
+                own = own if signature.ndim or prior.name in JOINT or ndim == 2 else ndim
                 if self._is_per_group(f"{prior.name}'s {key}", value.shape, own, True):
                     yield where
 

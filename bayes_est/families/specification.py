@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
-from bayes_est.arrays import Values
+from bayes_est.arrays import Array, Values
 from bayes_est.errors import ModelError
 from bayes_est.families.parameters import Parameter
 from bayes_est.priors import Prior, as_prior, format_call, is_distribution
@@ -57,17 +57,19 @@ class Specification:
             return self._checked_shared(value)
         if key == "prior":
             prior = as_prior(value)
-            if prior.name not in self.joint_priors:
+            names = {part.name for part in prior.get("comp_dists", (prior,))}
+            if len(names) > 1 or not names <= set(self.joint_priors):
                 raise ModelError(
-                    f"prior= takes {' or '.join(self.joint_priors)}, not {prior.name}."
+                    f"prior= takes {' or '.join(self.joint_priors)}, or a Mixture of one of these, "
+                    f"not {' with '.join(sorted(names))}."
                 )
             return prior
         domain = self.parameter(key).domain
         if not is_distribution(value):
             return domain.known(value, key)
         prior = as_prior(value)
-        if prior.name in JOINT:
-            raise ModelError(f"{prior.name} is a joint prior: pass it as prior=, not as {key}=.")
+        for name in {prior.name, *(part.name for part in prior.parts)} & set(JOINT):
+            raise ModelError(f"{name} is a joint prior: pass it as prior=, not as {key}=.")
         domain.check_prior(prior, key)
         return prior
 
@@ -98,7 +100,9 @@ class Specification:
 
     @property
     def joint_variables(self) -> tuple[str, ...]:
-        return self.joint_priors[self.joint.name] if self.joint else ()
+        if self.joint is None:
+            return ()
+        return self.joint_priors[self.joint.get("comp_dists", (self.joint,))[0].name]
 
     def form_of(self, parameter: Parameter) -> str:
         """The keyword under which a parameter is stated, or else its name."""
@@ -108,6 +112,9 @@ class Specification:
     @cached_property
     def priors(self) -> dict[str, Prior]:
         """Separate priors, defaults included, by the variable on which each is stated."""
+        return self.stated_or_default_priors()
+
+    def stated_or_default_priors(self) -> dict[str, Prior]:
         forms = {self.form_of(parameter): parameter for parameter in self.parameters}
         stated = {
             form: self.arguments.get(form, parameter.default)
@@ -146,22 +153,28 @@ class Specification:
     def is_shared(self, form: str) -> bool:
         return self.parameter(form).name in self.arguments.get("shared", ())
 
+    def derive(self, form: str, value: Array) -> Values:
+        """Every version of a parameter that results offer. Works on arrays and on tensors."""
+        return self.parameter(form).derive(form, value)
+
+    def in_form(self, form: str, value: Array) -> Array:
+        """A parameter's value under its name, restated as `form`."""
+        return self.parameter(form).in_form(form, value)
+
     def complete(self, values: Values) -> Values:
         """Add the derived forms of each parameter that is present, such as sigma from variance."""
         derived: Values = {}
         for parameter in self.parameters:
             forms = (self.form_of(parameter), *parameter.forms)
             if form := next((form for form in forms if form in values), None):
-                derived |= parameter.derive(form, values[form])
+                derived |= self.derive(form, values[form])
         return derived | {name: value for name, value in values.items() if name not in derived}
 
     def as_stated(self, values: Values) -> Values:
         """The unknowns among `values`, each in the form on which its prior is stated."""
         values = self.complete(values)
         return {
-            form: values[form]
-            if form in values
-            else parameter.in_form(form, values[parameter.name])
+            form: values[form] if form in values else self.in_form(form, values[parameter.name])
             for form in self.unknowns
             if (parameter := self.parameter(form)).name in values
         }

@@ -54,12 +54,18 @@ def alpha_and_beta(prior: Prior) -> tuple[Array, Array] | None:
     return None
 
 
-def variance_law(form: str, prior: Prior) -> InverseGamma | None:
-    """The inverse gamma law of the variance that a prior on one form of the spread implies."""
+def inverse_gamma_law(form: str, prior: Prior, powers: dict[str, float]) -> InverseGamma | None:
+    """The inverse gamma law of theta, if a prior on theta^powers[form] implies one."""
+    found: tuple[Array, Array] | None = None
     if (power := power_of(prior)) is not None:
-        return InverseGamma(form, -(power + 1) * SPREAD_POWER[form], np.float64(0))
-    found = {"variance": alpha_and_beta, "tau": shape_and_rate}.get(form, lambda _: None)(prior)
-    return InverseGamma(form, *found) if found else None
+        found = -(power + 1) * powers[form], np.float64(0)
+    elif abs(powers[form]) == 1:
+        found = alpha_and_beta(prior) if powers[form] > 0 else shape_and_rate(prior)
+    return InverseGamma(form, *found, tuple(powers.items())) if found else None
+
+
+def variance_law(form: str, prior: Prior) -> InverseGamma | None:
+    return inverse_gamma_law(form, prior, SPREAD_POWER)
 
 
 def spread_is_improper(

@@ -36,6 +36,20 @@ class Summaries:
         return self.ppf((1 - confidence) / 2), self.ppf((1 + confidence) / 2)
 
 
+def quantile_between(cdf: Any, q: Array, below: Array, above: Array, discrete: bool) -> Array:
+    """By bisection, to the last bit."""
+    with np.errstate(invalid="ignore"):
+        if discrete:
+            return whole_quantile(cdf, q, below - 1, above)[()]
+        for _ in range(200):
+            middle = below / 2 + above / 2
+            if not np.any((below < middle) & (middle < above)):
+                break
+            reached = cdf(middle) >= q
+            below, above = np.where(reached, below, middle), np.where(reached, middle, above)
+    return np.asarray(above)[()]
+
+
 class Average(Summaries):
     """A weighted average of distributions, evaluated a few at a time to bound memory.
 
@@ -103,15 +117,7 @@ class Average(Summaries):
         quantiles = (part.ppf(q) for _, part in self._parts(q))
         ends = np.array([(each.min(axis=0), each.max(axis=0)) for each in quantiles])
         below, above = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
-        if self.discrete:
-            return whole_quantile(self.cdf, q, below - 1, above)[()]
-        for _ in range(200):
-            middle = below / 2 + above / 2
-            if not np.any((below < middle) & (middle < above)):
-                break
-            reached = self.cdf(middle) >= q
-            below, above = np.where(reached, below, middle), np.where(reached, middle, above)
-        return above[()]
+        return quantile_between(self.cdf, q, below, above, self.discrete)
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
         rng = np.random.default_rng(random_state)

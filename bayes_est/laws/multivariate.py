@@ -22,6 +22,7 @@ from bayes_est.arrays import (
 )
 from bayes_est.errors import DataError, listing
 from bayes_est.laws.scalar import Dirichlet
+from bayes_est.laws.univariate import log_rising
 
 
 def sample_shape(size: int | Sequence[int] | None, batch: tuple[int, ...]) -> tuple[int, ...]:
@@ -147,7 +148,7 @@ class CountVector:
             chance = special.xlogy(x, self.p).sum(axis=-1)
         else:
             a = self.p * expand(self.concentration, 1)
-            chance = _log_rising(a, x).sum(axis=-1) - _log_rising(self.concentration, self.trials)
+            chance = log_rising(a, x).sum(axis=-1) - log_rising(self.concentration, self.trials)
         return np.where(possible, ways + chance, -np.inf)[()]
 
     def pmf(self, x: Array) -> Array:
@@ -173,10 +174,7 @@ class CountVector:
         return rng.multinomial(np.broadcast_to(self.trials, shape).astype(np.int64), p)
 
 
-def _log_rising(a: Array, k: Array) -> Array:
-    """log Γ(a + k) − log Γ(a), without the cancellation when a is large."""
-    some = np.maximum(k, 1)
-    return np.where(k > 0, special.gammaln(some) - special.betaln(a, some), 0.0)
+_log_rising = log_rising
 
 
 def log_density(distribution: Frozen, x: Array) -> Array:

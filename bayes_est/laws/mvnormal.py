@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,11 +21,12 @@ from bayes_est.arrays import (
     is_positive_definite,
     log_determinant,
     outer,
+    transform,
 )
 from bayes_est.errors import NotConjugate
 from bayes_est.laws.base import Law, ratio
 from bayes_est.laws.multivariate import MultivariateT
-from bayes_est.laws.normal import InverseGamma
+from bayes_est.laws.normal import Gaussian, InverseGamma
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,15 @@ class MvGaussian(Law):
 
     def uniforms(self, values: Values) -> Values:
         return {self.variable: special.ndtr(self.frozen().whiten(values[self.variable]))}
+
+    @classmethod
+    def geometric_mean(cls, laws: list[MvGaussian], shares: Array) -> MvGaussian:
+        weights = [
+            expand(share, 2) * law.precision for law, share in zip(laws, shares, strict=True)
+        ]
+        total, first = sum(weights), laws[0].mean
+        pull = sum(transform(w, law.mean - first) for law, w in zip(laws, weights, strict=True))
+        return cls(laws[0].variable, first + transform(inverse(total), pull), total)
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,3 +234,16 @@ class NormalInverseWishart(Law):
     def uniforms(self, values: Values) -> Values:
         mean = special.ndtr(self._mean_given(values).whiten(values["mu"]))
         return {"mu": mean} | self.spread.uniforms(values)
+
+    @classmethod
+    def geometric_mean(
+        cls, laws: list[NormalInverseWishart], shares: Array
+    ) -> NormalInverseWishart:
+        means = [Gaussian("mu", law.mean, expand(law.kappa, 1)) for law in laws]
+        unit = Gaussian.geometric_mean(means, expand(shares, 1))
+        spreads = [
+            replace(law.spread, psi=law.psi + expand(law.kappa, 2) * outer(law.mean - unit.mean))
+            for law in laws
+        ]
+        spread = InverseWishart.geometric_mean(spreads, shares)
+        return cls(spread.variable, unit.mean, unit.precision[..., 0], spread.nu, spread.psi)

@@ -1,6 +1,6 @@
 """Laws of a normal's mean, of its spread, and of both."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special, stats
@@ -38,25 +38,47 @@ class Gaussian(ScalarLaw):
         noise = rng.standard_normal(size + np.shape(self.mean))
         return {self.variable: self.mean + noise / np.sqrt(self.precision)}
 
+    @classmethod
+    def geometric_mean(cls, laws: list["Gaussian"], shares: Array) -> "Gaussian":
+        weights = [share * law.precision for law, share in zip(laws, shares, strict=True)]
+        total, first = sum(weights), laws[0].mean
+        pull = sum(w * (law.mean - first) for law, w in zip(laws, weights, strict=True))
+        return cls(laws[0].variable, first + pull / total, total)
+
 
 @dataclass(frozen=True, eq=False)
 class InverseGamma(ScalarLaw):
-    """variance ~ InverseGamma(alpha, beta), stated as "variance", "sigma" or "tau"."""
+    """theta ~ InverseGamma(alpha, beta), stated as one of its powers.
+
+    Unless `powers` names others, theta is a variance, stated as "variance", "sigma" or "tau".
+    """
 
     alpha: Array
     beta: Array
+    powers: tuple[tuple[str, float], ...] = tuple(SPREAD_POWER.items())
+
+    @property
+    def _power(self) -> float:
+        return dict(self.powers)[self.variable]
+
+    def _raised(self, power: float) -> Frozen:
+        scale = self.beta**power
+        exact = {1.0: stats.invgamma, 0.5: root_inverse_gamma, -1.0: stats.gamma}
+        if power in exact:
+            return exact[power](self.alpha, scale=scale)
+        return stats.gengamma(self.alpha, -1 / power, scale=scale)
 
     def marginals(self) -> dict[str, Frozen]:
-        forms = {
-            "sigma": root_inverse_gamma(self.alpha, scale=np.sqrt(self.beta)),
-            "variance": stats.invgamma(self.alpha, scale=self.beta),
+        """A precision or a rate is among them only where the prior was stated on it."""
+        return {
+            k: self._raised(power) for k, power in self.powers if power > 0 or k == self.variable
         }
-        if self.variable == "tau":
-            forms["tau"] = stats.gamma(self.alpha, scale=1 / self.beta)
-        return forms
 
     def frozen(self) -> Frozen:
-        return self.marginals()[self.variable]
+        return self._raised(self._power)
+
+    def plus(self, alpha: Array, beta: Array) -> "InverseGamma":
+        return replace(self, alpha=self.alpha + alpha, beta=self.beta + beta)
 
     @property
     def proper(self) -> Array:
@@ -66,16 +88,16 @@ class InverseGamma(ScalarLaw):
         return special.gammaln(self.alpha) - self.alpha * np.log(self.beta)
 
     def mode(self) -> Values:
-        power = SPREAD_POWER[self.variable]
+        power = self._power
         divisor = self.alpha + power
         return {self.variable: ratio(self.beta, divisor, (divisor > 0) & (self.beta > 0)) ** power}
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
         variance = self.beta / rng.standard_gamma(self.alpha, size + np.shape(self.proper))
-        return {self.variable: variance ** SPREAD_POWER[self.variable]}
+        return {self.variable: variance**self._power}
 
     def variance_in(self, values: Values) -> Array:
-        return values[self.variable] ** (1 / SPREAD_POWER[self.variable])
+        return values[self.variable] ** (1 / self._power)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,3 +147,14 @@ class NormalInverseGamma(Law):
 
     def uniforms(self, values: Values) -> Values:
         return self._mean_given(values).uniforms(values) | self.spread.uniforms(values)
+
+    @classmethod
+    def geometric_mean(
+        cls, laws: list["NormalInverseGamma"], shares: Array
+    ) -> "NormalInverseGamma":
+        unit = Gaussian.geometric_mean(
+            [Gaussian("mu", law.mean, law.kappa) for law in laws], shares
+        )
+        spreads = [law.spread.plus(0, law.kappa * (law.mean - unit.mean) ** 2 / 2) for law in laws]
+        spread = InverseGamma.geometric_mean(spreads, shares)
+        return cls(spread.variable, unit.mean, unit.precision, spread.alpha, spread.beta)

@@ -75,6 +75,12 @@ class _GammaPoisson(stats.rv_discrete):  # type: ignore[misc]
         return a * b, a * b * (1 + b), None, None
 
 
+def log_rising(a: Array, k: Array) -> Array:
+    """log Γ(a + k) − log Γ(a), without the cancellation when a is large."""
+    some = np.where(k > 0, k, 1)
+    return np.where(k > 0, special.gammaln(some) - special.betaln(a, some), 0.0)
+
+
 def whole_quantile(cdf: Any, q: Array, below: Array, above: Array) -> Array:
     """The least whole number in (below, above] at which the CDF reaches q."""
     while np.any(above - below > np.maximum(1, np.spacing(above))):

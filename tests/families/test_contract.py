@@ -1,5 +1,6 @@
 """What every registered family and conjugate prior inherits."""
 
+import copy
 import dataclasses
 import itertools
 import pickle
@@ -16,6 +17,7 @@ import bayes_est as be
 from bayes_est.engine.compiler.kernel import PYTHON
 from bayes_est.families import REGISTRY
 from bayes_est.laws.multivariate import is_discrete, log_density
+from tests.families.integration import evidence_by_quadrature
 
 
 class Case:
@@ -59,11 +61,18 @@ def points(fit, count=5):
     return [{name: value[i] for name, value in draws.items()} for i in range(count)]
 
 
+def row_wise_logp(fit):
+    model = fit.build_model()
+    for rv in model.free_RVs:  # PyMC copies no model that has starting values
+        model.set_initval(rv, None)
+    model = remove_value_transforms(model)
+    assert model.observed_RVs
+    return model.compile_fn(model.logp(), mode=PYTHON)
+
+
 def test_pymc_density_over_the_posterior_is_the_evidence(case):
     fit = case.fit()
-    model = remove_value_transforms(fit.model)
-    logp = model.compile_fn(model.logp(), mode=PYTHON)
-    assert model.observed_RVs
+    logp = row_wise_logp(fit)
     for point in points(fit):
         evidence = logp(point) - fit.exact().law.logpdf(point)
         assert evidence == pytest.approx(fit.exact().log_evidence, abs=1e-9)
@@ -71,10 +80,16 @@ def test_pymc_density_over_the_posterior_is_the_evidence(case):
 
 def test_collapsed_density_equals_the_row_wise_one(case):
     fit = case.fit()
-    model = remove_value_transforms(fit.model)
-    logp = model.compile_fn(model.logp(), mode=PYTHON)
+    logp = row_wise_logp(fit)
     for point in points(fit):
         assert sum(fit.target().terms(point, ())) == pytest.approx(logp(point), abs=1e-9)
+
+
+def test_evidence_agrees_with_quadrature(case):
+    fit = case.fit()
+    found, error = evidence_by_quadrature(fit)
+    assert error < 2e-3
+    assert fit.exact().log_evidence == pytest.approx(found, abs=max(error, 1e-9))
 
 
 def assert_at_mode(estimate, mode):
@@ -234,3 +249,84 @@ def test_prior_predictive_and_pointwise_groups_suit_arviz(case):
     error = inverse[:, row].std() / 20_000**0.5
     if error:
         assert abs(inverse[:, row].mean() - np.exp(-fit.exact().loo()[row])) <= 4.5 * error
+
+
+def test_the_catalogue_has_at_least_32_pairs():
+    assert len(CASES) >= 32
+
+
+@pytest.mark.parametrize(
+    "name", [k for k in CASES if REGISTRY[k.split("-")[0]].kind in ("continuous", "count")]
+)
+def test_predictive_quantiles_moments_and_draws_agree(name):
+    case = Case(CASES[name])
+    conditions = {k: v[0] for k, v in case.estimator.conditions(case.first_row()).items()}
+    predictive = case.estimator.predictive(case.fit().exact().law, **conditions)
+    draws, levels = predictive.rvs(size=20_000, random_state=5), np.array([0.01, 0.3, 0.8, 0.999])
+    points = predictive.ppf(levels)
+    reached = predictive.cdf(points)
+    np.testing.assert_allclose(reached + predictive.sf(points), 1)
+    if is_discrete(predictive):
+        sums = [predictive.pmf(np.arange(point + 1)).sum() for point in points]
+        np.testing.assert_allclose(reached, sums, rtol=1e-10)
+        assert np.all((predictive.cdf(points - 1) < levels) & (levels <= reached))
+    else:
+        np.testing.assert_allclose(reached, levels)
+        between = integrate.quad(predictive.pdf, *points[1:3], points=case.fit().digest.rows.y)
+        assert between[0] == pytest.approx(0.5)
+    shares = (draws[:, None] <= points).mean(axis=0)
+    assert np.all(abs(shares - reached) <= 4.5 * np.sqrt(reached * (1 - reached) / 20_000) + 1e-12)
+    if np.isfinite(predictive.var()):
+        assert abs(draws.mean() - predictive.mean()) <= 4.5 * predictive.std() / 20_000**0.5
+        squares = (draws - predictive.mean()) ** 2
+        assert abs(squares.mean() - predictive.var()) <= 4.5 * squares.std() / 20_000**0.5
+
+
+def test_default_priors_give_a_posterior_and_survive_no_data(case):
+    default = case.estimator.replace(prior=None, **dict.fromkeys(case.estimator.priors))
+    fit = default.fit(case.data[:0], **case.columns(slice(0))).update(case.data, **case.extras)
+    with np.errstate(all="ignore"):
+        draws = fit.exact().law.draw(np.random.default_rng(1), (5,))
+    gaps = np.sum(fit.target().terms(draws, (5,)), axis=0) - fit.exact().law.logpdf(draws)
+    assert np.ptp(gaps) < 1e-9
+
+
+def mixed(case):
+    """The case with its prior mixed with another of the same kind; and both alone."""
+    key, prior = ("prior", case.estimator.joint)
+    if prior is None:
+        ((key, prior),) = case.estimator.priors.items()
+    moved = {
+        name: value + 1 if name == "mu" else value * 1.7 if name != "beta" else value
+        for name, value in prior.arguments.items()
+    }
+    parts = [prior, be.Prior(prior.name, **moved)]
+    cases = []
+    for each in (be.Prior("Mixture", w=[0.3, 0.7], comp_dists=parts), *parts):
+        cases.append(copy.copy(case))
+        cases[-1].estimator = case.estimator.replace(**{key: each})
+    return cases
+
+
+def test_a_mixture_of_conjugate_priors_is_conjugate(case):
+    mixture, *parts = mixed(case)
+    post, evidences = mixture.fit().exact(), [part.fit().exact().log_evidence for part in parts]
+    masses = np.log([0.3, 0.7]) + evidences
+    assert post.log_evidence == pytest.approx(np.logaddexp(*masses))
+    np.testing.assert_allclose(post.law.weights, np.exp(masses - post.log_evidence))
+    test_leave_one_out_equals_refits(mixture)
+    test_exact_draws_have_the_exact_moments(mixture)
+    test_predictive_is_the_likelihood_averaged_over_the_posterior(mixture)
+    test_text_and_pickle_give_the_same_estimator(mixture)
+    by = np.resize(["b", "a"], len(case.data))
+    grouped, alone = mixture.fit(by=by).exact(), mixture.fit(by == "b").exact()
+    np.testing.assert_allclose(grouped.loo()[by == "b"], alone.loo())
+    for name in alone:
+        np.testing.assert_allclose(grouped[name].std()[1], alone[name].std())
+        np.testing.assert_allclose(grouped.mode[name][1], alone.mode[name])
+
+
+def test_pymc_confirms_a_mixture(case):
+    check = mixed(case)[0].fit().crosscheck(seed=1)
+    assert (check.verdict, check.reference) == ("agree", "exact"), check.reason
+    assert {"density", "MAP", "location"} <= set(check.table.check), check.notes
