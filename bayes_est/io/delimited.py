@@ -63,6 +63,8 @@ class _Survey:
     marks: list[_Mark]
     """From the start to the end, a piece apart."""
     quoted: bool
+    multiline: bool
+    """Whether some line ends within quotes."""
     one_line_end: bool
 
 
@@ -81,6 +83,7 @@ class Delimited(source.Source):
                 self._rewrite(scratch / "text")
                 survey = self._survey()
             self._marks, self._quoted, self._end = survey.marks, survey.quoted, survey.marks[-1]
+            self._multiline = survey.multiline
             self._delimiter = options.delimiter or self._find_delimiter(options)
             lines = self._first_lines(source.SAMPLE_ROWS + (options.skip or 0))
         self._private, self._is_piece = self._path.is_relative_to(scratch), False
@@ -114,6 +117,7 @@ class Delimited(source.Source):
 
     def _survey(self) -> _Survey:
         marks, size, lines, returns, pairs, quotes, last = [_Mark()], 0, 0, 0, 0, 0, b"\n"
+        multiline = False
         with self._bytes() as file:
             while block := file.read(_BLOCK) + file.readline(_BLOCK):
                 if b"\0" in block:
@@ -127,7 +131,9 @@ class Delimited(source.Source):
                     returns += _count(is_return)
                     pairs += _count(is_return[:-1] & feeds[1:])
                 if b'"' in block:
-                    quotes += _count(codes == ord('"'))
+                    places = np.flatnonzero(codes == ord('"'))
+                    multiline = multiline or _spans_lines(places, np.flatnonzero(feeds))
+                    quotes += len(places)
                 if (
                     last == b"\n"
                     and quotes % 2 == 0
@@ -137,7 +143,7 @@ class Delimited(source.Source):
         if len(marks) > 1 and size - marks[-1].byte < source.PIECE_BYTES / 2:
             marks.pop()
         end = _Mark(size, lines + (last != b"\n"))
-        return _Survey([*marks, end], quotes > 0, returns == 0 or returns == pairs == lines)
+        return _Survey([*marks, end], quotes > 0, multiline, returns == 0 or returns == pairs == lines)
 
     def _not_text(self, line: int | None, sign: str = "") -> DataError:
         where = f"Line {line} of {self.name}" if line else self.name
@@ -273,6 +279,9 @@ class Delimited(source.Source):
         try:
             with self._file() as path, duckdb.connect(config=_DUCKDB) as connection:
                 connection.execute("SET enable_progress_bar = false")
+                connection.execute("SET streaming_buffer_size = '32MB'")
+                if self._multiline:  # on one thread, it keeps what it has read up to this limit
+                    connection.execute(f"SET memory_limit = '{160 + self._width // 4}MB'")
                 relation = connection.sql(self._query(path, places, surplus))
                 for batch in relation.to_arrow_reader(size):
                     *columns, beyond = batch.columns
@@ -294,7 +303,7 @@ class Delimited(source.Source):
                 {_literal(glob.escape(str(path)))}, columns = {{{types}}},
                 delim = {_literal(self._delimiter)}, quote = '"', escape = '"', comment = '',
                 skip = {self._skip}, header = false, auto_detect = false, strict_mode = true,
-                null_padding = true, nullstr = chr(1), parallel = {not self._quoted},
+                null_padding = true, nullstr = chr(1), parallel = {not self._multiline},
                 compression = '{"gzip" if self._gzipped else "none"}', hive_partitioning = false,
                 max_line_size = {MAX_ROW_BYTES}, buffer_size = {MAX_ROW_BYTES + _BLOCK}
             )"""
@@ -346,6 +355,11 @@ class Delimited(source.Source):
             except csv.Error:
                 return self._start.line + self._skip + last + 1
         return None
+
+
+def _spans_lines(quotes: Array, feeds: Array) -> bool:
+    lines = np.searchsorted(feeds, quotes)
+    return len(lines) % 2 == 1 or bool((lines[::2] != lines[1::2]).any())
 
 
 def _count(flags: Array) -> int:
