@@ -33,7 +33,7 @@ def digest_batches(estimator: Estimator, data: Any, **columns: Any) -> Digest:
 
 
 def require_statistics(estimator: Estimator, action: str) -> None:
-    if reason := getattr(estimator, "why_no_statistics", None):
+    if reason := estimator.why_no_statistics:
         raise ModelError(f"{estimator} cannot {action}: {reason.rstrip('.')}.")
 
 

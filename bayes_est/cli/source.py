@@ -224,7 +224,7 @@ def digest_table(
         raise ModelError(f"{estimator} takes no --{min(strangers)}.")
     scan = binding.scan(estimator, table, like)
     summarise = partial(_digest, estimator, binding, like)
-    if getattr(estimator, "why_no_statistics", None):
+    if estimator.why_no_statistics:
         with scan.locating(frame := whole_frame(scan)):
             return summarise(frame)
     digest: Digest = reduce_scan(scan, summarise, partial(intake.merge, estimator), scheduler)

@@ -3,20 +3,29 @@
 import ast
 import math
 import warnings
+from datetime import datetime
 from typing import Any
 
 from bayes_est.errors import LimitExceeded, ModelError
 from bayes_est.families.base import REGISTRY, Estimator
+from bayes_est.lazy import pd
 from bayes_est.priors import Prior, unknown_name
 
 MAX_LENGTH = 5_000_000
+MAX_VALUES = 300_000
 MAX_DEPTH = 16
 
 
 def parse(text: str) -> Estimator:
     """The estimator whose `str` is this text, such as "Normal(mu=Normal(mu=0, sigma=10))"."""
-    if len(text) > MAX_LENGTH:
-        raise LimitExceeded(f"An estimator's text may have {MAX_LENGTH:,} characters at most.")
+    if not isinstance(text, str):
+        raise ModelError(f"A model's text must be a str, not a {type(text).__name__}.")
+    # Python's parser takes several hundred bytes for each part, so parts are counted first.
+    if len(text) > MAX_LENGTH or sum(map(text.count, ",([{\n;")) > MAX_VALUES:
+        raise LimitExceeded(
+            f"An estimator's text may have {MAX_LENGTH:,} characters and {MAX_VALUES:,} values. "
+            "Build one with larger arrays in Python, or state its priors with single numbers."
+        )
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text.strip(), mode="eval").body
@@ -52,8 +61,15 @@ def _call(node: ast.expr, depth: int) -> tuple[str, dict[str, Any]]:
 
 def _value(node: ast.expr, depth: int) -> Any:
     if depth > MAX_DEPTH:
-        raise LimitExceeded(f"An estimator's text may be nested {MAX_DEPTH} deep at most.")
+        raise LimitExceeded(
+            f"An estimator's text may be nested {MAX_DEPTH} deep. Write a deeper hierarchy as a "
+            "PyMC model."
+        )
     match node:
+        case ast.Constant(value=int(value)) if value.bit_length() > 1000:
+            raise ModelError(f"The number at character {node.col_offset + 1} is too large.")
+        case ast.Call(func=ast.Name(id="Timestamp"), args=[ast.Constant(value=str(moment))]):
+            return _timestamp(moment, node)
         case ast.Constant(value=int() | float() | str() | None as value):
             return value
         case ast.Name(id="inf"):
@@ -66,6 +82,16 @@ def _value(node: ast.expr, depth: int) -> Any:
         case ast.Name() | ast.Call():
             name, arguments = _call(node, depth)
             return Prior(name, **arguments)
+    raise _refusal(node)
+
+
+def _timestamp(moment: str, node: ast.Call) -> Any:
+    """A date among the categories, as pandas shows it. Its offset stands for its time zone."""
+    try:
+        if all(keyword.arg == "tz" for keyword in node.keywords):
+            return pd.Timestamp(datetime.fromisoformat(moment))
+    except ValueError:
+        pass
     raise _refusal(node)
 
 

@@ -18,22 +18,20 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import IO, Any, Self
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 
-from bayes_est.arrays import Array
 from bayes_est.errors import DataError, LimitExceeded
 from bayes_est.io import cells, source
 from bayes_est.io.cells import Column
 from bayes_est.io.header import Line, find_header
 from bayes_est.io.numbers import looks_numeric
 from bayes_est.io.options import ReadOptions
+from bayes_est.io.survey import Mark, Survey
 
 MAX_ROW_BYTES = 8 << 20
 SMALL_BYTES = 32 << 20
@@ -50,24 +48,6 @@ _DUCKDB = {
 }
 
 
-@dataclass(frozen=True)
-class _Mark:
-    """A place between two rows."""
-
-    byte: int = 0
-    line: int = 0
-
-
-@dataclass(frozen=True)
-class _Survey:
-    marks: list[_Mark]
-    """From the start to the end, a piece apart."""
-    quoted: bool
-    multiline: bool
-    """Whether some line ends within quotes."""
-    one_line_end: bool
-
-
 class Delimited(source.Source):
     ragged = True
 
@@ -77,13 +57,13 @@ class Delimited(source.Source):
         self.name, self._path, self._encoding = name, path, options.encoding
         with path.open("rb") as file:
             self._gzipped = file.read(2) == b"\x1f\x8b"
-        self._start = _Mark()
+        self._start = Mark()
         with self._explaining():
             if self._encoding or not (survey := self._survey()).one_line_end:
                 self._rewrite(scratch / "text")
                 survey = self._survey()
-            self._marks, self._quoted, self._end = survey.marks, survey.quoted, survey.marks[-1]
-            self._multiline = survey.multiline
+            self._marks, self._end = survey.marks, survey.marks[-1]
+            self._quoted, self._multiline = survey.quotes > 0, survey.multiline
             self._delimiter = options.delimiter or self._find_delimiter(options)
             lines = self._first_lines(source.SAMPLE_ROWS + (options.skip or 0))
         self._private, self._is_piece = self._path.is_relative_to(scratch), False
@@ -115,35 +95,12 @@ class Delimited(source.Source):
             shutil.copyfileobj(text, copied, _BLOCK)
         self._path, self._gzipped, self._encoding = path, False, None
 
-    def _survey(self) -> _Survey:
-        marks, size, lines, returns, pairs, quotes, last = [_Mark()], 0, 0, 0, 0, 0, b"\n"
-        multiline = False
+    def _survey(self) -> Survey:
         with self._bytes() as file:
-            while block := file.read(_BLOCK) + file.readline(_BLOCK):
-                if b"\0" in block:
-                    line = lines + block.count(b"\n", 0, block.index(b"\0")) + 1
-                    raise self._not_text(line, ": it holds a NUL byte")
-                codes = np.frombuffer(block, np.uint8)
-                feeds = codes == ord("\n")
-                size, lines, last = size + len(block), lines + _count(feeds), block[-1:]
-                if b"\r" in block:
-                    is_return = codes == ord("\r")
-                    returns += _count(is_return)
-                    pairs += _count(is_return[:-1] & feeds[1:])
-                if b'"' in block:
-                    places = np.flatnonzero(codes == ord('"'))
-                    multiline = multiline or _spans_lines(places, np.flatnonzero(feeds))
-                    quotes += len(places)
-                if (
-                    last == b"\n"
-                    and quotes % 2 == 0
-                    and size - marks[-1].byte >= source.PIECE_BYTES
-                ):
-                    marks.append(_Mark(size, lines))
-        if len(marks) > 1 and size - marks[-1].byte < source.PIECE_BYTES / 2:
-            marks.pop()
-        end = _Mark(size, lines + (last != b"\n"))
-        return _Survey([*marks, end], quotes > 0, multiline, returns == 0 or returns == pairs == lines)
+            survey = Survey.of(file)
+        if survey.nul_line is not None:
+            raise self._not_text(survey.nul_line, ": it holds a NUL byte")
+        return survey
 
     def _not_text(self, line: int | None, sign: str = "") -> DataError:
         where = f"Line {line} of {self.name}" if line else self.name
@@ -355,15 +312,6 @@ class Delimited(source.Source):
             except csv.Error:
                 return self._start.line + self._skip + last + 1
         return None
-
-
-def _spans_lines(quotes: Array, feeds: Array) -> bool:
-    lines = np.searchsorted(feeds, quotes)
-    return len(lines) % 2 == 1 or bool((lines[::2] != lines[1::2]).any())
-
-
-def _count(flags: Array) -> int:
-    return int(np.count_nonzero(flags))
 
 
 def _literal(text: str) -> str:

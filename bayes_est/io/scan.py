@@ -27,6 +27,8 @@ from bayes_est.results.text import counted
 
 MAX_WHOLE_CELLS = 200_000_000
 
+_FOOT = 20
+
 type Progress = Callable[[int], None]
 """Told how many more rows have been read."""
 
@@ -198,10 +200,9 @@ class Scan:
         batches = self.source.batches([each.place for each in self.fields])
         held = [next(batches, [pa.array([], pa.string())] * len(self.fields))]
         for batch in batches:
-            if not self.source.small and len(batch[0]) > footer + 100:
-                yield _joined(held), False
-                held = []
             held.append(batch)
+            while not self.source.small and sum(len(b[0]) for b in held[1:]) > footer + _FOOT:
+                yield held.pop(0), False
         last = _joined(held)
         if footer:
             filled = np.flatnonzero(~np.logical_and.reduce(list(map(cells.is_blank, last))))
