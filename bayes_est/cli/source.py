@@ -15,6 +15,7 @@ from bayes_est.families import intake
 from bayes_est.families.base import Estimator
 from bayes_est.families.text import parse
 from bayes_est.fit import Fit
+from bayes_est.io.cells import fold
 from bayes_est.io.options import ReadOptions
 from bayes_est.io.scan import Scan
 from bayes_est.io.tables import Table, open_table
@@ -41,8 +42,8 @@ class Binding:
         digest, estimator = fit.digest, fit.estimator
         if not _takes_table(estimator):
             return cls([digest.name] if digest.name != "y" else [], {})
-        names = [label[0] if isinstance(label, tuple) else label for label in digest.labels or ()]
-        data = list(dict.fromkeys(names)) if all(isinstance(n, str) for n in names) else []
+        names = list(_fitted_columns(estimator, digest))
+        data = names if all(isinstance(name, str) for name in names) else []
         return cls(data, {"target": digest.name} if estimator.takes_predictors else {})
 
     def changed(self, columns: Sequence[str], named: Named) -> Binding:
@@ -94,20 +95,15 @@ class Binding:
             known |= {self.data[0]: list(categories)} if categories else {}
         elif not estimator.takes_predictors:
             numbers += self.data
-        elif like is not None:
-            for name, term in zip(self._of_terms(like), like.labels or (), strict=True):
-                if isinstance(term, tuple):
-                    known.setdefault(name, []).append(term[1])
+        elif like is not None and like.labels:
+            fitted = _fitted_columns(estimator, like)
+            for name, column in self.renaming(list(fitted)).items():
+                if fitted[name] is None:
+                    numbers.append(column)
                 else:
-                    numbers.append(name)
+                    known[column] = list(fitted[name])
         names = list(dict.fromkeys(self.names))
         return table.select(names, numbers=numbers, labels=labels, known=known)
-
-    def _of_terms(self, like: Digest) -> list[str]:
-        """The file's column for each term of a regression."""
-        names = [term[0] if isinstance(term, tuple) else term for term in like.labels or ()]
-        columns = self.renaming(list(dict.fromkeys(names)))
-        return [columns[name] for name in names]
 
     def renaming(self, fitted: Sequence[Any]) -> dict[Any, str]:
         """The file's column for each fitted one: by name, or else in the order given."""
@@ -116,12 +112,15 @@ class Binding:
                 f"The fit has {len(fitted)} columns, {listing(fitted)}, and {len(self.data)} were "
                 f"chosen, {listing(self.data)}. Name each with --column."
             )
-        by_name = set(fitted) == set(self.data)
-        if not by_name and set(fitted) & set(self.data):
-            moved = [a for a, b in zip(fitted, self.data, strict=True) if a in self.data and a != b]
-            if moved:
-                raise DataError(f"Give --column in the order of the fit: {listing(fitted, 20)}.")
-        return dict(zip(fitted, fitted if by_name else self.data, strict=True))
+        if set(fitted) == set(self.data):
+            return {name: name for name in fitted}
+        chosen = {fold(name): name for name in self.data}
+        if {fold(str(name)) for name in fitted} == chosen.keys() and len(chosen) == len(fitted):
+            return {name: chosen[fold(str(name))] for name in fitted}
+        columns = dict(zip(fitted, self.data, strict=True))
+        if any(chosen.get(fold(str(name)), column) != column for name, column in columns.items()):
+            raise DataError(f"Give --column in the order of the fit: {listing(fitted, 20)}.")
+        return columns
 
     def table_of(self, estimator: Estimator, frame: Any, like: Digest | None) -> Any:
         """The data's columns, under the names that an earlier fit has for them."""
@@ -129,8 +128,7 @@ class Binding:
             return frame[self.data[0]]
         if like is None or not like.labels:
             return frame[list(self.data)]
-        names = [label[0] if isinstance(label, tuple) else label for label in like.labels]
-        columns = self.renaming(list(dict.fromkeys(names)))
+        columns = self.renaming(list(_fitted_columns(estimator, like)))
         return frame[list(columns.values())].set_axis(list(columns), axis=1)
 
     def arguments(self, frame: Any) -> dict[str, Any]:
@@ -138,6 +136,13 @@ class Binding:
             "y" if key == "target" else key: frame[name] if isinstance(name, str) else name
             for key, name in self.beside.items()
         }
+
+
+def _fitted_columns(estimator: Any, digest: Digest) -> dict[Any, Any]:
+    """Each column of the fitted table, with its levels if it holds categories."""
+    if estimator.takes_predictors:
+        return dict(estimator.coding(digest.labels).levels)
+    return dict.fromkeys(digest.labels or ())
 
 
 def _number_or_itself(text: str) -> str | float:

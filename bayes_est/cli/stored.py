@@ -47,6 +47,10 @@ class Stored(ABC):
     ) -> tuple[Scan, Predictor, int]:
         """What to read, what to make of it, and about how many numbers that is for each row."""
 
+    def _remarks(self) -> list[str]:
+        """On the rows that were predicted."""
+        return []
+
     def save(self, path: Path) -> None:
         loading.save(self.fitted, path, self.columns)
 
@@ -74,6 +78,8 @@ class Stored(ABC):
                 raise DataError(f"{table.name} has no rows to predict.")
         why = ": a value is missing, or the group is unknown or has no posterior" if blank else ""
         note(f"Predicted {counted(rows - blank, 'row')}, {blank:,} left blank{why}.")
+        for remark in self._remarks():
+            note(remark)
 
 
 class StoredFit(Stored):

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
-from bayes_est.classify.base import Classifier, Training
+from bayes_est.classify.base import Training
+from bayes_est.classify.batches import Learner
+from bayes_est.classify.evaluation import UnknownCategoryWarning
 from bayes_est.cli.reading import reduce_scan
 from bayes_est.cli.source import Binding, Named
 from bayes_est.cli.stored import Predictor, Stored
@@ -28,7 +33,8 @@ class Features:
     is_text: bool = False
 
     def of(self, frame: Any) -> Any:
-        table = frame[list(self.columns.values())].set_axis(list(self.columns), axis=1)
+        table = frame.reindex(columns=list(self.columns.values()))  # those not read are missing
+        table = table.set_axis(list(self.columns), axis=1)
         return table.iloc[:, 0] if self.is_text else table
 
 
@@ -40,6 +46,7 @@ class StoredClassifier(Stored):
             raise ModelError(f"A classifier takes no --{min(strangers)}.")
         self.fitted, self._given, self._chosen = classifier, {**stored, **named}, list(columns)
         self.columns = {**named, **{key: name for key, name in stored.items() if name}}
+        self._unknown: Counter[Any] = Counter()
         self._roles = classifier.file_columns()
         names = getattr(
             classifier, "feature_names_in_", self._roles["numbers"] + self._roles["labels"]
@@ -55,12 +62,16 @@ class StoredClassifier(Stored):
         labels = [theirs[name] for name in roles["labels"]]
         known = {theirs[name]: each for name, each in roles["known"].items()}
         known |= {target: self.fitted.classes_.tolist()} if target else {}
-        # Documents, and columns that the classifier ignores, are passed on as they are.
-        text = [name for name in theirs.values() if name not in {*numbers, *labels}]
-        columns = [*theirs.values(), *others]
-        return table.select(
-            columns, numbers=numbers, labels=labels, text=text, known=known
-        ), features
+        text, used = [], {*numbers, *labels}
+        if features.is_text:
+            text, used = [theirs["text"]], {theirs["text"]}
+        elif target:  # new rows may bring the first values of a column that was empty so far
+            used |= set(filter(table.has, theirs.values()))
+        columns = [*(name for name in theirs.values() if name in used), *others]
+        scan = table.select(
+            columns or table.columns[:1], numbers=numbers, labels=labels, text=text, known=known
+        )
+        return scan, features
 
     def _features(self, table: Table) -> Features:
         others = (self._given.get(key) for key in ("target", "weights"))
@@ -83,7 +94,8 @@ class StoredClassifier(Stored):
             raise ModelError("Name the column of the classes with --target.")
         with open_table(path, reading, self.names) as table:
             scan, features = self._scan(table, target, weights)
-            learn = partial(_learn, classifier, features, target, weights)
+            learner = Learner(clone(classifier), None, classifier._aligner())
+            learn = partial(_learn, learner, features, target, weights)
             batch = reduce_scan(scan, learn, Training.merge, scheduler)
         classifier._adopt(classifier.training_.merge(batch), classifier._seed)
         unlabelled = f"{batch.tally.n_unlabelled:,} left out for a missing label"
@@ -102,7 +114,10 @@ class StoredClassifier(Stored):
             rows = features.of(frame)
             # The label and the probabilities must come from the same draws.
             classifier.set_params(random_state=int(rng.integers(2**31)))
-            with scan.locating(frame):
+            if hasattr(classifier, "unknown_categories"):
+                self._unknown.update(classifier.unknown_categories(rows))
+            quietly = warnings.catch_warnings(action="ignore", category=UnknownCategoryWarning)
+            with scan.locating(frame), quietly:
                 decided, chances = classifier.decide(rows), classifier.predict_proba(rows)
             if classifier.reject_cost is None:
                 decided = decided.drop(columns="rejected")
@@ -111,8 +126,14 @@ class StoredClassifier(Stored):
 
         return scan, predict, len(names)
 
+    def _remarks(self) -> list[str]:
+        return [
+            f"In {name!r}, {counted(count, 'value')} of an unknown category counted as missing."
+            for name, count in self._unknown.items()
+        ]
+
 
 def _learn(
-    classifier: Classifier, features: Features, target: str, weights: str | None, frame: Any
+    learner: Learner, features: Features, target: str, weights: str | None, frame: Any
 ) -> Training:
-    return classifier._learn_batch(features.of(frame), frame[target], weights and frame[weights])
+    return learner(features.of(frame), frame[target], weights and frame[weights])

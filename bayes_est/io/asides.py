@@ -124,7 +124,7 @@ def _starts_with_units(columns: Sequence[Cells]) -> bool:
 
 
 def _remarks(first: Cells, rest_blank: Array, is_last: bool) -> Array:
-    """Comments and rules anywhere, and phrases such as "Source: …" that stand alone below the table."""
+    """Comments and rules anywhere, and phrases such as "Source: …" alone below the table."""
     comments = first.find(r"^\s*(#(\s|#|$)|[-=_*`~]{3})")
     end = np.flatnonzero(~rest_blank)[-1:] + 1
     phrases = first.find(r"\S[\s:]+\S|^\s*[#*]") if is_last and len(end) else comments[:0]

@@ -1,4 +1,4 @@
-"""A record as one netCDF file. docs/command-line.md describes the format."""
+"""A record as one netCDF file. docs/large-data.md describes the format."""
 
 from __future__ import annotations
 
@@ -45,9 +45,10 @@ def write_record(record: Record, path: PathLike) -> Path:
         file.attrs.update(format=FORMAT, kind=record.kind, bayes_est=bayes_est.__version__)
         file.attrs["contents"] = json.dumps(_encoded(contents), allow_nan=False)
         for number, digest in enumerate(record.digests.values()):
-            _put(file.create_group(f"digest{number}"), _without_observations(digest.statistic))
-        arrays = {f"array{number}": array for number, array in enumerate(record.arrays.values())}
-        _put(file, arrays)
+            fields = _without_observations(digest.statistic.arrays())
+            _put(file.create_group(f"digest{number}"), fields)
+        arrays = _without_observations(record.arrays).values()
+        _put(file, {f"array{number}": array for number, array in enumerate(arrays)})
     body = buffer.getvalue()
     _require_size(len(body), path)
     seal = f"\nbayes_est format {FORMAT} sha256 {hashlib.sha256(body).hexdigest()}\n"
@@ -59,16 +60,16 @@ def write_record(record: Record, path: PathLike) -> Path:
     return path
 
 
-def _without_observations(statistic: Statistic) -> Values:
+def _without_observations(given: Mapping[str, Array]) -> Values:
     """A mean is held as one observation plus an offset. Move that origin to the mean itself."""
-    arrays = statistic.arrays()
-    if "origin" not in arrays:
-        return arrays
-    origin, offset = arrays["origin"], arrays["offset"]
-    mean = origin + offset
-    moved = mean - origin
-    # Knuth's two-sum: the pair still adds up to exactly the same number.
-    return arrays | {"origin": mean, "offset": (origin - (mean - moved)) + (offset - moved)}
+    arrays = dict(given)
+    for name, origin in given.items():
+        if name.endswith("origin") and (partner := name.removesuffix("origin") + "offset") in given:
+            arrays[name] = mean = origin + given[partner]
+            moved = mean - origin
+            # Knuth's two-sum: the pair still adds up to exactly the same number.
+            arrays[partner] = (origin - (mean - moved)) + (given[partner] - moved)
+    return arrays
 
 
 def _put(group: Any, arrays: Mapping[str, Array]) -> None:

@@ -3,6 +3,7 @@
 import datetime
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +24,8 @@ from bayes_est.io.header import Line, find_header
 from bayes_est.io.options import ReadOptions
 
 MAX_UNPACKED_BYTES = 1 << 30
+MAX_SHEET_CELLS = 50_000_000
+_EXTENT = re.compile(rb'<dimension ref="[A-Z]+\d+:(([A-Z]{1,3})(\d{1,9}))"')
 
 
 class Workbook(source.Source):
@@ -76,13 +79,31 @@ def _require_room(path: Path, name: str) -> None:
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
-    except zipfile.BadZipFile:
+            sheets = [each for each in archive.namelist() if each.startswith("xl/worksheets/sheet")]
+            extents = [_extent(archive, sheet) for sheet in sheets]
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
         return  # the older format, or damage that calamine will describe
     if size > MAX_UNPACKED_BYTES:
         raise LimitExceeded(
             f"{name} unpacks to {size >> 20:,} MB, and a workbook may have "
             f"{MAX_UNPACKED_BYTES >> 20:,} MB. Save the sheet as CSV, which is read in batches."
         )
+    size, corner = max(extents, default=(0, ""))
+    if size > MAX_SHEET_CELLS:
+        raise LimitExceeded(
+            f"A sheet of {name} reaches to the cell {corner}, and may span {MAX_SHEET_CELLS:,} "
+            "cells. Delete stray rows and columns, or save the sheet as CSV."
+        )
+
+
+def _extent(archive: zipfile.ZipFile, sheet: str) -> tuple[int, str]:
+    """The cells that a sheet says it spans, all of which calamine would hold, and its last one."""
+    with archive.open(sheet) as file:
+        stated = _EXTENT.search(file.read(4096))
+    if stated is None:
+        return 0, ""
+    width = sum((letter - 64) * 26**power for power, letter in enumerate(stated[2][::-1]))
+    return width * int(stated[3]), stated[1].decode()
 
 
 def _choose_sheet(

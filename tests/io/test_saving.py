@@ -16,8 +16,6 @@ import bayes_est as be
 from bayes_est.io import netcdf
 from bayes_est.record import Record
 
-FIXTURES = Path(__file__).parent / "format1"
-
 
 @pytest.fixture
 def path(tmp_path):
