@@ -66,4 +66,5 @@ if __name__ == "__main__":
             name = "CSV" if kind == "csv" else "Parquet"
             table.append([name, f"{rows:,}", f"{on_disk / 2**20:,.0f}", f"{peak:,.0f}"])
     text = markdown_table(["Format", "Rows", "File, MB", "Peak memory, MB"], table)
-    publish("large-data.md", "memory", f"{text}\n\n`python -m reports.large_files` on {hardware()}.")
+    text += f"\n\n`python -m reports.large_files` on {hardware()}."
+    publish("large-data.md", "memory", text)

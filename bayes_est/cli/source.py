@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ from bayes_est.io.scan import Scan
 from bayes_est.io.tables import Table, open_table
 from bayes_est.sources import require_statistics
 from bayes_est.statistics.digest import Digest
+
+_CODED_CELLS = 1 << 22
 
 type Named = Mapping[str, str | None]
 """What was given for the options that name one column, by the options' names."""
@@ -237,8 +239,25 @@ def digest_table(
 
 
 def _digest(estimator: Estimator, binding: Binding, like: Digest | None, frame: Any) -> Digest:
+    step = max(1, len(frame))
+    if estimator.takes_predictors:  # each level of a category becomes a column of every row
+        columns = (frame[name] for name in binding.data)
+        width = 1 + sum(1 if each.dtype.kind in "if" else each.nunique() for each in columns)
+        step = max(_CODED_CELLS // width, 2 * width)
+    starts = range(0, max(1, len(frame)), step)
+    parts = (_digest_part(estimator, binding, like, frame[at : at + step], at) for at in starts)
+    return reduce(partial(intake.merge, estimator), parts)
+
+
+def _digest_part(
+    estimator: Estimator, binding: Binding, like: Digest | None, frame: Any, start: int
+) -> Digest:
     data = binding.table_of(estimator, frame, like)
-    return intake.digest(estimator, data, **binding.arguments(frame))
+    try:
+        return intake.digest(estimator, data, **binding.arguments(frame))
+    except DataError as error:
+        error.row = None if error.row is None else start + error.row
+        raise
 
 
 def _fit_model_file(model: Path, path: str, columns: Sequence[str], reading: ReadOptions) -> Fit:

@@ -120,3 +120,14 @@ def test_a_large_file_is_asked_about_too(tmp_path, small_batches):
     path.write_text(f"g,x\n{ROWS}\nG1,3\n{ROWS}")
     with pytest.raises(be.DataError, match=r"line 203 .*'G1' differs from 'g1'"):
         read_frame(path)
+
+
+def test_a_regression_codes_a_few_rows_at_a_time(tmp_path, monkeypatch, fit_file):
+    monkeypatch.setattr("bayes_est.cli.source._CODED_CELLS", 50)
+    frame = pd.DataFrame({"g": [f"g{i // 30}" for i in range(90)], "y": np.arange(90.0)})
+    frame.to_csv(path := tmp_path / "a.csv", index=False)
+    beta = fit_file("LinearRegression", path, y="y").exact()["beta"].mean()
+    np.testing.assert_allclose(beta, [14.5, 30, 60], rtol=1e-12)
+    frame.replace(70.0, np.inf).to_csv(path, index=False)
+    with pytest.raises(be.DataError, match="line 72 "):
+        fit_file("LinearRegression", path, y="y")
