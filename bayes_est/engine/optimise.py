@@ -19,6 +19,7 @@ from pytensor.graph.op import Op
 from bayes_est.arrays import Array, Tensor, Values
 from bayes_est.engine.compiler.kernel import PYTHON
 from bayes_est.engine.density import Density, Objective
+from bayes_est.engine.failure import why_not
 from bayes_est.engine.frame import scales
 from bayes_est.engine.newton import Climb, Peak, falls_away
 from bayes_est.errors import LimitExceeded
@@ -61,7 +62,7 @@ def maximise(density: Density) -> Optimum:
     finite = np.all([np.isfinite(v.reshape(density.blocks, -1)).all(1) for v in values.values()], 0)
     exceeded = highest.logp > best.logp + 1e-4 + 1e-11 * abs(best.logp)
     failed = ~best.verified | exceeded | ~finite
-    failures = {int(b): _why(density, highest, first, int(b)) for b in np.flatnonzero(failed)}
+    failures = {int(b): why_not(density, highest, first, int(b)) for b in np.flatnonzero(failed)}
     others = [
         (
             _masked(density.values(_at_ends(peak)), ~peak.verified),
@@ -186,19 +187,3 @@ def _describe(density: Density, peak: Peak) -> tuple[Values, Values, Values]:
 
 def _masked(values: Values, blocks: Array) -> Values:
     return {name: np.where(blocks, np.nan, value.T).T for name, value in values.items()}
-
-
-def _why(density: Density, peak: Peak, start: Array, block: int) -> str:
-    if not np.isfinite(peak.logp[block]):
-        return "the density is zero or undefined at every starting point tried"
-    bounded = density.program.bounded
-    travel = np.where(bounded, peak.x[block] - start[block], 0.0)
-    column = int(abs(travel).argmax())
-    if abs(travel[column]) < 10:
-        return (
-            "no point passes the test for a maximum: the density is flat in some direction, or "
-            "keeps rising along it"
-        )
-    name = next(k for k, s in density.program.coordinates.slices.items() if column < s.stop)
-    end = "lower" if travel[column] < 0 else "upper"
-    return f"the density keeps rising as {name} nears the {end} end of its range"

@@ -158,31 +158,34 @@ class Program:
         return replaced(list(graphs), dict(model.rvs_to_values) | values)
 
     @cached_property
-    def _terms(self) -> tuple[Tensor, Tensor]:
-        """Log prior and log likelihood; potentials count as likelihood."""
+    def _terms(self) -> tuple[Tensor, list[Tensor]]:
+        """The log prior, and the terms of the log likelihood, among which potentials count."""
         model = self._model
         values = {rv: self._placeholders[name] for name, rv in self._free.items()}
         observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
         terms = log_densities(values | observed)
         prior = [] if self._flat else [terms[rv] for rv in values]
         rest = [terms[rv] for rv in observed] + self._of_declared(model.potentials)
-        return _total(prior), _total(rest)
+        return _total(prior), rest
 
-    def _kernel(self, output: Tensor, x: Tensor, example: Array, gradient: bool = False) -> Kernel:
+    def _kernel(
+        self, graphs: list[Tensor], x: Tensor, example: Array, gradient: bool = False
+    ) -> Kernel:
+        """Of the first graph, with the elements of the others added to its last."""
         data, parts = self.data.symbolic()
         frozen = {
             variable: pt.constant(variable.get_value(borrow=True))
-            for variable in graph_inputs([output])
+            for variable in graph_inputs(graphs)
             if isinstance(variable, SharedVariable) and isinstance(variable.type, pt.TensorType)
         }
         live = {shared: parts[name] for name, shared in self._inputs.items()}
-        (output,) = replaced([output], frozen | live)
-        return Kernel(x, data, output, (example, self._example_data), gradient)
+        output, *summed = replaced(graphs, frozen | live)
+        return Kernel(x, data, output, (example, self._example_data), gradient, summed)
 
-    def _at_declared(self, output: Tensor) -> Kernel:
+    def _at_declared(self, *graphs: Tensor) -> Kernel:
         vector, parts = self.declared.symbolic()
-        (output,) = replaced([output], {self._placeholders[k]: v for k, v in parts.items()})
-        return self._kernel(output, vector, self._example_values)
+        values = {self._placeholders[name]: part for name, part in parts.items()}
+        return self._kernel(replaced(list(graphs), values), vector, self._example_values)
 
     @cached_property
     def _unconstrained(self) -> tuple[Tensor, dict[Tensor, Tensor], Tensor, Tensor]:
@@ -206,9 +209,9 @@ class Program:
 
     def _objective(self, jacobian: bool) -> Kernel:
         vector, values, log_jacobian, anchors = self._unconstrained
-        (logp,) = replaced([_total(self._terms)], values)
+        logp, *rest = replaced([self._terms[0], *self._terms[1]], values)
         logp = logp + anchors + (log_jacobian if jacobian else 0)
-        return self._kernel(logp, vector, self._example_x, gradient=True)
+        return self._kernel([logp, *rest], vector, self._example_x, gradient=True)
 
     @cached_property
     def mode_objective(self) -> Kernel:
@@ -223,7 +226,7 @@ class Program:
     @cached_property
     def to_reported(self) -> Kernel:
         vector, values, _, _ = self._unconstrained
-        return self._kernel(_joined(replaced(self._reported, values)), vector, self._example_x)
+        return self._kernel([_joined(replaced(self._reported, values))], vector, self._example_x)
 
     @cached_property
     def to_coordinates(self) -> Kernel:
@@ -231,17 +234,18 @@ class Program:
 
     @cached_property
     def to_terms(self) -> Kernel:
-        return self._at_declared(pt.stack(self._terms))
+        prior, rest = self._terms
+        return self._at_declared(pt.stack([prior, 0.0]), *rest)
 
     @cached_property
     def to_support_point(self) -> Kernel:
         nothing = pt.tensor(dtype="float64", shape=(1,))
-        return self._kernel(_joined(self._support_points), nothing, np.zeros(1))
+        return self._kernel([_joined(self._support_points)], nothing, np.zeros(1))
 
     def terms_by_pytensor(self, values: Values) -> tuple[float, float]:
         """Log prior and log likelihood at one point, with nothing rewritten or compiled."""
         given = {self._placeholders[name]: np.asarray(values[name]) for name in self._free}
-        prior, likelihood = evaluate(self._terms, given)
+        prior, likelihood = evaluate([self._terms[0], _total(self._terms[1])], given)
         return float(prior), float(likelihood)
 
 

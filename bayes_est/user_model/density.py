@@ -34,11 +34,12 @@ def block_gap(graph: ModelGraph, block: Block, rng: np.random.Generator) -> Gap:
         height = heights(points)
         sensitivity = np.nan_to_num(abs(heights(nudged) - height), posinf=0).max()
         everything = [*rvs, *(evidence.piece.rv for evidence in block.evidence)]
-        total, size = graph.densities.totals(everything, block.to_user(points, (_POINTS,)))
+        total, rounding = graph.densities.totals(everything, block.to_user(points, (_POINTS,)))
         proper = not {rv.name for rv in rvs} & set(graph.improper)
         constant = block.log_evidence if proper else np.median(total - height)
         gap = np.nan_to_num(abs(total - height - constant), nan=np.inf).max()
-    magnitude = np.nan_to_num(size, posinf=0).max() + abs(law.log_normaliser()).sum()
+    magnitude = abs(law.log_normaliser()).sum()
     magnitude += sum(abs(evidence.statistic.log_base).sum() for evidence in block.evidence)
     note = "equals the log evidence" if proper else "is constant"
-    return Gap(float(gap), float(1e-8 + 1e-12 * magnitude + 64 * sensitivity), note)
+    tolerance = 1e-8 + np.nan_to_num(rounding, posinf=0).max() + 1e-12 * magnitude
+    return Gap(float(gap), float(tolerance + 64 * sensitivity), note)

@@ -10,11 +10,11 @@ import numpy as np
 from pytensor.graph.traversal import ancestors
 
 from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.engine.compiler.trace import MOVERS, VIEWS, operation
 from bayes_est.engine.graphs.blocks import Block, Evidence
 from bayes_est.engine.graphs.graph import ModelGraph
-from bayes_est.engine.graphs.links import MOVERS, VIEWS, Links
+from bayes_est.engine.graphs.links import Links
 from bayes_est.engine.graphs.pieces import Mismatch, read
-from bayes_est.engine.graphs.trace import operation
 from bayes_est.errors import DataError, ImproperPrior, NoOptimum, listing
 from bayes_est.laws.averaged import Empirical
 from bayes_est.laws.base import Law

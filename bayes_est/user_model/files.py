@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import runpy
 import traceback
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -27,13 +28,17 @@ def fit_model_file(path: str | os.PathLike[str], frame: Any) -> ModelFit:
         raise ModelError(f"build in {path} must return a pm.Model, not {type(model).__name__}.")
     fit = from_pymc(model)
     fit.source = str(path)
+    if 0 < len(frame) - fit.n <= frame.isna().any(axis=1).sum():  # `build` dropped them itself
+        fit.n_missing = max(fit.n_missing, int(len(frame) - fit.n))
     return fit
 
 
 def _running(path: Path, frame: Any, step: Callable[[], Any]) -> Any:
     """A failure in the user's code becomes one message that names the line."""
     try:
-        return step()
+        # PyMC warns that it will impute missing values, which the fit leaves out and counts.
+        with warnings.catch_warnings(action="ignore", category=pm.exceptions.ImputationWarning):
+            return step()
     except BayesEstError:
         raise
     except Exception as error:

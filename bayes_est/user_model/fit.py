@@ -202,6 +202,8 @@ class ModelFit(Fit):
         return self._maximum("MLE", self._engine(flat=True))
 
     def _maximum_posterior(self) -> Estimate:
+        if why := self.graph.why_no_mode():
+            raise NoOptimum(f"There is no MAP: {why}.")
         try:
             target = self.target()
         except ImproperPosterior:  # it may still have a mode, as two rows under flat priors do

@@ -21,6 +21,14 @@ class ModelLayout(Layout):
         for name, shape in shapes.items():
             stated = list(model.named_vars_to_dims.get(name) or ())
             if len(stated) == len(shape):
+                # With missing values left out, the rows no longer match their labels.
+                lengths = (
+                    len(model.coords.get(dim) or range(n))
+                    for dim, n in zip(stated, shape, strict=True)
+                )
+                stated = [
+                    d if n == m else None for d, n, m in zip(stated, shape, lengths, strict=True)
+                ]
                 dims[name] = tuple(
                     f"{name}_dim_{axis}" if dim is None else dim + "_bis" * (dim in stated[:axis])
                     for axis, dim in enumerate(stated)

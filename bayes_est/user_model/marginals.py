@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,14 @@ from bayes_est.laws.multivariate import sample_shape
 class Simulated(Empirical):
     """Moments and quantiles from draws, and a density from `log_densities` at each of them."""
 
-    def __init__(self, draws: Array, log_densities: Callable[[Array], Array]) -> None:
-        super().__init__(draws)
-        self._log_densities = log_densities
-        self.discrete = draws.dtype.kind != "f"
+    def __init__(
+        self, simulate: Callable[[], Array], log_densities: Callable[[Array], Array], discrete: bool
+    ) -> None:
+        self._simulate, self._log_densities, self.discrete = simulate, log_densities, discrete
+
+    @cached_property
+    def draws(self) -> Array:  # type: ignore[override]
+        return self._simulate()
 
     def ppf(self, q: Array) -> Array:
         return np.round(super().ppf(q)) if self.discrete else super().ppf(q)

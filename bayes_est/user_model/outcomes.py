@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -89,7 +90,10 @@ class ModelOutcomes(Outcomes):
         chosen = np.searchsorted(np.cumsum(weights), (np.arange(_SIMULATIONS) + 0.5) / _SIMULATIONS)
         some = {name: value[chosen] for name, value in draws.items()}
         few = some if len(weights) > 1 else draws
-        return Simulated(rows.simulate(some, rng), lambda x: rows.log_densities(x, few))
+        whole = not rows.observed.dtype.startswith("float")
+        return Simulated(
+            lambda: rows.simulate(some, rng), lambda x: rows.log_densities(x, few), whole
+        )
 
     def log_likelihoods(self, draws: Values, data: Any = None, **columns: Any) -> Iterator[Array]:
         self.require_own_rows(data, columns)
@@ -117,18 +121,17 @@ class ModelOutcomes(Outcomes):
     def pointwise(self, chains: Values, rng: np.random.Generator) -> dict[str, Any]:
         draws, lead = merged_chains(chains), next(iter(chains.values())).shape[:2]
         self.require_own_rows(None, {})
-        replicates = {
-            k: v.reshape(lead + v.shape[1:]) for k, v in self.replicate(draws, rng).items()
-        }
+        groups = self.observed()
+        with suppress(ModelError):  # a likelihood that cannot be drawn from still has its densities
+            drawn = self.replicate(draws, rng)
+            shaped = {name: value.reshape(lead + value.shape[1:]) for name, value in drawn.items()}
+            groups["posterior_predictive"] = self._layout.dataset(shaped)
         logs = np.concatenate([np.empty((_count(draws), 0)), *self.log_likelihoods(draws)], axis=1)
         name, first = " + ".join(self.data), self.variables[0]
         shape = self.shapes[first] if self.shares_rows else (self.n_rows,)
         dims = self._layout.dims_of(first.name, len(shape)) if self.shares_rows else ("row",)
         rows = Layout({name: dims[: len(shape)]}, self._layout.coords if self.shares_rows else {})
-        return {
-            "log_likelihood": rows.dataset({name: logs.reshape(lead + shape)}),
-            "posterior_predictive": self._layout.dataset(replicates),
-        } | self.observed()
+        return {"log_likelihood": rows.dataset({name: logs.reshape(lead + shape)})} | groups
 
     def observed(self) -> dict[str, Any]:
         copies = {name: y.copy() for name, y in self.data.items()}

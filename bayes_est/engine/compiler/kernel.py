@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -13,17 +13,22 @@ import pytensor.tensor as pt
 from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.mode import Mode
+from pytensor.graph.basic import clone_get_equiv
+from pytensor.graph.rewriting.utils import rewrite_graph
 
 from bayes_est.arrays import Array, Tensor
+from bayes_est.engine.compiler.loops import loop_over
 from bayes_est.engine.compiler.native import KERNEL, MachineCode, compile_tape
 from bayes_est.engine.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
-from bayes_est.engine.compiler.unroll import Unknown, Unroller
+from bayes_est.engine.compiler.trace import Trace
+from bayes_est.engine.compiler.unroll import Replay, Unknown, Unroller
 
 PYTHON = Mode(linker="py", optimizer=None)
 
 # Rough costs in seconds. They choose a backend from sizes alone, never from what happens to be
 # compiled already, so that one seed always gives one result.
 _PYTHON_CALL, _PYTHON_CELL, _NUMBA_COMPILE = 5e-4, 2e-8, 3.0
+_FEWEST_LOOPED = 12  # rows
 
 
 @contextmanager
@@ -38,10 +43,23 @@ def quiet_rewrites() -> Iterator[None]:
         logger.setLevel(level)
 
 
+def _copied(graphs: list[Tensor]) -> list[Tensor]:
+    """Rewrites work in place, and parts of a graph may belong to the model itself."""
+    copies = clone_get_equiv([], graphs, copy_inputs=False, copy_orphans=False)
+    return [copies.get(graph, graph) for graph in graphs]
+
+
+def _with_sums(output: Tensor, terms: Sequence[Tensor]) -> Tensor:
+    for term in terms:
+        output = output[-1].inc(term.sum()) if output.ndim else output + term.sum()
+    return output
+
+
 class Kernel:
     """`output` as a function of the vectors `x` and `data`.
 
     With `gradient`, the output is a scalar, and its gradient in x follows it in each row.
+    The elements of the tensors in `summed` are added to its last element.
     `example` is an input at which the unrolled code is checked against PyTensor.
     """
 
@@ -52,9 +70,11 @@ class Kernel:
         output: Tensor,
         example: tuple[Array, Array],
         gradient: bool = False,
+        summed: Sequence[Tensor] = (),
     ) -> None:
+        self._head, self._summed = output, summed
         with quiet_rewrites():
-            self._output = rewrite_pregrad(output)
+            (self._output,) = rewrite_pregrad(_copied([_with_sums(output, summed)]))
         self._x, self._data, self._gradient, self._example = x, data, gradient, example
         reference = Unroller(Tape())
         with np.errstate(all="ignore"):
@@ -73,9 +93,11 @@ class Kernel:
             if rows:
                 self._function(rows, len(data), x.ctypes.data, data.ctypes.data, out.ctypes.data)
             return out
-        with np.errstate(all="ignore"):
-            for index in np.ndindex(x.shape[:-1]):
-                out[index] = self._in_python(x[index], data[index[-1]])
+        for index in np.ndindex(x.shape[:-1]):
+            try:
+                (out[index],) = self._in_python(x[index], data[index[-1]])
+            except np.linalg.LinAlgError:  # a failed factorisation, outside the support
+                out[index] = np.nan
         return out
 
     @cached_property
@@ -89,24 +111,37 @@ class Kernel:
 
     @cached_property
     def unrolled(self) -> MachineCode | None:
-        if not self._small:
-            return None
+        trace = Trace(dict(zip((self._x, self._data), self._example, strict=True)), {})
+        long = [term for term in self._summed if trace.shape(term)[:1] >= (_FEWEST_LOOPED,)]
+        for looped in [long] * bool(long) + [[]] * self._small:
+            with suppress(CannotUnroll), np.errstate(all="ignore"), quiet_rewrites():
+                if self._agrees_with_pytensor(code := self._machine_code(looped, trace)):
+                    return code
+        return None
+
+    def _machine_code(self, looped: list[Tensor], trace: Trace) -> MachineCode:
         x, data = self._example
+        loops = [loop_over(term, trace, self._gradient) for term in looped]
+        sources = [source for loop in loops for source in loop.sources]
+        graphs = [self._output]
+        if loops:
+            head = _with_sums(self._head, [term for term in self._summed if term not in looped])
+            graphs = rewrite_pregrad(_copied([head, *sources]))
         tape = Tape()
         unroller = Unroller(tape)
-        try:
-            xs = [tape.load("x", i) for i in range(len(x))]
-            datas = [tape.load("data", i) for i in range(len(data))]
-            inputs = {self._x: xs, self._data: datas}
-            given = {name: Unknown(np.array(v, dtype=np.int64)) for name, v in inputs.items()}
-            with np.errstate(all="ignore"):
-                outputs = unroller.nodes(*unroller.run([self._output], given)).ravel().tolist()
-            if self._gradient:
-                outputs += tape.gradient(outputs[0], xs)
-        except CannotUnroll:
-            return None
-        code = compile_tape(tape, outputs, len(x), len(data))
-        return code if self._agrees_with_pytensor(code) else None
+        xs = [tape.load("x", i) for i in range(len(x))]
+        inputs = {self._x: xs, self._data: [tape.load("data", i) for i in range(len(data))]}
+        given = {name: Unknown(np.array(v, dtype=np.int64)) for name, v in inputs.items()}
+        results = (unroller.nodes(each).ravel().tolist() for each in unroller.run(graphs, given))
+        outputs = next(results)
+        feeds = [[node for _ in loop.sources for node in next(results)] for loop in loops]
+        if loops:
+            outputs[-1] = tape("add", outputs[-1], tape.load("sums", 0))
+        if self._gradient:
+            fed = [node for feed in feeds for node in feed]
+            slopes = [(node, tape.load("sums", i)) for i, node in enumerate(fed, start=1)]
+            outputs += tape.gradient(outputs[0], xs, slopes)
+        return compile_tape(tape, outputs, len(x), len(data), list(zip(loops, feeds, strict=True)))
 
     def _agrees_with_pytensor(self, code: MachineCode) -> bool:
         x, data = (np.ascontiguousarray(part, dtype=float) for part in self._example)
@@ -116,27 +151,27 @@ class Kernel:
         same = np.allclose(found[finite], self._expected[finite], rtol=1e-6, atol=1e-9)
         return same and not np.isfinite(found[~finite]).any()
 
-    def _compiled(self, mode: Any) -> Any:
+    @cached_property
+    def _row(self) -> Tensor:
         parts = [self._output.ravel()]
         if self._gradient:
             parts.append(pt.grad(self._output, self._x, disconnected_inputs="ignore"))
-        with quiet_rewrites():
-            return compile_graph(
-                [self._x, self._data],
-                pt.concatenate(parts).astype("float64"),
-                mode=mode,
-                on_unused_input="ignore",
-            )
+        return pt.concatenate(parts).astype("float64")
 
     @cached_property
-    def _in_python(self) -> Any:
-        return self._compiled(Mode(linker="py", optimizer="fast_compile"))
+    def _in_python(self) -> Replay:
+        with quiet_rewrites():
+            row = rewrite_graph(_copied([self._row]), include=("canonicalize",))
+        return Replay(row, [self._x, self._data], {})
 
     @cached_property
     def _numba(self) -> Any:
         import numba
 
-        one_row = self._compiled("NUMBA").vm.jit_fn
+        with quiet_rewrites():
+            inputs = [self._x, self._data]
+            compiled = compile_graph(inputs, self._row, mode="NUMBA", on_unused_input="ignore")
+        one_row = compiled.vm.jit_fn
         x_size, data_size, width = len(self._example[0]), len(self._example[1]), self.width
 
         def kernel(count: int, groups: int, xs: Any, datas: Any, outs: Any) -> None:

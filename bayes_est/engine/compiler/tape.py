@@ -36,7 +36,7 @@ class Tape:
         return self._record(("constant", float(value)), False)
 
     def load(self, source: str, position: int) -> int:
-        """An element of the argument "x" or "data"."""
+        """An element of the argument "x" or "data", or of the "sums" that loops leave."""
         return self._record((source, position), source == "x")
 
     def value_of(self, node: int) -> float | None:
@@ -72,9 +72,14 @@ class Tape:
             return self("mul", a, a) if power == 2 else self("div", self.one, a)
         return None
 
-    def gradient(self, output: int, inputs: Sequence[int]) -> list[int]:
+    def gradient(
+        self, output: int, inputs: Sequence[int], slopes: Sequence[tuple[int, int]] = ()
+    ) -> list[int]:
+        """`slopes` pair a node with the output's further slope in it, which a loop has found."""
         adjoints = {output: self.one}
-        for node in range(output, -1, -1):
+        for node, slope in slopes:
+            adjoints[node] = self("add", adjoints.get(node, self.zero), slope)
+        for node in range(max(adjoints), -1, -1):
             operation, *operands = self.nodes[node]
             if node not in adjoints or operation == "x" or not self._depends_on_x[node]:
                 continue

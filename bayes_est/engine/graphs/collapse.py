@@ -14,11 +14,12 @@ import numpy as np
 import pytensor.tensor as pt
 
 from bayes_est.arrays import Array, Tensor, Values
+from bayes_est.engine.compiler.picker import Picker
+from bayes_est.engine.compiler.trace import Trace
 from bayes_est.engine.graphs.links import Link, Term
 from bayes_est.engine.graphs.pieces import Mismatch, Piece, read_observed
-from bayes_est.engine.graphs.rows import Picker, cells
+from bayes_est.engine.graphs.rows import cells
 from bayes_est.engine.graphs.simulate import along_draws
-from bayes_est.engine.graphs.trace import Trace
 from bayes_est.families.base import Estimator
 
 if TYPE_CHECKING:
@@ -137,8 +138,11 @@ def _condensed(link: Link, trace: Trace, most: int) -> Link:
 
 def _agrees(graph: ModelGraph, rv: Tensor, log_likelihood: Tensor) -> bool:
     points = graph.scattered
-    by_row, size = graph.densities.totals([rv], points)
+    by_row, rounding = graph.densities.totals([rv], points)
     (collapsed,) = along_draws([log_likelihood], graph.trace, points)
     finite = np.isfinite(by_row)
-    same = abs(by_row[finite] - collapsed[finite]) <= 1e-8 + 1e-9 * size[finite]
+    same = (
+        abs(by_row[finite] - collapsed[finite])
+        <= 1e-8 + np.maximum(rounding, 1e-9 * abs(by_row))[finite]
+    )
     return finite.sum() >= 2 and same.all() and not np.isfinite(collapsed[~finite]).any()

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayes_est.arrays import Tensor
+from bayes_est.engine.compiler.trace import operation
 from bayes_est.engine.graphs.blocks import SHARED_COEFFICIENTS, Binding, Block, Recipe
 from bayes_est.engine.graphs.kinds import op_name, title
 from bayes_est.engine.graphs.links import Links, Term
 from bayes_est.engine.graphs.pieces import Mismatch, Piece, read_observed
 from bayes_est.engine.graphs.stated import plain_prior, priors_of, with_coefficient_priors
-from bayes_est.engine.graphs.trace import operation
 from bayes_est.errors import NotConjugate, listing
 from bayes_est.families.base import Estimator
 from bayes_est.laws.base import Law
@@ -46,6 +46,8 @@ def recognise(graph: ModelGraph) -> list[Block]:
     for unknowns, observed in _components(graph):
         try:
             blocks.append(_block(graph, unknowns, observed))
+            for rv in filter(graph.ranges.is_restricted, unknowns):
+                raise Mismatch(f"the transform of {rv.name} truncates its prior. Use the default")
         except Mismatch as reason:
             raise _declined(unknowns, str(reason)) from None
     return blocks
@@ -88,8 +90,6 @@ def _block(graph: ModelGraph, unknowns: list[Tensor], observed: list[Tensor]) ->
                 f"no observed variable depends on {rv.name}. Leave it out; predictive() gives "
                 "the distribution of new data"
             )
-        if graph.ranges.is_restricted(rv):
-            raise Mismatch(f"the transform of {rv.name} truncates its prior. Use the default one")
     try:
         return _direct(graph, unknowns, [read_observed(rv, graph.links, False) for rv in observed])
     except Mismatch as first:

@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
 from bayes_est.arrays import Array, Tensor, Values
+from bayes_est.engine.compiler.trace import Trace
 from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.density import Density
 from bayes_est.engine.graphs.guesses import guess, spikes
@@ -18,7 +19,6 @@ from bayes_est.engine.graphs.kinds import KINDS, arguments, op_name, title
 from bayes_est.engine.graphs.ranges import Ranges
 from bayes_est.engine.graphs.simulate import Densities, along_draws
 from bayes_est.engine.graphs.snapshot import Snapshot
-from bayes_est.engine.graphs.trace import Trace
 from bayes_est.engine.program import Program, support_points
 from bayes_est.errors import DataError, ModelError, listing
 
@@ -136,6 +136,8 @@ class ModelGraph:
                 f"the Potential {listing(term.name for term in model.potentials)} could belong to "
                 "the prior or to the likelihood. Use map(), or state a likelihood by pm.CustomDist"
             )
+        if why := self.why_no_mode():
+            return why
         if not self.in_likelihood:
             return "no observed variable depends on an unknown"
         for rv in self.in_likelihood:
@@ -164,6 +166,15 @@ class ModelGraph:
         program = Program(model, outputs=[v.name for v in (*free, *derived)], flat=flat)
         start = {name: value[None] for name, value in self.guess.items()}
         return Density(program, np.empty((1, 0)), [start], one_mode)
+
+    def why_no_mode(self) -> str | None:
+        """A reason that holds for the MLE and the MAP alike."""
+        if imputed := [rv.name for rv in self.model.free_RVs if rv.name.endswith("_unobserved")]:
+            return (
+                f"PyMC made unknowns of missing values ({listing(imputed)}), and fitting those too "
+                "would shrink the spread. Leave the incomplete rows out, or use posterior()"
+            )
+        return None
 
     def why_unbounded(self, density: Density) -> str | None:
         start = {name: value[0] for name, value in density.values(density.starts()[0]).items()}

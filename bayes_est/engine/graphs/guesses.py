@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_est.arrays import Array, Tensor, Values, inverse, is_positive_definite
+from bayes_est.engine.compiler.trace import operation
 from bayes_est.engine.graphs.kinds import Part, op_name, parts
 from bayes_est.engine.graphs.links import Link, Links
 from bayes_est.engine.graphs.rows import columns_of, design
 from bayes_est.engine.graphs.snapshot import Snapshot
-from bayes_est.engine.graphs.trace import operation
 
 _ROWS, _COLUMNS = 4000, 400
 _SPIKES = (1e-60, 1e-70)

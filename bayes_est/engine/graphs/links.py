@@ -16,15 +16,10 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import toposort
 
 from bayes_est.arrays import Array, Tensor, inverse, is_positive_definite
+from bayes_est.engine.compiler.trace import MOVERS, VIEWS, Trace, operation
 from bayes_est.engine.compiler.unroll import perform
 from bayes_est.engine.graphs.kinds import op_name
-from bayes_est.engine.graphs.trace import Trace, operation
 
-MOVERS = frozenset(
-    {"Subtensor", "AdvancedSubtensor", "Reshape", "Repeat", "ExtractDiag", "JoinDims", "SplitDims"}
-)
-"""Operations that rearrange the elements of their first input."""
-VIEWS = frozenset({"ViewOp", "Identity", "SpecifyShape", "SpecifyAssumptions", "DeepCopyOp"})
 SYMMETRIC = frozenset({"WishartRV", "InverseWishartRV", "DeterminantPowerRV"})
 _MOST_TERMS = 2000
 

@@ -14,10 +14,10 @@ from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.traversal import ancestors
 
 from bayes_est.arrays import Array, Tensor, Values
+from bayes_est.engine.compiler.trace import Trace
 from bayes_est.engine.graphs.graph import ModelGraph
 from bayes_est.engine.graphs.kinds import KINDS, arguments, op_name, uncensored
 from bayes_est.engine.graphs.simulate import along_draws, simulate
-from bayes_est.engine.graphs.trace import Trace
 from bayes_est.engine.program import replaced
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.statistics.columns import as_numbers
@@ -67,7 +67,8 @@ class NewRows:
                 single = {rv.name: value[None] for rv, value in self.trace.unknown.items()}
                 shape = self.log_densities(row, single).shape[1:]
         except (ValueError, IndexError, AssertionError) as error:
-            names = listing(variable.name for variable in self._given)
+            if not (names := listing(variable.name for variable in self._given)):
+                raise ModelError(f"{self.observed.name} has no predictive: {error}") from error
             raise DataError(
                 f"The new values of {names} do not fit the rest of the model's data; give every "
                 f"variable that has a value for each row. ({str(error).splitlines()[0]})"

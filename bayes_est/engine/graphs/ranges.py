@@ -13,12 +13,12 @@ from pymc.logprob import transforms
 from pytensor.graph.traversal import toposort
 
 from bayes_est.arrays import Array, Tensor
+from bayes_est.engine.compiler.trace import MOVERS, VIEWS, Trace, operation, value_inputs
 from bayes_est.engine.compiler.unroll import perform
 from bayes_est.engine.distributions import Between
 from bayes_est.engine.graphs.kinds import KINDS, arguments, op_name, parts
-from bayes_est.engine.graphs.links import MOVERS, VIEWS, Links
+from bayes_est.engine.graphs.links import Links
 from bayes_est.engine.graphs.snapshot import Snapshot
-from bayes_est.engine.graphs.trace import Trace, operation, value_inputs
 from bayes_est.errors import DataError
 
 type Ends = tuple[Array, Array]

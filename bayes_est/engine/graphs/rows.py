@@ -1,16 +1,13 @@
-"""Rows of a graph: picking some, finding those that repeat, and laying links out as a matrix."""
+"""Links over rows: finding the rows that repeat, and laying them out as a matrix."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.raise_op import CheckAndRaise
 
 from bayes_est.arrays import Array, Tensor
-from bayes_est.engine.graphs.links import VIEWS, Link
-from bayes_est.engine.graphs.trace import Trace, operation
+from bayes_est.engine.graphs.links import Link
 
 type Columns = dict[tuple[Tensor, float], Array]
 """For each source and power, the elements that have a column, in order."""
@@ -61,46 +58,3 @@ def cells(keys: Sequence[Array], length: int, most: int) -> tuple[Array, Array] 
     firsts = np.zeros(count, dtype=np.intp)
     firsts[codes] = np.arange(length)
     return firsts, codes
-
-
-class Picker:
-    """Builds `variable[rows]` by picking those rows of the data, so that no other is computed."""
-
-    def __init__(self, trace: Trace, rows: Array) -> None:
-        self._trace, self._rows = trace, rows
-        self._picked: dict[Tensor, Tensor] = {}
-        self.keys: list[Array] = []
-        """Arrays such that rows that are equal in all of them have equal values."""
-
-    def __call__(self, variable: Tensor) -> Tensor:
-        if variable not in self._picked:
-            self._picked[variable] = self._pick(variable)
-        return self._picked[variable]
-
-    def _pick(self, variable: Tensor) -> Tensor:
-        trace = self._trace
-        length = trace.shape(variable)[0]
-        if not trace.sources(variable):
-            self.keys.append(trace.value(variable))
-            return pt.constant(trace.value(variable)[self._rows])
-        if variable not in trace.unknown:
-            op, (first, *rest), name = variable.owner.op, variable.owner.inputs, operation(variable)
-            batched = type(op).__name__ == "Blockwise" and op.batch_ndim(variable.owner) > 0
-            if name in VIEWS or isinstance(op, CheckAndRaise):
-                return self(first)
-            if type(op).__name__ == "Elemwise" or batched:
-                inputs = [self(v) if trace.shape(v)[0] == length else v for v in (first, *rest)]
-                return op(*inputs, return_list=True)[variable.index]
-            if name == "DimShuffle" and op.new_order[0] == 0:
-                return op(self(first))
-            if name == "Dot" and first.ndim == 2:
-                return op(self(first), *rest)
-            if name in ("Sum", "Max") and op.axis is not None and 0 not in op.axis:
-                return op(self(first))
-            by_rows = name == "AdvancedSubtensor" and all(
-                not isinstance(entry, slice) for entry in op.idx_list
-            )
-            if by_rows and all(v.ndim == 1 and v.dtype != "bool" for v in rest):
-                return op(first, *(self(v) if trace.shape(v)[0] == length else v for v in rest))
-        self.keys.append(np.arange(length))
-        return variable[self._rows]

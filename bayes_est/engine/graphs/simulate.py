@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.pytensorf import compile as compile_graph
 from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.random.type import RandomGeneratorType
 
 from bayes_est.arrays import Array, Tensor, Values
-from bayes_est.engine.compiler.kernel import PYTHON, quiet_rewrites
+from bayes_est.engine.compiler.picker import Picker
+from bayes_est.engine.compiler.trace import Trace
 from bayes_est.engine.compiler.unroll import Replay
-from bayes_est.engine.graphs.rows import Picker
 from bayes_est.engine.graphs.snapshot import Snapshot
-from bayes_est.engine.graphs.trace import Trace
 from bayes_est.engine.logp import log_densities
-from bayes_est.engine.program import replaced
+from bayes_est.errors import ModelError
 
 _FEW_DRAWS, _CELLS_AT_ONCE = 16, 1 << 20
 
@@ -88,11 +86,13 @@ class Densities:
         return log_densities(self._stand_ins | observed)
 
     def totals(self, rvs: Sequence[Tensor], draws: Values) -> tuple[Array, Array]:
-        """At each draw, the sum of the terms, and of their sizes, which sets its rounding error."""
+        """At each draw, the sum of the terms, and how far rounding may have moved it."""
         terms = [self._terms[rv] for rv in rvs]
         sums = [pt.add(0.0, 0.0, *(f(term).sum() for term in terms)) for f in (pt.identity, abs)]
         total, size = along_draws(sums, self.trace, draws)
-        return total, size
+        # PyTensor computes in single precision from float32 data, and from short integers.
+        single = any(v.owner and getattr(v, "dtype", "") == "float32" for v in ancestors(terms))
+        return total, size * (1e-6 if single else 1e-12)
 
     def of_rows(self, rv: Tensor, rows: Array, draws: Values) -> Array:
         """For some positions along the first axis: an array of (draws, those rows' elements)."""
@@ -109,12 +109,13 @@ def simulate(
     rng: np.random.Generator,
 ) -> list[Array]:
     """Draw every random variable behind the outputs, except those whose `draws` are given."""
-    stand_ins = {rv: rv.type() for rv in draws}
-    graphs, seed = replaced(list(outputs), stand_ins), int(rng.integers(2**62))
-    with quiet_rewrites():
-        function: Any = compile_graph(
-            list(stand_ins.values()), graphs, seed, mode=PYTHON, on_unused_input="ignore"
-        )
-    with np.errstate(all="ignore"):
-        drawn = [function(*(value[i] for value in draws.values())) for i in range(count)]
+    leaves = ancestors(outputs, blockers=list(draws))
+    streams = [v for v in leaves if v.owner is None and isinstance(v.type, RandomGeneratorType)]
+    replay, drawn = Replay(outputs, [*draws, *streams], {}), []
+    for i in range(count):
+        given = (np.asarray(value[i]) for value in draws.values())
+        try:
+            drawn.append(replay(*given, *rng.spawn(len(streams))))
+        except NotImplementedError as error:  # a CustomDist with a logp alone
+            raise ModelError(f"PyMC cannot draw from this model. {error}") from None
     return [np.stack(column) for column in zip(*drawn, strict=True)]

@@ -18,9 +18,9 @@ from pytensor.graph.basic import clone_get_equiv
 from pytensor.graph.traversal import ancestors, graph_inputs
 
 from bayes_est.arrays import Tensor
+from bayes_est.engine.compiler.trace import operation
 from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.convert import is_random
-from bayes_est.engine.graphs.trace import operation
 from bayes_est.errors import DataError, ModelError, listing
 
 
@@ -61,6 +61,8 @@ class Snapshot:
         bounds = [end for pair in ends.values() for end in pair if end is not None]
         copy = _copied([*free, *model.observed_RVs, *model.potentials, *derived, *bounds])
         chosen |= {rv: _interval(*map(copy.get, pair)) for rv, pair in ends.items()}
+        for stem in (rv.name.removesuffix("_unobserved") for rv in imputed):
+            copy[model[f"{stem}_observed"]].name = stem
         values = evaluate([model.rvs_to_values[rv] for rv in model.observed_RVs], {})
         return cls(
             [copy[rv] for rv in free],

@@ -11,6 +11,12 @@ from pytensor.graph.traversal import toposort
 from bayes_est.arrays import Array, Tensor
 from bayes_est.engine.compiler.unroll import remember
 
+MOVERS = frozenset(
+    {"Subtensor", "AdvancedSubtensor", "Reshape", "Repeat", "ExtractDiag", "JoinDims", "SplitDims"}
+)
+"""Operations that rearrange the elements of their first input."""
+VIEWS = frozenset({"ViewOp", "Identity", "SpecifyShape", "SpecifyAssumptions", "DeepCopyOp"})
+
 
 def operation(variable: Tensor) -> str:
     """The name of what makes a variable, looking inside elementwise and batched operations."""

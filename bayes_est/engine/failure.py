@@ -1,0 +1,74 @@
+"""Why a search found no maximum, in terms of the model's own variables."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayes_est.arrays import Array
+from bayes_est.engine.density import Density
+from bayes_est.engine.frame import scales
+from bayes_est.engine.newton import Peak
+from bayes_est.errors import listing
+
+_FLAT = 1e-7  # curvature, where each coordinate's own is about 1
+_FAR = 40.0  # on a logarithmic scale: further than a search drifts along a ridge
+_UNKNOWN = (
+    "no point passes the test for a maximum: the density is flat in some direction, or keeps "
+    "rising along it"
+)
+
+
+def why_not(density: Density, peak: Peak, start: Array, block: int) -> str:
+    if not np.isfinite(peak.logp[block]):
+        return "the density is zero or undefined at every starting point tried"
+    travel = np.where(density.program.bounded, peak.x[block] - start[block], 0.0)
+    column = int(abs(travel).argmax())
+    if abs(travel[column]) < _FAR and density.blocks == 1:
+        with np.errstate(all="ignore"):
+            if level := _level_directions(density, peak, start):
+                return level
+    if abs(travel[column]) < 10:
+        return _UNKNOWN
+    name = next(k for k, s in density.program.coordinates.slices.items() if column < s.stop)
+    end = "lower" if travel[column] < 0 else "upper"
+    return f"the density keeps rising as {name} nears the {end} end of its range"
+
+
+def _level_directions(density: Density, peak: Peak, start: Array) -> str | None:
+    """A ridge is level both ways. A plateau was climbed onto, and is level only onwards."""
+    objective, bounded, x = density.objective(jacobian=False), density.program.bounded, peak.x
+    scale = np.minimum(scales(objective, x, bounded), scales(objective, start, bounded))[0]
+    moves = np.diag(1e-3 * scale)[:, None]
+    (behind, ahead) = objective(np.stack([x - moves, x + moves]))[1][:, :, 0]
+    curvature = (behind - ahead) * scale / 2e-3 + np.diag(peak.held[0])
+    if not np.isfinite(curvature).all():
+        return None
+    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+    level = vectors[:, abs(values) < _FLAT]
+    # A density without bound rises in a straight line, which has no curvature either.
+    if not level.size or abs((objective(x)[1][0] * scale) @ level).max() > 1e-3:
+        return None
+    along = scale * (level @ (level.T @ ((x - start)[0] / scale)))
+    (back,), (onward,) = objective(np.stack([x - along, x + 2 * along]))[0] - peak.logp
+    if back < -1e-3 and onward > -1e-6:
+        names = _labels(density, abs(along / scale) > 1e-3 * abs(along / scale).max())
+        return (
+            f"the density keeps rising as {names} run{'s' * (',' not in names)} off without end, "
+            "as when a predictor separates the outcomes or a group has no events. map() and "
+            "posterior() give an answer under a proper prior"
+        )
+    names = _labels(density, np.linalg.norm(level, axis=1) > 1e-3)
+    return (
+        f"the data do not determine {names}: other values fit equally well. Drop or fix one of "
+        "them, or use posterior() under a proper prior"
+    )
+
+
+def _labels(density: Density, chosen: Array) -> str:
+    program, labels = density.program, []
+    for name, flags in program.coordinates.unpack(chosen).items():
+        if flags.shape == program.declared.shapes[name] and not flags.all():
+            labels += [f"{name}[{', '.join(map(str, index))}]" for index in np.argwhere(flags)]
+        elif flags.any():
+            labels.append(name)
+    return listing(labels)

@@ -1,0 +1,84 @@
+"""Sums over rows, compiled as loops, against PyMC's own log density and its gradient."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+
+from bayes_est.engine.compiler.unroll import evaluate
+from bayes_est.engine.program import Program
+
+RNG = np.random.default_rng(0)
+N = 20_000  # far too many to unroll
+X, GROUP, Y = RNG.normal(size=(N, 3)), RNG.integers(40, size=N), RNG.normal(size=N)
+COUNTS = RNG.poisson(3, N)
+
+
+def linear():
+    return pm.Normal("a") + X @ pm.Normal("b", shape=3)
+
+
+def two_variables():
+    s = pm.HalfNormal("s")
+    pm.Laplace("y", linear(), s, observed=Y)
+    pm.Gamma("z", s, pm.Exponential("rate", 1), observed=abs(Y[:20]))
+    pm.Normal("few", s, observed=Y[:3])
+
+
+MODELS = {
+    "logistic": lambda: pm.Bernoulli("y", logit_p=linear(), observed=Y > 0),
+    "student": lambda: pm.StudentT(
+        "y", pm.Gamma("nu", 2, 1), mu=linear(), sigma=pm.HalfNormal("s"), observed=Y
+    ),
+    "multilevel": lambda: pm.NegativeBinomial(
+        "y",
+        mu=pt.exp((pm.HalfNormal("tau") * pm.Normal("z", shape=40))[GROUP] + linear()),
+        alpha=pm.HalfNormal("alpha"),
+        observed=COUNTS,
+    ),
+    "varying slopes": lambda: pm.Normal(
+        "y", (pm.Normal("b", shape=(40, 3))[pm.Data("g", GROUP)] * X).sum(axis=1), observed=Y
+    ),
+    "mixture": lambda: pm.NormalMixture(
+        "y", [0.3, 0.7], pm.Normal("mu", shape=2), pm.HalfNormal("s"), observed=Y
+    ),
+    "zero-inflated": lambda: pm.ZeroInflatedPoisson(
+        "y", pm.Beta("psi", 2, 2), pt.exp(linear()), observed=COUNTS
+    ),
+    "censored": lambda: pm.Censored(
+        "y",
+        pm.Weibull.dist(pm.HalfNormal("k"), pt.exp(linear())),
+        lower=None,
+        upper=1,
+        observed=np.minimum(abs(Y), 1),
+    ),
+    "a table": lambda: pm.Cauchy("y", pm.Normal("m", shape=3), pm.HalfNormal("s"), observed=X),
+    "vectors": lambda: pm.MvStudentT(
+        "y", 4, mu=pm.Normal("m", shape=3), scale=pm.HalfNormal("s") * np.eye(3), observed=X
+    ),
+    "two variables": two_variables,
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loop_equals_pymc(name):
+    with pm.Model() as model:
+        MODELS[name]()
+    program = Program(model)
+    kernel = program.sampling_objective
+    assert kernel.unrolled is not None
+    x = np.random.default_rng(1).normal(0, 0.4, (1, program.coordinates.size))
+    parts = program.coordinates.unpack(x[0])
+    point = {model.rvs_to_values[rv]: parts[rv.name] for rv in model.free_RVs}
+    logp, slope = evaluate([model.logp(), model.dlogp()], point)
+    np.testing.assert_allclose(kernel(x, np.empty((1, 0)))[0], [logp, *slope], rtol=1e-9)
+
+
+def test_one_impossible_row_makes_the_sum_impossible():
+    with pm.Model() as model:
+        pm.Normal("y", 0, 1 + pm.Normal("b") * np.r_[np.zeros(N - 1), 1], observed=Y)
+    kernel = Program(model).to_terms
+    assert kernel.unrolled is not None
+    terms = kernel(np.array([[[-0.5]], [[-1.5]]]), np.empty((1, 0)))[:, 0, 1]
+    assert np.isfinite(terms[0])
+    assert terms[1] == -np.inf
