@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import sparse, special
 
-from bayes_est.arrays import Array
+from bayes_est.arrays import Array, Seed
 from bayes_est.classify import text_record
 from bayes_est.classify.base import Classifier, Training
 from bayes_est.classify.decisions import Rule, require_choice, require_possible
@@ -26,8 +26,11 @@ from bayes_est.results.posterior import require_counts
 from bayes_est.statistics.digest import Labels
 
 if TYPE_CHECKING:
+    from bayes_est.checks.crosscheck import CrossCheck
     from bayes_est.classify.evaluation import Evaluation
     from bayes_est.report.page import Section
+
+_ROWS_CHECKED = 20
 
 
 class NeedsAllDocuments(ModelError, AttributeError):
@@ -171,14 +174,13 @@ class TextClassifier(Classifier):
         words = self._words
         if method.engine != "pymc":
             return words.log_densities(rows, method.rule)
-        [part] = self._parts(method)
-        if words.is_integrated(method.rule):
+        part = self._small_part(method)
+        if not method.plugs_in:
             shares = part.sampled["p"]
             blocks = (rows[start : start + 256] for start in range(0, max(rows.shape[0], 1), 256))
-            sums = [special.logsumexp(words.at_draws(block, shares), axis=0) for block in blocks]
+            sums = [special.logsumexp(words.averaged(block, shares), axis=0) for block in blocks]
             return np.concatenate(sums) - np.log(len(shares))
-        shares = part.point["p"] if method.plugs_in else part.sampled["p"].mean(axis=0)
-        return words.plug_in(rows, special.xlogy(1, shares.T), method.rule)
+        return words.plug_in(rows, special.xlogy(1, part.point["p"].T), method.rule)
 
     def _drawn_log_densities(
         self, rows: Matrix, method: Method, rng: np.random.Generator, draws: int | None
@@ -186,7 +188,7 @@ class TextClassifier(Classifier):
         words = self._words
         if method.engine != "pymc":
             return words.drawn(rows, rng, draws) if draws else words.drawn_for_each(rows, rng)[None]
-        [part] = self._parts(method)
+        part = self._small_part(method)
         if draws:
             return words.at_draws(rows, part.draw(rng, (draws,))["p"])
         each = [words.at_draws(rows[[i]], part.draw(rng, (1,))["p"]) for i in range(rows.shape[0])]
@@ -196,14 +198,23 @@ class TextClassifier(Classifier):
         words = self._words
         return [self._cached(("part", words, method), lambda: words.part(self._labels, method))]
 
+    def _small_part(self, method: Method) -> Part:
+        self._words.require_small()
+        return self._parts(method)[0]
+
+    def crosscheck(self, X: Any = None, seed: Seed = None) -> CrossCheck:
+        """Whether PyMC agrees with the closed form, on the word probabilities and on the class
+        probabilities of some rows of X. It needs a small vocabulary."""
+        self._words.require_small()
+        return super().crosscheck(X, seed)
+
     def _sampled_log_densities(self, X: Any, method: Method, draws: list[Any]) -> Any:
         words = self._words
-        if not words.is_integrated("bayes"):
-            return None  # its Bayes rule uses only posterior means, which the check covers
         # No document is kept, so each class's three commonest words stand in for one.
         commonest = np.argsort(np.argsort(-words.totals, axis=1), axis=1) < 3
         rows = sparse.csr_array(commonest, dtype=float) if X is None else self._read(X)
-        return rows, [words.at_draws(rows, draws[0]["p"])]
+        rows = rows[:: max(1, -(-rows.shape[0] // _ROWS_CHECKED))]
+        return rows, [words.averaged(rows, draws[0]["p"])]
 
     def _marks(self, X: Any = None) -> Array | None:
         return self._words.marks if X is None else self._documents(X).marks

@@ -33,7 +33,8 @@ from bayes_est.statistics.totals import Counts
 
 MAX_CELLS = 100_000_000
 """Classes × words."""
-MAX_CELLS_IN_PYMC = 2000
+MAX_CELLS_IN_MODEL = 500_000
+MAX_WORDS_SAMPLED = 250
 _CELLS_AT_ONCE = 1 << 21
 
 
@@ -214,19 +215,38 @@ class WordModel:
             densities[start : start + step] = row_sums(part, logs * part.data[:, None])
         return densities + self._besides(exponents, "bayes")
 
+    def require_small(self) -> None:
+        if len(self.kept) > MAX_WORDS_SAMPLED:
+            raise LimitExceeded(
+                f"PyMC samples a vocabulary of {MAX_WORDS_SAMPLED} words at most, and this one has "
+                f"{len(self.kept):,}. A higher min_count gives a smaller one."
+            )
+
+    def averaged(self, counts: Matrix, shares: Array) -> Array:
+        """Like `at_draws`, but the densities' mean over the draws is the Bayes rule's."""
+        if self.weights is None:
+            return self.at_draws(counts, shares)
+        # The rule uses mean shares. Each draw keeps its pull on them, for the Monte Carlo error.
+        mean = shares.mean(axis=0)
+        pull = _weighted_sums(self.exponents(counts, "bayes"), shares / mean - 1)
+        pull -= special.logsumexp(pull, axis=0) - np.log(len(shares))
+        return self.plug_in(counts, np.log(mean.T), "bayes") + pull
+
     def part(self, classes: Labels, method: Method) -> Part:
         """For PyMC, each word is an observation of its class's categorical distribution."""
-        if self.totals.size > MAX_CELLS_IN_PYMC:
+        if self.totals.size > MAX_CELLS_IN_MODEL:
             raise LimitExceeded(
-                f"PyMC is given at most {MAX_CELLS_IN_PYMC:,} word probabilities, and "
-                f"{len(classes):,} classes of {len(self.kept):,} words have more. Raise min_count "
-                "for a smaller vocabulary; the closed form, engine='auto', takes this one."
+                f"The PyMC model may have {MAX_CELLS_IN_MODEL:,} word probabilities, and "
+                f"{len(classes):,} classes of {len(self.kept):,} words have more. "
+                "A higher min_count gives a smaller vocabulary."
             )
         group, word = np.nonzero(self.totals)
         rows = Rows({"y": word}, self.totals[group, word], group, *self.totals.shape)
+        # Without rows the model is collapsed, and does not hold all shares once for each word.
+        held = rows if len(self.kept) <= MAX_WORDS_SAMPLED else None
         mass = self.totals.sum(axis=1)
         statistic = Counts(mass, np.zeros_like(mass), self.totals)
-        digest = Digest(statistic, mass.sum(), len(rows), 0, classes, self.terms, rows, "word")
+        digest = Digest(statistic, mass.sum(), len(rows), 0, classes, self.terms, held, "word")
         a = self.smoothing[0] if self.weights is None else self.smoothing[:, None] + 0 * self.totals
         estimator = Categorical(p=Prior("Dirichlet", a=method.concentration(a)))
         return Part("words", EstimatorFit(estimator, digest), method)
