@@ -4,14 +4,15 @@ The engine measures them one fit at a time. A study needs them for every replica
 leaves a law that is not listed here to the engine.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from bayes_est.arrays import Array, Values, diagonal, expand, inverse, outer
+from bayes_est.laws.ends import BothEnds, End, PowerUpTo
 from bayes_est.laws.mvnormal import InverseWishart, MvGaussian, NormalInverseWishart
-from bayes_est.laws.normal import SPREAD_POWER, Gaussian, InverseGamma, NormalInverseGamma
+from bayes_est.laws.normal import Gaussian, InverseGamma, NormalInverseGamma
 from bayes_est.laws.regression import Coefficients, CoefficientsAndNoise
 from bayes_est.laws.scalar import Beta, Dirichlet, Gamma
 
@@ -20,14 +21,13 @@ def _share(share: Array, count: Array) -> Array:
     return np.sqrt(share * (1 - share) / count)
 
 
-def _spread(mode: Values, log_error: Array) -> Values:
-    """Each form of a spread, from the standard error of the log variance."""
-    forms = {form: power for form, power in SPREAD_POWER.items() if form in mode}
-    return {form: abs(power) * log_error * mode[form] for form, power in forms.items()}
+def _spread(mode: Values, log_error: Array, powers: Iterable[tuple[str, float]]) -> Values:
+    """Each form that is a power of one quantity, from the standard error of its log."""
+    return {form: abs(power) * log_error * mode[form] for form, power in powers if form in mode}
 
 
-def _inverse_gamma(law: Any, mode: Values) -> Values:
-    return _spread(mode, np.sqrt(mode["variance"] / law.beta))
+def _inverse_gamma(law: InverseGamma, mode: Values) -> Values:
+    return _spread(mode, np.sqrt(law.variance_in(mode) / law.beta), law.powers)
 
 
 def _inverse_wishart(law: Any, mode: Values) -> Values:
@@ -37,9 +37,11 @@ def _inverse_wishart(law: Any, mode: Values) -> Values:
         for form in ("cov", "tau")
         if form in mode
     }
-    return (
-        _spread({form: mode[form] for form in ("sigma", "variance")}, np.sqrt(2 / count)) | matrices
-    )
+    return matrices | _spread(mode, np.sqrt(2 / count), [("variance", 1), ("sigma", 0.5)])
+
+
+def _at_an_end(law: Any, mode: Values) -> Values:
+    return {name: np.zeros_like(value) for name, value in mode.items()}
 
 
 STANDARD_ERRORS: dict[type, Callable[[Any, Values], Values]] = {
@@ -51,12 +53,13 @@ STANDARD_ERRORS: dict[type, Callable[[Any, Values], Values]] = {
     Gaussian: lambda law, mode: {law.variable: law.precision**-0.5},
     InverseGamma: _inverse_gamma,
     NormalInverseGamma: lambda law, mode: (
-        _inverse_gamma(law, mode) | {"mu": np.sqrt(mode["variance"] / law.kappa)}
+        _inverse_gamma(law.spread, mode) | {"mu": np.sqrt(mode["variance"] / law.kappa)}
     ),
     Coefficients: lambda law, mode: {"beta": law.sd},
     CoefficientsAndNoise: lambda law, mode: (
-        _inverse_gamma(law, mode) | {"beta": expand(mode["sigma"], 1) * law.unit.sd}
+        _inverse_gamma(law.spread, mode) | {"beta": expand(mode["sigma"], 1) * law.unit.sd}
     ),
+    **dict.fromkeys([End, BothEnds, PowerUpTo], _at_an_end),
     MvGaussian: lambda law, mode: {law.variable: np.sqrt(diagonal(inverse(law.precision)))},
     InverseWishart: _inverse_wishart,
     NormalInverseWishart: lambda law, mode: (

@@ -48,7 +48,7 @@ class Truth:
                 if hasattr(value, "keys") and parameter.domain.ndim == 1:
                     labels = labels or tuple(value.keys())
                     value = _in_order(value, labels, form)
-                theta |= parameter.derive(form, _checked(estimator, form, value))
+                theta |= estimator.derive(form, _checked(estimator, form, value))
         labels = _labels(estimator, theta, labels)
         return cls(estimator, theta, terms or labels, predictors)
 

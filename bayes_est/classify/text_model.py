@@ -25,7 +25,7 @@ from bayes_est.classify.text_words import Matrix
 from bayes_est.errors import DataError, LimitExceeded
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.families.categorical import Categorical
-from bayes_est.laws.multivariate import _log_rising
+from bayes_est.laws.univariate import log_rising
 from bayes_est.priors import Prior
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.rows import Rows
@@ -165,8 +165,8 @@ class WordModel:
         values, codes = np.unique(counts.data, return_inverse=True)
         pairs, used = _compact(counts, counts.indices * np.int64(len(values)) + codes)
         words, which = np.divmod(pairs, max(len(values), 1))
-        rising = _log_rising(self.concentration(words), values[which, None])
-        of_length = _log_rising(self._total, row_sums(counts, counts.data)[:, None])
+        rising = log_rising(self.concentration(words), values[which, None])
+        of_length = log_rising(self._total, row_sums(counts, counts.data)[:, None])
         by_words = with_values(used, np.ones(used.nnz)) @ rising
         return by_words - of_length + self._besides(counts, rule)
 
@@ -175,8 +175,8 @@ class WordModel:
         words, exponents = counts.indices, self.exponents(counts, rule).data[:, None]
         if self.is_integrated(rule):
             length = exponents.sum()
-            share_of_length = exponents / max(length, 1) * _log_rising(self._total, length)
-            return _log_rising(self.concentration(words), exponents) - share_of_length
+            share_of_length = exponents / max(length, 1) * log_rising(self._total, length)
+            return log_rising(self.concentration(words), exponents) - share_of_length
         bias = 0.0 if self.weights is None or rule == "mle" else self.weights.bias
         return exponents * (self.log_shares(words, rule != "mle") + bias)
 
