@@ -64,6 +64,10 @@ class Fit(Tabular, ABC):
         """The `pm.Model`."""
 
     @abstractmethod
+    def build_model(self) -> Any:
+        """The model as the engine reads it: a copy that nothing done to `model` can change."""
+
+    @abstractmethod
     def exact(self) -> Posterior:
         """The closed-form posterior, or NotConjugate."""
 

@@ -76,7 +76,7 @@ def collapse_gap(fit: Fit, points: Values) -> Gap | None:
         if not fit.digest.rows:
             return None
         fit, note = _on_its_sample(fit), note + _sample_note(fit)
-    program = Program(fit.build_model() if isinstance(fit, EstimatorFit) else fit.model)
+    program = Program(fit.build_model())
     count = len(next(iter(points.values())))
     with np.errstate(all="ignore"):
         each = ({name: value[i] for name, value in points.items()} for i in range(count))

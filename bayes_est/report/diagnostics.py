@@ -131,7 +131,10 @@ def prior_sensitivity(analysis: Analysis) -> Section:
     batch = next(iter(values.values())).shape[:2]
     terms = target.terms(values, batch)
     if analysis.hyperparameters:  # the distribution of the groups is model, not prior
-        terms = sum(top_level_log_priors(analysis.fit.model, values, batch).values()), terms[1]
+        terms = (
+            sum(top_level_log_priors(analysis.fit.build_model(), values, batch).values()),
+            terms[1],
+        )
     shown, rows = analysis.featured(_SENSITIVITIES), []
     conflicts: list[str] = []
     dominated: list[str] = []

@@ -110,7 +110,7 @@ def _cut(analysis: Analysis, element: Element, grid: Array, estimate: Any) -> tu
     moved[(..., *index)] = grid
     if element.name in analysis.hyperparameters:
         # The joint prior along this cut would be that of the groups below it, not its own.
-        logs = top_level_log_priors(analysis.fit.model, values, grid.shape)
+        logs = top_level_log_priors(analysis.fit.build_model(), values, grid.shape)
         return logs.get(element.name, grid * np.nan), grid * np.nan
     prior, likelihood = target.terms(values, (len(grid),))
     return (prior[:, index[0]], likelihood[:, index[0]]) if target.groups else (prior, likelihood)
