@@ -16,7 +16,7 @@ from bayes_est.fit import Fit
 from bayes_est.laws.base import Law
 from bayes_est.lazy import xr
 from bayes_est.results.degenerate import DegenerateEstimate
-from bayes_est.results.estimate import Estimate
+from bayes_est.results.estimate import Estimate, by_name
 from bayes_est.results.exact import ExactPosterior, improper_groups
 from bayes_est.results.layout import Layout
 from bayes_est.results.outcomes import EstimatorOutcomes, require_room
@@ -160,7 +160,7 @@ class EstimatorFit(Fit):
         failed search, and it keeps one group from holding up the rest."""
         hopeless: Array = False
         if (law := self._law(estimator)) is not None and law.unimodal:
-            batch = self.digest.shaped.count.shape
+            batch = np.shape(law.proper)
             gaps = [np.isnan(value).reshape(*batch, -1).any(-1) for value in law.mode().values()]
             hopeless = np.any(gaps, axis=0)
         digest = replace(self.digest, statistic=estimator.without_ties(self.digest.statistic))
@@ -186,7 +186,7 @@ class EstimatorFit(Fit):
         target = self._maximum(self.estimator.flat, why)
         # A flat prior on shares is a proper density, whose constant is no part of the likelihood.
         constant, _ = target.density.terms(target.density.guesses[0])
-        return target.estimate("MLE", self.outcomes, log_prior=float(constant[0]))
+        return self._estimate(target, "MLE", log_prior=float(constant[0]))
 
     def _maximum_posterior(self) -> Estimate:
         if degenerate := self._degenerate(self.estimator, "MAP"):
@@ -195,7 +195,12 @@ class EstimatorFit(Fit):
             "the posterior density is unbounded or flat. It needs a prior that is bounded at the "
             f"ends of its range, or {self.estimator.lacking(self.digest)}"
         )
-        return self._maximum(self.estimator, why).estimate("MAP", self.outcomes)
+        return self._estimate(self._maximum(self.estimator, why), "MAP")
+
+    def _estimate(self, target: Target, method: str, log_prior: float = 0.0) -> Estimate:
+        estimate, kinked = target.estimate(method, self.outcomes, log_prior), self.estimator.kinked
+        estimate.se = by_name({k: v * np.nan if k in kinked else v for k, v in estimate.se.items()})
+        return estimate
 
     def closed_form_mle(self) -> Values | None:
         law = self._law(self.estimator.flat)

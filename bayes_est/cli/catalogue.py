@@ -6,6 +6,8 @@ import typer
 
 from bayes_est.cli.console import print_table, say
 
+_HEADER = ["Family", "Conjugate prior", "Example"]
+
 
 def catalogue_rows() -> list[list[str]]:
     """One row for each conjugate pair in the registry."""
@@ -18,17 +20,22 @@ def catalogue_rows() -> list[list[str]]:
     ]
 
 
+def catalogue_markdown() -> str:
+    rows = [_HEADER, ["---"] * 3, *([*row[:2], f"`{row[2]}`"] for row in catalogue_rows())]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 def families(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a Markdown table.")] = False,
 ) -> None:
     """List the likelihoods and their conjugate priors."""
-    header, rows = ["Family", "Conjugate prior", "Example"], catalogue_rows()
-    if not markdown:
-        print_table(header, rows, text_columns=3)
-        say(f"{len(rows)} pairs. Any other PyMC prior works too, by sampling.")
+    if markdown:
+        for line in catalogue_markdown().splitlines():
+            say(line)
         return
-    for row in (header, ["---"] * 3, *([*row[:2], f"`{row[2]}`"] for row in rows)):
-        say(f"| {' | '.join(row)} |")
+    rows = catalogue_rows()
+    print_table(_HEADER, rows, text_columns=3)
+    say(f"{len(rows)} pairs, and a Mixture of any one prior. Other PyMC priors work by sampling.")
 
 
 COMMANDS = (families,)

@@ -46,6 +46,8 @@ class Estimator(Specification, ABC):
     """The dimension along which vector parameters run."""
     needs: ClassVar[str] = "more data"
     """What the data must have for the default prior to give a posterior."""
+    kinked: ClassVar[tuple[str, ...]] = ()
+    """Parameters in which the likelihood is piecewise linear, so curvature gives no error."""
     suggestion: ClassVar[str]
     """A conjugate prior, for messages."""
 
@@ -129,7 +131,10 @@ class Estimator(Specification, ABC):
 
     @abstractmethod
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
-        """Declare the observed variable "y", row by row, in the current model."""
+        """Declare the observed variable "y", row by row, in the current model.
+
+        Counts go in as floats: PyMC cuts observed integers to 32 bits.
+        """
 
     @abstractmethod
     def collapsed(self, theta: Values, s: Any) -> Tensor:

@@ -6,6 +6,7 @@ from scipy import stats
 from bayes_est.arrays import Array, Frozen, Tensor, Values
 from bayes_est.families.chance import ChanceFamily
 from bayes_est.families.parameters import COUNTS, Example, Extra
+from bayes_est.laws.beta_binomial import beta_binomial
 from bayes_est.laws.scalar import Beta
 from bayes_est.lazy import pm
 from bayes_est.statistics.rows import Rows
@@ -42,10 +43,10 @@ class Binomial(ChanceFamily):
 
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
         trials = rows.columns["trials"].astype(int)
-        return pm.Binomial("y", n=trials, p=theta["p"], observed=rows.y.astype(int), **options)
+        return pm.Binomial("y", n=trials, p=theta["p"], observed=rows.y, **options)
 
     def predict_from(self, law: Beta, **conditions: Array) -> Frozen:
-        return stats.betabinom(conditions["trials"].astype(int), law.alpha, law.beta)
+        return beta_binomial(conditions["trials"].astype(int), law.alpha, law.beta)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:
         return stats.binom(conditions["trials"].astype(int), theta["p"])

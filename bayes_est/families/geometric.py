@@ -28,7 +28,7 @@ class Geometric(ChanceFamily):
         return Trials(count, np.zeros_like(count), count, rows.total(rows.y - 1))
 
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
-        return pm.Geometric("y", p=theta["p"], observed=rows.y.astype(int), **options)
+        return pm.Geometric("y", p=theta["p"], observed=rows.y, **options)
 
     def predict_from(self, law: Beta, **conditions: Array) -> Frozen:
         return beta_negative_binomial(1, law.alpha, law.beta, loc=1)

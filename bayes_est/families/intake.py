@@ -141,7 +141,7 @@ def _clean(
         deleted, missing = weights == 0, np.isnan(weights)
         _require(weights, NON_NEGATIVE, "the weight", skip=missing)
     codes, groups = (None, None) if by is None else _groups(by, len(y), deleted)
-    if codes is not None:
+    if codes is not None and codes.min(initial=0) < 0:
         missing |= codes < 0
     for name, column in columns.items():
         if _is_clean(column, supports[name]):

@@ -25,6 +25,7 @@ class Laplace(ScaleFamily):
 
     parameters = (Parameter("mu", REAL, Prior("Flat")), scale_free("b"))
     scale = "b"
+    kinked = ("mu",)
     support = NUMBERS
     needs = "values that differ"
     suggestion = "b=Prior('InverseGamma', alpha=, beta=) with mu known"

@@ -34,8 +34,9 @@ class Multinomial(SharesFamily):
         return Counts(rows.count(), rows.total(ways), rows.total(rows.y))
 
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
-        counts = rows.y.astype(int)
-        return pm.Multinomial("y", n=counts.sum(axis=1), p=theta["p"], observed=counts, **options)
+        return pm.Multinomial(
+            "y", n=rows.y.sum(axis=1).astype(int), p=theta["p"], observed=rows.y, **options
+        )
 
     def conditions(self, rows: Rows) -> Values:
         return {"trials": rows.y.sum(axis=-1)}

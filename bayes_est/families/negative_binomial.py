@@ -40,8 +40,7 @@ class NegativeBinomial(ChanceFamily):
         return Trials(count, rows.total(ways), n * count, rows.total(rows.y))
 
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
-        counts = rows.y.astype(int)
-        return pm.NegativeBinomial("y", n=theta["n"], p=theta["p"], observed=counts, **options)
+        return pm.NegativeBinomial("y", n=theta["n"], p=theta["p"], observed=rows.y, **options)
 
     def collapsed(self, theta: Values, s: Trials | Tally) -> Tensor:
         if isinstance(s, Trials):

@@ -56,7 +56,7 @@ class Poisson(RateFamily):
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
         exposure = rows.columns["exposure"]
         mean = theta["mu"] if (exposure == 1).all() else theta["mu"] * exposure
-        return pm.Poisson("y", mu=mean, observed=rows.y.astype(int), **options)
+        return pm.Poisson("y", mu=mean, observed=rows.y, **options)
 
     def predict_from(self, law: Gamma, **conditions: Array) -> Frozen:
         return gamma_poisson(law.shape, conditions["exposure"] / law.rate)

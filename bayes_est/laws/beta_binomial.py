@@ -3,14 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
 from scipy import special, stats
 
 from bayes_est.arrays import Array
-from bayes_est.laws.univariate import whole_quantile
+from bayes_est.laws.univariate import beta_below, whole_quantile
 
 _SUMMED = 500  # terms; past this from both ends, the CDF is an integral of a smooth function
-_SCORES, _WEIGHTS = hermegauss(60)
 
 
 class _BetaBinomial(stats.rv_discrete):  # type: ignore[misc]
@@ -35,7 +33,7 @@ class _BetaBinomial(stats.rv_discrete):  # type: ignore[misc]
         cdf[low] = self._summed(k[low], n[low], a[low], b[low])
         cdf[high] = 1 - self._summed((n - k - 1)[high], n[high], b[high], a[high])
         # At most k successes means that the (k + 1)th smallest of n uniforms exceeds p.
-        cdf[rest] = _exceeds(k[rest] + 1, (n - k)[rest], a[rest], b[rest])
+        cdf[rest] = beta_below(a[rest], b[rest], k[rest] + 1, (n - k)[rest])
         return np.clip(cdf, 0, 1)
 
     def _sf(self, k: Array, n: Array, a: Array, b: Array) -> Array:
@@ -61,16 +59,6 @@ class _BetaBinomial(stats.rv_discrete):  # type: ignore[misc]
     def _stats(self, n: Array, a: Array, b: Array) -> tuple[Array, Array, None, None]:
         p, size = a / (a + b), a + b
         return n * p, n * p * (b / size) * (size + n) / (size + 1), None, None
-
-
-def _exceeds(a: Array, b: Array, c: Array, d: Array) -> Array:
-    """P(Beta(a, b) > Beta(c, d)), averaged over the quantiles of the narrower one."""
-    swap = 1 / a + 1 / b < 1 / c + 1 / d
-    first, second = np.where(swap, [c, d], [a, b]), np.where(swap, [a, b], [c, d])
-    scores = _SCORES[abs(_SCORES) < 8, None]
-    points = stats.beta.ppf(special.ndtr(scores), *second)
-    above = _WEIGHTS[abs(_SCORES) < 8] @ stats.beta.sf(points, *first) / np.sqrt(2 * np.pi)
-    return np.where(swap, 1 - above, above)
 
 
 beta_binomial = _BetaBinomial(name="beta_binomial")

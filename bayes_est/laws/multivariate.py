@@ -174,9 +174,6 @@ class CountVector:
         return rng.multinomial(np.broadcast_to(self.trials, shape).astype(np.int64), p)
 
 
-_log_rising = log_rising
-
-
 def log_density(distribution: Frozen, x: Array) -> Array:
     """`logpmf` of a discrete distribution, `logpdf` of a continuous one."""
     return distribution.logpmf(x) if is_discrete(distribution) else distribution.logpdf(x)

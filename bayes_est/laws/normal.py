@@ -143,7 +143,10 @@ class NormalInverseGamma(Law):
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
         spread = self.spread.draw(rng, size)
-        return self._mean_given(spread).draw(rng, ()) | spread
+        return self.draw_given(spread, rng, size) | spread
+
+    def draw_given(self, spread: Values, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
+        return self._mean_given(spread).draw(rng, ())
 
     def uniforms(self, values: Values) -> Values:
         return self._mean_given(values).uniforms(values) | self.spread.uniforms(values)

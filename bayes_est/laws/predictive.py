@@ -7,7 +7,7 @@ from scipy import special, stats
 
 from bayes_est.arrays import Array, Frozen
 from bayes_est.laws.averaged import Summaries
-from bayes_est.laws.univariate import log_rising, whole_quantile
+from bayes_est.laws.univariate import beta_below, log_rising, whole_quantile
 
 
 class Exponentiated(Summaries):
@@ -149,13 +149,13 @@ class _BetaNegativeBinomial(stats.rv_discrete):  # type: ignore[misc]
         k = np.floor(k) + 1
         if np.all(n == 1):
             return -np.expm1(log_rising(b, a) - log_rising(b + k, a))
-        return _beta_below(n, k, a, b)
+        return beta_below(n, k, a, b)
 
     def _sf(self, k: Array, n: Array, a: Array, b: Array) -> Array:
         k = np.floor(k) + 1
         if np.all(n == 1):
             return np.exp(log_rising(b, a) - log_rising(b + k, a))
-        return _beta_below(a, b, n, k)
+        return beta_below(a, b, n, k)
 
     def _ppf(self, q: Array, n: Array, a: Array, b: Array) -> Array:
         # The count exceeds this only if p is in its lowest (1 − q)/2, or by Markov's inequality.
@@ -175,24 +175,6 @@ class _BetaNegativeBinomial(stats.rv_discrete):  # type: ignore[misc]
             mean = n * b / (a - 1)
             variance = mean * (n + a - 1) * (a + b - 1) / ((a - 1) * (a - 2))
         return np.where(a > 1, mean, np.inf), np.where(a > 2, variance, np.inf), None, None
-
-
-_STEPS = np.arange(-4, 4.01, 1 / 12)
-_NODES = special.expit(np.pi * np.sinh(_STEPS))
-_WEIGHTS = np.cosh(_STEPS) * _NODES * _NODES[::-1]
-
-
-def _beta_below(a: Array, b: Array, c: Array, d: Array) -> Array:
-    """P(Beta(a, b) < Beta(c, d)), by the tanh-sinh rule over the quantiles of the narrower."""
-    a, b, c, d = (np.asarray(x)[..., None] for x in np.broadcast_arrays(a, b, c, d))
-    # Mirroring both swaps their roles; then the second is the narrower, on the scale of log odds.
-    mirror = 1 / a + 1 / b < 1 / c + 1 / d
-    a, b, c, d = (np.where(mirror, x, y) for x, y in ((d, a), (c, b), (b, c), (a, d)))
-    # Work near 0 rather than near 1, where floats are coarse.
-    low = c <= d
-    x = special.betaincinv(np.where(low, c, d), np.where(low, d, c), _NODES)
-    chances = np.where(low, special.betainc(a, b, x), special.betaincc(b, a, x))
-    return chances @ _WEIGHTS / _WEIGHTS.sum()
 
 
 plateau = _Plateau(name="plateau")

@@ -168,8 +168,11 @@ class CoefficientsAndNoise(Law):
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
         spread = self.spread.draw(rng, size)
+        return self.draw_given(spread, rng, size) | spread
+
+    def draw_given(self, spread: Values, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
         sigma = expand(self.spread.variance_in(spread), 1) ** 0.5
-        return {"beta": self.mean + sigma * self.unit.noise(rng, size)} | spread
+        return {"beta": self.mean + sigma * self.unit.noise(rng, size)}
 
     def uniforms(self, values: Values) -> Values:
         return {"beta": special.ndtr(self._whiten(values))} | self.spread.uniforms(values)

@@ -112,6 +112,10 @@ class Dirichlet(Law):
             return np.cumsum(array[..., ::-1], axis=-1)[..., ::-1]
 
         p = values[self.variable]
-        broken_off = p[..., :-1] / from_here_on(p)[..., :-1]
-        rest = from_here_on(self.a)[..., 1:]
-        return {self.variable: special.betainc(self.a[..., :-1], rest, broken_off)}
+        left, a, rest = from_here_on(p), self.a[..., :-1], from_here_on(self.a)[..., 1:]
+        broken_off, remainder = p[..., :-1] / left[..., :-1], left[..., 1:] / left[..., :-1]
+        # A share near 1 is known only through its remainder.
+        large = special.betaincc(rest, a, remainder)
+        return {
+            self.variable: np.where(broken_off > 0.5, large, special.betainc(a, rest, broken_off))
+        }

@@ -81,6 +81,24 @@ def log_rising(a: Array, k: Array) -> Array:
     return np.where(k > 0, special.gammaln(some) - special.betaln(a, some), 0.0)
 
 
+_STEPS = np.arange(-4, 4.01, 1 / 12)
+_NODES = special.expit(np.pi * np.sinh(_STEPS))
+_WEIGHTS = np.cosh(_STEPS) * _NODES * _NODES[::-1]
+
+
+def beta_below(a: Array, b: Array, c: Array, d: Array) -> Array:
+    """P(Beta(a, b) < Beta(c, d)), by the tanh-sinh rule over the quantiles of the narrower."""
+    a, b, c, d = (np.asarray(x)[..., None] for x in np.broadcast_arrays(a, b, c, d))
+    # Mirroring both swaps their roles; then the second is the narrower, on the scale of log odds.
+    mirror = 1 / a + 1 / b < 1 / c + 1 / d
+    a, b, c, d = (np.where(mirror, x, y) for x, y in ((d, a), (c, b), (b, c), (a, d)))
+    # Work near 0 rather than near 1, where floats are coarse.
+    low = c <= d
+    x = special.betaincinv(np.where(low, c, d), np.where(low, d, c), _NODES)
+    chances = np.where(low, special.betainc(a, b, x), special.betaincc(b, a, x))
+    return chances @ _WEIGHTS / _WEIGHTS.sum()
+
+
 def whole_quantile(cdf: Any, q: Array, below: Array, above: Array) -> Array:
     """The least whole number in (below, above] at which the CDF reaches q."""
     while np.any(above - below > np.maximum(1, np.spacing(above))):

@@ -12,6 +12,7 @@ from bayes_est.arrays import Array, Frozen, Values
 from bayes_est.errors import ImproperPosterior, ImproperPrior, NoOptimum
 from bayes_est.families.base import Estimator
 from bayes_est.laws.certain import Certain
+from bayes_est.laws.shared import SharedSpread
 from bayes_est.results.degenerate import DEGENERATE
 from bayes_est.results.estimate import by_name
 from bayes_est.results.layout import Layout
@@ -25,7 +26,7 @@ from bayes_est.statistics.leave_one_out import leave_one_out
 def improper_groups(estimator: Estimator, digest: Digest, improper: Array) -> tuple[Any, ...]:
     """The labels of the improper groups. Raises if there is no proper one."""
     if np.all(improper):
-        subject = "The posterior" if digest.groups is None else "Every group's posterior"
+        subject = "The posterior" if np.ndim(improper) == 0 else "Every group's posterior"
         raise ImproperPosterior(
             f"{subject} is improper: with {counted(digest.n_rows, 'row')}, {estimator} does not "
             f"integrate to one. It needs {estimator.lacking(digest)}; or a proper prior, such as "
@@ -80,8 +81,11 @@ class ExactPosterior(Posterior):
         """Exact. A row without which the posterior is improper is NaN; a warning lists it."""
         estimator, rows = self._estimator, self.outcomes.countable_rows(data, y=y, **columns)
         prior = self.prior
-        if per_group := bool(self.outcomes.shapes.per_group_numbers):
+        shared = isinstance(self.law, SharedSpread)
+        if per_group := shared or bool(self.outcomes.shapes.per_group_numbers):
             prior = estimator.updated(prior, estimator.statistics(rows[:0]))
+        if isinstance(self.law, SharedSpread) and isinstance(prior, SharedSpread):
+            prior = self.law.priors_given_the_others(prior.each)
         densities = np.empty(len(rows))
         for positions, others in leave_one_out(rows, estimator.statistics):
             part = rows[positions]

@@ -62,10 +62,17 @@ def as_column(array: Array, what: str) -> Array:
 
 def factorise(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:
     """Codes, with −1 for a missing label, and the sorted labels."""
-    if isinstance(values, pd.Series) and not isinstance(values.dtype, pd.CategoricalDtype):
-        column = values
-    else:
-        column = as_column(as_array(values, what), what)
+    if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
+        categorical = pd.Categorical(values)
+        present = np.flatnonzero(np.bincount(categorical.codes.astype(np.intp) + 1)[1:])
+        order, labels = factorise(np.asarray(categorical.categories[present]), what)
+        renumbered = np.full(len(categorical.categories) + 1, -1)
+        renumbered[present] = order
+        return renumbered.take(categorical.codes), labels
+    column = values if isinstance(values, pd.Series) else as_column(as_array(values, what), what)
+    whole = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and len(column)
+    if whole and (dense := _factorise_dense(np.asarray(column))):
+        return dense
     try:
         codes, labels = pd.factorize(column, sort=True)
     except TypeError:
@@ -75,6 +82,20 @@ def factorise(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:
     if labels.dtype.kind in "biu":
         return codes, tuple(labels.tolist())
     return codes, tuple(map(_plain_label, labels.tolist()))
+
+
+def _factorise_dense(numbers: Array) -> tuple[Array, tuple[int, ...]] | None:
+    """Whole numbers in a short range need no hash table."""
+    least, most = int(numbers.min()), int(numbers.max())
+    if most - least > len(numbers) or most >= 2**62:
+        return None
+    base = 0 if 0 <= least <= most <= len(numbers) else least
+    slots = numbers.astype(np.intp, copy=False)
+    slots = slots - base if base else slots
+    present = np.zeros(most - base + 1, dtype=bool)
+    present[slots] = True
+    labels = tuple((np.flatnonzero(present) + base).tolist())
+    return (np.cumsum(present) - 1).take(slots), labels
 
 
 def _plain_label(label: Any) -> Any:

@@ -8,7 +8,7 @@ exactly zero.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from bayes_est.arrays import Array, diagonal, expand, outer
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.rows import Rows
 
-_BLOCK = 1 << 15  # values that stay in the processor's cache between passes
+_BLOCK = 1 << 16  # values that stay in the processor's cache between passes
+_PIECE = 2048  # short dot products stay on one thread, and their rounding errors do not pile up
 _FEW_GROUPS = 64
 
 type _Centre = tuple[Array, Array, Array, Array]
@@ -88,8 +89,12 @@ class Moments(Centred):
     @classmethod
     def of(cls, values: Array, rows: Rows) -> Self:
         """Moments of per-row values under the rows' weights and groups, with `log_base` zero."""
-        if not cls.axes and rows.group is None and rows.weights is None and len(values) > _BLOCK:
-            return cls._by_blocks(values)
+        if not cls.axes and rows.weights is None and len(values) > _BLOCK:
+            return cls._by_blocks(values) if rows.group is None else cls._by_groups(values, rows)
+        return cls._in_two_passes(values, rows)
+
+    @classmethod
+    def _in_two_passes(cls, values: Array, rows: Rows) -> Self:
         centre, deviations = cls.centre_of(values, rows)
         return cls(*centre, cls._scatter(deviations, rows))
 
@@ -98,29 +103,64 @@ class Moments(Centred):
         return rows.total(np.square(deviations, out=deviations))
 
     @classmethod
+    def _from_sums(cls, count: Array, origin: Array, sums: Array, squares: Array) -> Any:
+        """From sums of deviations from the origin; and where that cost more than three bits."""
+        offset = sums / np.maximum(count, 1)
+        scatter = squares - sums * offset
+        return cls(count, np.zeros_like(count), origin, offset, scatter), scatter < squares / 8
+
+    @classmethod
     def _by_blocks(cls, values: Array) -> Self:
-        starts = range(0, len(values), _BLOCK)
-        count, origin, offset, scatter = np.empty((4, len(starts)))
-        buffer = np.empty(_BLOCK)
-        for i, start in enumerate(starts):
-            block = values[start : start + _BLOCK]
-            size = count[i] = len(block)
-            origin[i] = block[0]
-            deviations = np.subtract(block, block[0], out=buffer[:size])
-            offset[i] = deviations.sum() / size
-            squares = _sum_of_squares(deviations)
-            scatter[i] = squares - size * offset[i] ** 2
-            if scatter[i] < squares / 8:  # the subtraction cost more than three bits
-                deviations -= offset[i]
-                scatter[i] = _sum_of_squares(deviations)
-        return cls(count, np.zeros_like(count), origin, offset, scatter).pooled()
+        whole = len(values) // _BLOCK * _BLOCK
+        blocks = values[:whole].reshape(-1, _BLOCK // _PIECE, _PIECE)
+        origin, buffer, ones = blocks[:, 0, 0].copy(), _aligned(blocks.shape[1:]), np.ones(_PIECE)
+        sums, squares = np.empty((2, *blocks.shape[:2]))
+
+        def measure(i: int, *shifts: float) -> None:
+            source = blocks[i]
+            for shift in shifts:
+                source = np.subtract(source, shift, out=buffer)
+            np.vecdot(buffer, ones, out=sums[i])
+            np.vecdot(buffer, buffer, out=squares[i])
+
+        for i, first in enumerate(origin):
+            measure(i, first)
+        count = np.full(len(blocks), float(_BLOCK))
+        moments, lossy = cls._from_sums(count, origin, sums.sum(axis=1), squares.sum(axis=1))
+        for i in np.flatnonzero(lossy).tolist():
+            measure(i, origin[i], moments.offset[i])
+            moments.scatter[i] = squares[i].sum()
+        rest = values[whole:]
+        merged: Self = moments.pooled().merge(cls._in_two_passes(rest, Rows({"y": rest})))
+        return merged
+
+    @classmethod
+    def _by_groups(cls, values: Array, rows: Rows) -> Self:
+        origin = rows.representative(values)
+        # As one complex number, both sums of a group cost one visit to memory.
+        totals, terms = np.zeros(rows.n_groups, complex), np.empty(_BLOCK, complex)
+        for start in range(0, len(values), _BLOCK):
+            group = rows.codes[start : start + _BLOCK]
+            term = terms[: len(group)]
+            np.subtract(values[start : start + _BLOCK], origin.take(group), out=term.real)
+            np.square(term.real, out=term.imag)
+            np.add.at(totals, group, term)
+        moments: Self
+        moments, lossy = cls._from_sums(rows.count(), origin, totals.real, totals.imag)
+        if lossy.any():
+            again = np.flatnonzero(lossy.take(rows.codes))
+            group = rows.codes[again]
+            deviations = (values[again] - origin[group]) - moments.offset[group]
+            moments.scatter[lossy] = np.bincount(group, deviations**2, rows.n_groups)[lossy]
+        return moments
 
 
-def _sum_of_squares(values: Array) -> float:
-    # Short dot products stay on one thread, and their rounding errors do not pile up.
-    whole = len(values) - len(values) % 1024
-    head, tail = values[:whole].reshape(-1, 1024), values[whole:]
-    return float(np.vecdot(head, head).sum() + tail @ tail)
+def _aligned(shape: tuple[int, ...]) -> Array:
+    """An empty array that starts on a cache line, which wide stores need to be quick."""
+    size = int(np.prod(shape))
+    raw = np.empty(size + 8)
+    start = -raw.ctypes.data % 64 // 8
+    return raw[start : start + size].reshape(shape)
 
 
 @dataclass(frozen=True, eq=False)

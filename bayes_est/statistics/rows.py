@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -57,12 +58,18 @@ class Rows:
 
     def count(self) -> Array:
         """Total weight of each group."""
+        return self._count.copy()
+
+    @cached_property
+    def _count(self) -> Array:
         if self.group is None:
             return np.array([float(len(self)) if self.weights is None else self.weights.sum()])
         return np.bincount(self.group, self.weights, self.n_groups).astype(float)
 
     def total(self, values: Array) -> Array:
         """Weighted sum of per-row values in each group."""
+        if values.ndim == 1 and len(values) and not values.strides[0]:  # one number, repeated
+            return self._count * values[0]
         if self.weights is not None:
             values = values * expand(self.weights, values.ndim - 1)
         if self.group is None:

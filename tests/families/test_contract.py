@@ -14,6 +14,7 @@ from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import integrate
 
 import bayes_est as be
+from bayes_est.cli.catalogue import catalogue_markdown
 from bayes_est.engine.compiler.kernel import PYTHON
 from bayes_est.families import REGISTRY
 from bayes_est.laws.multivariate import is_discrete, log_density
@@ -330,3 +331,9 @@ def test_pymc_confirms_a_mixture(case):
     check = mixed(case)[0].fit().crosscheck(seed=1)
     assert (check.verdict, check.reference) == ("agree", "exact"), check.reason
     assert {"density", "MAP", "location"} <= set(check.table.check), check.notes
+
+
+def test_the_manual_lists_the_registry(root):
+    page = (root / "docs" / "families.md").read_text()
+    assert catalogue_markdown() in page, "run: python -m reports.families"
+    assert [name for name in REGISTRY if f"`{name}`" not in page] == []

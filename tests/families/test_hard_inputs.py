@@ -190,3 +190,28 @@ post["mu"].interval(0.95), post.loo(), post.draws(seed=1)
 assert not {"pymc", "pytensor", "arviz", "sklearn", "matplotlib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda: be.Poisson().fit([3 * 10**9, 3 * 10**9 + 5]),
+        lambda: be.Binomial().fit([3 * 10**11], trials=10**12),
+        lambda: be.Multinomial().fit([[3 * 10**9, 10**10, 10**9]]),
+        lambda: be.Categorical(p=Prior("Dirichlet", a=0.1), categories=list("abcd")).fit(
+            list("aab")
+        ),
+    ],
+)
+def test_huge_counts_and_tiny_shares_pass_the_cross_check(fit):
+    check = fit().crosscheck(seed=1)
+    assert check.verdict == "agree", check.reason
+    assert np.isfinite(check.table.observed[check.table.check == "density"].item())
+
+
+@pytest.mark.parametrize("estimator", [be.Geometric(), be.NegativeBinomial(n=4)], ids=str)
+def test_huge_counts_reach_the_model_whole(estimator):
+    fit = estimator.fit([3 * 10**9, 10**10])
+    assert fit.model.rvs_to_values[fit.model["y"]].data.tolist() == [3 * 10**9, 10**10]
+    predictive = fit.exact().predictive()
+    assert predictive.cdf(predictive.ppf(0.9)) == pytest.approx(0.9)
