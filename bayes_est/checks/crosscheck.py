@@ -108,8 +108,8 @@ def _supplied(fit: Fit, samples: Any) -> tuple[Values, Convergence]:
         raise DataError("samples= must be a DataTree with a posterior group.")
     dataset, target = samples["posterior"].to_dataset(), fit.target()
     shapes = target.density.program.reported.shapes
-    # Only the first form present of each parameter counts, so the rest cannot contradict it.
-    draws = fit.complete(fit.layout.read(dataset, [str(name) for name in dataset.data_vars]))
+    with np.errstate(invalid="ignore"):  # an impossible draw is for the comparisons to report
+        draws = fit.complete(fit.layout.read(dataset, [str(name) for name in dataset.data_vars]))
     lead = () if target.groups is None else (len(target.groups),)
     for name in target.variables:
         if name not in draws:
