@@ -35,6 +35,7 @@ _READINGS: dict[str, tuple[str, Reading]] = {
     "HalfStudentTRV": ("HalfStudentT", "nu sigma"),
     "InvGammaRV": ("InverseGamma", "alpha beta"),
     "InverseWishartRV": ("InverseWishart", "nu psi"),
+    "InverseDistanceRV": ("InverseDistance", "origin"),
     "KumaraswamyRV": ("Kumaraswamy", "a b"),
     "LaplaceRV": ("Laplace", "mu b"),
     "LogisticRV": ("Logistic", "mu s"),

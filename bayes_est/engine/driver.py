@@ -77,7 +77,8 @@ def _write_logp(module: Any) -> None:
             entry = b.read(frame, b.add(b.mul(i, side), j))
             b.accumulate(b.at(x, i), b.fmul(entry, b.read(z, b.add(corner, j))))
         b.accumulate(b.at(x, i), b.read(centre, i))
-        b.store(_REAL(0), b.at(gradient, i))
+        # Not 0, because nutpie gives up on a start at which any slope is exactly that.
+        b.store(_REAL(1e-100), b.at(gradient, i))
 
     b.call(kernel, [blocks, blocks, x, data, out])
 

@@ -85,5 +85,15 @@ def rounding_floor(x: Array, frame: Array, held: Array) -> Array:
     return (sensitivity * _ratio(np.spacing(abs(x)), spread)).sum(axis=-1)
 
 
+def rounding_noise(objective: Objective, x: Array, frame: Array) -> Array:
+    """How far the log density jumps between all but equal points, as when huge terms cancel."""
+    signs = np.random.default_rng(0).uniform(-1, 1, (12, *x.shape))
+    spread = np.linalg.norm(frame, axis=-1)
+    near = x + signs * np.where(spread > 0, np.maximum(1e-9 * spread, 16 * np.spacing(abs(x))), 0)
+    logp, gradient = objective(np.concatenate([x[None], near]))
+    beyond_slope = logp[1:] - logp[0] - ((near - x) * (gradient[0] + gradient[1:]) / 2).sum(axis=-1)
+    return 2 * np.nan_to_num(abs(beyond_slope), nan=0, posinf=0).max(axis=0)
+
+
 def _ratio(numerator: Array, denominator: Array) -> Array:
     return np.where(denominator > 0, numerator / np.where(denominator > 0, denominator, 1), 0.0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_est.arrays import Array, transform
 from bayes_est.engine.density import Objective
-from bayes_est.engine.frame import restandardise, rounding_floor, scales
+from bayes_est.engine.frame import restandardise, rounding_floor, rounding_noise, scales
 
 TOLERANCE = 1e-7
 """The Newton step, in standard errors, below which a point counts as the maximum."""
@@ -122,13 +122,18 @@ class Climb:
         longest = (abs(step) * self.bounded).max(axis=-1)
         allowed = np.minimum(1.0, _LONGEST_STEP / np.maximum(longest, 1e-300))
         fraction, start, pending = np.ones(len(step)), self.x, active.copy()
-        for _ in range(30):
+        noise: Array = 0.0
+        for attempt in range(30):
+            if attempt == 1 and (close := pending & (distance < 1)).any():
+                noise = np.where(close, rounding_noise(self.objective, start, self.frame), 0.0)
+                fraction = np.where(noise > 1e-7, 1.0, fraction)
             x = start + (allowed * fraction)[:, None] * step
             logp, gradient = self.objective(x)
             # Close to the top, the gain is below rounding and only the slope can tell.
-            level = logp >= self.logp - 1e-7 - 1e-12 * abs(self.logp)
+            level = logp >= self.logp - 1e-7 - 1e-12 * abs(self.logp) - noise
             not_overshot = (gradient * step).sum(axis=-1) >= -0.5 * distance**2
             gains = logp > self.logp + 1e-4 * allowed * fraction * distance**2 + 1e-12 * abs(logp)
+            gains &= logp > self.logp + noise
             accepted = pending & (gains | (level & not_overshot))
             self._move(accepted, x, logp, gradient)
             pending &= ~accepted
@@ -202,5 +207,9 @@ def falls_away(objective: Objective, peak: Peak, bounded: Array) -> Array:
     """Whether the density is lower a standard error away in every direction of the frame."""
     reach = np.maximum((abs(peak.frame) * bounded[:, None]).max(axis=-2) / 20, 1.0)
     moves = np.moveaxis(peak.frame / reach[:, None, :], -1, 0) / 2
-    logp, _ = objective(np.stack([peak.x + moves, peak.x - moves]))
-    return ((logp < peak.logp).all(axis=0) | peak.held.T).all(axis=0)
+    moves = np.stack([moves, -moves])
+    logp, gradient = objective(peak.x + moves)
+    # Where rounding hides the fall, the slope still shows it.
+    hidden = logp < peak.logp + rounding_noise(objective, peak.x, peak.frame)
+    lower = (logp < peak.logp) | (hidden & ((gradient * moves).sum(axis=-1) < -0.1))
+    return (lower.all(axis=0) | peak.held.T).all(axis=0)

@@ -22,6 +22,7 @@ from bayes_est.errors import ModelError
 
 _DENSE_UP_TO = 150  # coordinates in a block; past this a full frame costs more than it saves
 _NEGLIGIBLE = 9.0  # log of how much less mass a mode may hold and still get a chain
+_START_ATTEMPTS = 40
 _STATISTICS = ("diverging", "energy", "logp", "depth", "maxdepth_reached", "n_steps", "step_size")
 
 
@@ -101,7 +102,7 @@ def run(
         dims={},
         compiled_logp_func=SimpleNamespace(address=_driver().address_of("logp")),
         compiled_expand_func=SimpleNamespace(address=_driver().address_of("expand")),
-        initial_point_func=lambda chain_seed: _start(geometry, chain_seed),
+        initial_point_func=lambda chain_seed: _start(density, geometry, chain_seed),
         shared_data={},
         shared_var_keys={},
         user_data=np.array(settings, dtype=np.uint64),
@@ -126,6 +127,11 @@ def run(
     )
     try:
         trace = sampler.wait()
+    except RuntimeError as error:
+        raise ModelError(
+            f"The sampler could not run on this posterior: {str(error).splitlines()[0]} Check that "
+            "the priors allow the data, and that the posterior is proper."
+        ) from error
     except BaseException:  # nutpie would turn Ctrl-C into a short trace, passed off as whole
         sampler.cancel()
         raise
@@ -135,14 +141,19 @@ def run(
     return density.values(geometry.to_x(z)), stats
 
 
-def _start(geometry: Geometry, seed: int) -> Array:
-    """Up to two standard deviations from one of the modes."""
+def _start(density: Density, geometry: Geometry, seed: int) -> Array:
+    """Up to two standard deviations from one of the modes; nearer where that is impossible."""
     rng = np.random.default_rng(seed)
     centre, spread = geometry.modes[rng.integers(len(geometry.modes))]
     noise = rng.uniform(-2, 2, centre.shape)
-    return geometry.to_z(
-        centre + (transform(spread, noise) if spread.ndim == 3 else spread * noise)
-    )
+    move = transform(spread, noise) if spread.ndim == 3 else spread * noise
+    for _ in range(_START_ATTEMPTS):
+        with np.errstate(all="ignore"):
+            possible = np.isfinite(density.objective(jacobian=True)(centre + move)[0])
+        if possible.all():
+            break
+        move = np.where(possible[:, None], move, move / -2)
+    return geometry.to_z(centre + move)
 
 
 def _column(batch: Any, name: str, draws: int) -> Array:

@@ -20,7 +20,7 @@ from bayes_est.arrays import Array, Tensor, Values
 from bayes_est.engine.compiler.kernel import PYTHON
 from bayes_est.engine.density import Density, Objective
 from bayes_est.engine.failure import why_not
-from bayes_est.engine.frame import scales
+from bayes_est.engine.frame import rounding_noise, scales
 from bayes_est.engine.newton import Climb, Peak, falls_away
 from bayes_est.errors import LimitExceeded
 
@@ -59,8 +59,9 @@ def maximise(density: Density) -> Optimum:
         best, *lower = ranked(peaks)
         highest = max_by(peaks, lambda peak: peak.logp)
         values, errors, boundary = _describe(density, best)
+        noise = rounding_noise(objective, best.x, best.frame)
     finite = np.all([np.isfinite(v.reshape(density.blocks, -1)).all(1) for v in values.values()], 0)
-    exceeded = highest.logp > best.logp + 1e-4 + 1e-11 * abs(best.logp)
+    exceeded = highest.logp > best.logp + 1e-4 + 1e-11 * abs(best.logp) + noise
     failed = ~best.verified | exceeded | ~finite
     failures = {int(b): why_not(density, highest, first, int(b)) for b in np.flatnonzero(failed)}
     others = [

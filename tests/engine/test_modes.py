@@ -121,3 +121,17 @@ def test_thousands_of_groups():
     )
     mle = be.Normal().fit(y, by=by).mle()
     assert np.all(abs(mle["sigma"] - y.reshape(-1, 10).std(axis=1)) < 1e-6 * mle.se["sigma"])
+
+
+@pytest.mark.parametrize("count", [10**9, 10**11, 10**13])
+def test_a_mode_where_huge_terms_cancel(count):
+    mle = be.Poisson().fit([count, count + 5]).mle()
+    assert abs(mle["mu"] - (count + 2.5)) < 1e-4 * mle.se["mu"]
+    assert mle.se["mu"] == pytest.approx((count / 2) ** 0.5, rel=1e-3)
+
+
+def test_sampling_where_floats_are_coarse():
+    y = 1e13 + 0.1 * np.random.default_rng(0).normal(size=11)
+    for seed in range(6):
+        draws = be.Normal().fit(y).run(draws=200, seed=seed).values["mu"]
+        assert abs(np.median(draws) - np.median(y)) < 0.1

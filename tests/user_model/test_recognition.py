@@ -148,6 +148,21 @@ SPELLINGS = {
     "censored times": lambda: pm.Censored(
         "y", pm.Exponential.dist(rate()), lower=None, upper=2, observed=np.minimum(TIMES, 2)
     ),
+    "weibull rate": lambda: pm.Weibull("y", 2.3, rate() ** (-1 / 2.3), observed=TIMES),
+    "gamma rate": lambda: pm.Gamma("y", 2.5, rate() * W, observed=TIMES),
+    "uniform end": lambda: pm.Uniform("y", 0, pm.Pareto("top", 3, 1), observed=TIMES),
+    "laplace residuals": lambda: pm.Laplace("y", 2 * X1, variance(), observed=Y),
+    "mixture prior": lambda: normal(pm.NormalMixture("mu", [0.3, 0.7], [2, 3], [1, 0.5]), 2),
+    "mixture of betas": lambda: pm.Geometric(
+        "y",
+        pm.Mixture(
+            "p",
+            [0.5, 0.5],
+            [pm.Beta.dist(2, 3), pm.Beta.dist(3, 9)],
+            default_transform=transforms.logodds,
+        ),
+        observed=COUNTS + 1,
+    ),
     "categorical": lambda: pm.Categorical("y", pm.Dirichlet("p", [2, 3, 4]), observed=GROUP),
     "multinomial by group": lambda: pm.Multinomial(
         "y", 10, pm.Dirichlet("p", [2, 3], shape=(3, 2))[GROUP], observed=np.c_[HITS, 10 - HITS]
@@ -240,6 +255,11 @@ NEAR_MISSES = {
         lambda: pm.MvNormal("y", [3, 2], cov=pm.Wishart("S", 5, COV), observed=PAIRS),
         "used as the covariance",
     ),
+    "another shape's rate": (
+        lambda: pm.Weibull("y", 2.3, rate() ** (-1 / 1.5), observed=TIMES),
+        "wrong power",
+    ),
+    "an unknown shape": (lambda: pm.Gamma("y", variance(), rate(), observed=TIMES), "alpha known"),
     "hyperprior": (lambda: normal(pm.Normal("m", mean(), 1), 2), "unknown argument mu"),
     "heavy tails": (lambda: pm.StudentT("y", 1e9, mu=mean(), sigma=2, observed=Y), "StudentT"),
     "unknown trials": (
@@ -280,6 +300,8 @@ def test_a_spelling_gets_the_posterior_of_its_rows(name):
     by_weighting = np.log(len(logs)) - special.logsumexp(-logs, axis=0)
     error = weights.std(axis=0) / weights.mean(axis=0) / len(logs) ** 0.5
     steady = weights.max(axis=0) / weights.sum(axis=0) < 0.005
+    if name == "uniform end":  # weighting cannot reach the values that only this row rules out
+        steady[TIMES.argmax()] = False
     assert len(exact.loo()) == fit.n
     assert np.all((abs(exact.loo() - by_weighting) < 5 * error + 1e-9)[steady])
     assert steady.any() or fit.n == 1

@@ -34,6 +34,8 @@ class Collapsed:
     log_likelihood: Tensor
     rows: int
     cells: int
+    numbers: int
+    """How many the statistics hold, which sets the cost of an evaluation."""
 
 
 def collapse(graph: ModelGraph) -> dict[Tensor, Collapsed]:
@@ -42,12 +44,17 @@ def collapse(graph: ModelGraph) -> dict[Tensor, Collapsed]:
     for rv in graph.model.observed_RVs:
         if graph.is_read_by_others(rv) or not graph.trace.parents(rv):
             continue
+        candidates: list[Collapsed] = []
         for linear in (False, True):
-            with suppress(Mismatch):
-                result = _collapsed(read_observed(rv, graph.links, linear), graph.trace)
-                if _agrees(graph, rv, result.log_likelihood):
-                    found[rv] = result
-                    break
+            if not any(candidate.cells == 1 for candidate in candidates):
+                with suppress(Mismatch):
+                    candidates.append(
+                        _collapsed(read_observed(rv, graph.links, linear), graph.trace)
+                    )
+        for candidate in sorted(candidates, key=lambda candidate: candidate.numbers):
+            if _agrees(graph, rv, candidate.log_likelihood):
+                found[rv] = candidate
+                break
     return found
 
 
@@ -94,8 +101,9 @@ def _collapsed(piece: Piece, trace: Trace) -> Collapsed:
     with np.errstate(all="ignore"):
         statistic = estimator.statistics(piece.rows(estimator, columns, y, codes, len(firsts)))
     constant = statistic.log_base.sum() + np.broadcast_to(log_jacobian, piece.count).sum()
+    total = _log_likelihood(estimator, statistic, forms) + constant
     return Collapsed(
-        _log_likelihood(estimator, statistic, forms) + constant, piece.count, len(firsts)
+        total, piece.count, len(firsts), sum(map(np.size, statistic.arrays().values()))
     )
 
 

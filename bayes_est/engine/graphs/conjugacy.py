@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -141,7 +141,7 @@ def _use(links: Links, piece: Piece, slot: int) -> tuple[str, Tensor]:
         raise Mismatch(f"{subject} takes {sources[0].name} in part or in another order")
     power = -1.0 if term.source in links.inverses else term.power
     for form in parameter.forms:
-        if np.isclose(template.power(slot, form, piece.known), power, rtol=1e-11):
+        if math.isclose(template.power(slot, form, piece.known), power, rel_tol=1e-10):
             return form, sources[0]
     raise Mismatch(f"{subject} takes the wrong power of {sources[0].name} for a conjugate prior")
 
@@ -168,12 +168,15 @@ def _prior_law(estimator: Estimator, piece: Piece, uses: dict[str, Tensor]) -> L
         ) from None
 
 
-def _same_law(first: Law, second: Law) -> bool:
-    ours, theirs = first.hyperparameters(), second.hyperparameters()
-    return type(first) is type(second) and all(
-        _same_law(value, theirs[name]) if isinstance(value, Law) else np.all(value == theirs[name])
-        for name, value in ours.items()
-    )
+def _same(first: Any, second: Any) -> bool:
+    """Of two laws, or of their parts."""
+    if isinstance(first, Law):
+        return type(first) is type(second) and all(
+            _same(getattr(first, part.name), getattr(second, part.name)) for part in fields(first)
+        )
+    if isinstance(first, tuple):
+        return all(map(_same, first, second))
+    return isinstance(first, str) or bool(np.all(first == second))  # families name things freely
 
 
 # Blocks
@@ -191,7 +194,7 @@ def _direct(graph: ModelGraph, unknowns: list[Tensor], pieces: list[Piece]) -> B
         estimator, _ = piece.estimator(recipe.priors)
         laws.append(_prior_law(estimator, piece, uses))
         recipes.append(recipe)
-        if not _same_law(laws[0], laws[-1]):
+        if not _same(laws[0], laws[-1]):
             raise Mismatch(f"{pieces[0].rv.name} and {piece.rv.name} use them in different ways")
     family, bindings, sizes = piece.template.family, [], set()
     for form, rv in uses.items():

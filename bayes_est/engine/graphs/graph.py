@@ -15,7 +15,7 @@ from bayes_est.engine.compiler.trace import Trace
 from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.density import Density
 from bayes_est.engine.graphs.guesses import guess, spikes
-from bayes_est.engine.graphs.kinds import KINDS, arguments, op_name, title
+from bayes_est.engine.graphs.kinds import KINDS, arguments, is_improper, op_name, title
 from bayes_est.engine.graphs.ranges import Ranges
 from bayes_est.engine.graphs.simulate import Densities, along_draws
 from bayes_est.engine.graphs.snapshot import Snapshot
@@ -25,7 +25,6 @@ from bayes_est.errors import DataError, ModelError, listing
 MAX_DERIVED_CELLS = 1000
 """Of one Deterministic. A larger one, such as a mean for each row, would swamp the draws."""
 _TEST_POINTS = 3
-_IMPROPER = ("FlatRV", "HalfFlatRV", "PowerLawRV", "DeterminantPowerRV")
 
 
 class ModelGraph:
@@ -57,7 +56,7 @@ class ModelGraph:
 
     @property
     def improper(self) -> list[str]:
-        return [rv.name for rv in self.model.free_RVs if op_name(rv) in _IMPROPER]
+        return [rv.name for rv in self.model.free_RVs if is_improper(rv)]
 
     @property
     def discrete(self) -> list[str]:
@@ -117,6 +116,8 @@ class ModelGraph:
             if not good.all():
                 where = np.unravel_index(np.argmin(good), good.shape)
                 value = np.broadcast_to(y, good.shape)[where]
+                if y.dtype.kind == "i" and value < -(2**16):
+                    expected += ". PyMC wraps whole numbers past 2**31: pass them as floats"
                 raise DataError.at_row(
                     int(where[0]) if where else 0, rv.name, f"{value:.12g}", expected
                 )

@@ -89,6 +89,11 @@ def op_name(rv: Tensor) -> str:
     return type(rv.owner.op).__name__
 
 
+def is_improper(rv: Tensor) -> bool:
+    classes = {each.__name__ for each in type(rv.owner.op).__mro__}
+    return not classes.isdisjoint({"FlatRV", "HalfFlatRV", "_ImproperRV"})
+
+
 def title(rv: Tensor) -> str:
     """The distribution's name, for messages."""
     return str(getattr(rv.owner.op, "_print_name", [op_name(rv).removesuffix("RV")])[0])

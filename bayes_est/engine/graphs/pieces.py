@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -55,6 +56,9 @@ class Piece:
         try:
             estimator = self.template.family(**self.known, **priors)
         except BayesEstError as error:
+            with suppress(BayesEstError):  # a default prior may be one that cannot be stated
+                if priors and self.template.family(**self.known).priors == priors:
+                    return self.estimator({})
             varying = [name for name, value in self.known.items() if len(np.shape(value)) == 1]
             if varying and not self.width:
                 raise Mismatch(f"the {varying[0]} of {self.rv.name} differs by row") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
@@ -14,6 +15,7 @@ import pytensor.tensor as pt
 from bayes_est.arrays import Array, Tensor, Values
 from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.graphs.kinds import KINDS, arguments, op_name, uncensored
+from bayes_est.errors import ModelError
 from bayes_est.families import intake
 from bayes_est.families.base import REGISTRY, Estimator
 from bayes_est.families.parameters import Parameter
@@ -60,8 +62,11 @@ class Template:
         found: dict[int, Parameter] = {}
         for parameter in self.family.parameters:
             value = self._example[parameter.name]
-            smaller = value[..., ::-1] if parameter.domain.constraint == "simplex" else value / 2
-            theta = self._example | parameter.derive(parameter.name, np.asarray(smaller))
+            if parameter.domain.constraint == "simplex":
+                other = np.roll(value, 1, axis=-1)
+            else:
+                other = value / 2 if np.all(value) or np.ndim(value) == 2 else value - 1
+            theta = self._example | self._estimator.derive(parameter.name, np.asarray(other))
             found |= dict.fromkeys(self._moved(self._slots(theta)), parameter)
         return found
 
@@ -99,9 +104,11 @@ class Template:
             return 1.0
         stated: dict[str, Any] = {name: np.asarray(value) for name, value in known}
         size = np.eye(self._rows.width) if parameter.domain.ndim == 2 else np.array(1.0)
-        ends = []
+        estimator, ends = self._estimator, []
+        with suppress(ModelError):  # a form may rest on known values, as a Weibull's rate does
+            estimator = self.family(**stated, **{form: parameter.domain.flat()})
         for factor in (0.5, 0.25):
-            theta = self._example | self._estimator.complete(stated | {form: factor * size})
+            theta = self._example | estimator.complete(stated | {form: factor * size})
             ends.append(self._slots(theta)[slot].flat[0])
         return round(float(np.log2(ends[0] / ends[1])), 12)
 
@@ -113,4 +120,12 @@ def _template(family: type[Estimator]) -> Template:
 
 def templates_for(op: str, linear: bool) -> list[Template]:
     families = (family for family in REGISTRY.values() if family.takes_predictors == linear)
-    return [template for template in map(_template, families) if template.op == op]
+    alike = (template for template in map(_template, families) if template.op == op)
+    # A parameter that is not an argument by itself would be left to its default prior, unseen.
+    return [
+        t
+        for t in alike
+        if len(t.parameters)
+        == len(t.family.parameters)
+        == len({p.name for p in t.parameters.values()})
+    ]
