@@ -21,5 +21,5 @@ def build(data):
         )
         pm.Deterministic("sd", sd, dims="column")
         pm.Deterministic("correlation", corr, dims=("column", "column_bis"))
-        pm.MvNormal("y", mu=mu, chol=chol, observed=table.to_numpy(), dims=(None, "column"))
+        pm.MvNormal("y", mu=mu, chol=chol, observed=table.to_numpy())
     return model

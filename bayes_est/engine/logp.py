@@ -40,6 +40,6 @@ def _packed_lkj(packed: Tensor, n: int, eta: Tensor, sd: Tensor) -> Tensor:
     sds = pt.sqrt(pt.stack([(row**2).sum() for row in rows]))
     eta, position = eta.astype("float64"), np.arange(n)
     half = eta + (n - 1) / 2
-    correlations = (2 * eta - 3 + n - position) * pt.log(packed[ends[1:] - 1] / sds)
+    correlations = (2 * eta - 2 + n - position) * pt.log(packed[ends[1:] - 1] / sds)
     constant = n * pt.gammaln(half) - multigammaln(half, n)
     return constant + (correlations - position * pt.log(sds)).sum() + pm.logp(sd, sds).sum()

@@ -33,6 +33,10 @@ def fit_model_file(path: str | os.PathLike[str], frame: Any) -> ModelFit:
     return fit
 
 
+def _raised_by_pymc(error: Exception) -> bool:
+    return "pymc" in Path(traceback.extract_tb(error.__traceback__)[-1].filename).parts
+
+
 def _running(path: Path, frame: Any, step: Callable[[], Any]) -> Any:
     """A failure in the user's code becomes one message that names the line."""
     try:
@@ -47,7 +51,7 @@ def _running(path: Path, frame: Any, step: Callable[[], Any]) -> Any:
         ]
         line = lines[-1] if lines else getattr(error, "lineno", None)
         where = f"{path}, line {line}" if line else str(path)
-        if isinstance(error, KeyError):
+        if isinstance(error, KeyError) and not _raised_by_pymc(error):
             raise DataError(
                 f"{where}: the data has no {error}. Its columns are {listing(frame.columns, 20)}."
             ) from error

@@ -85,9 +85,9 @@ def _collapsed(piece: Piece, trace: Trace) -> Collapsed:
                 Link(link.shape, np.zeros(1), (replace(t, coefficient=np.ones(1)),))
                 for t in link.terms
             )
-            value = pt.stack([each.tensor() for each in bare], axis=-1)
+            value = pt.stack([each.tensor(trace) for each in bare], axis=-1)
         else:
-            value = link.tensor()
+            value = link.tensor(trace)
         forms[form] = value, powers[form], parameter.domain
     if predictors:
         table = np.empty((piece.count, width), order="F")

@@ -112,13 +112,13 @@ class Link:
         """Some of the rows."""
         return self.mapped((len(rows), *self.shape[1:]), lambda a: a if len(a) == 1 else a[rows])
 
-    def tensor(self) -> Tensor:
+    def tensor(self, trace: Trace) -> Tensor:
         """The link as a graph again."""
         parts = [np.broadcast_to(self.offset, self.shape).copy()] if self.offset.any() else []
         for term in self.terms:
             part, index = term.source, np.broadcast_to(term.index, self.shape).copy()
             # Left whole, a sigmoid is seen by PyTensor, which then takes its logarithm stably.
-            if term.source.type.shape != self.shape or (index.ravel() != range(index.size)).any():
+            if trace.shape(part) != self.shape or (index.ravel() != range(index.size)).any():
                 part = part.ravel()[index]
             part = part if term.power == 1 else part**term.power
             parts.append(part if (term.coefficient == 1).all() else term.coefficient * part)
