@@ -21,7 +21,7 @@ from bayes_est.classify.targets import Tally, Targets, label_array, read_targets
 from bayes_est.classify.training import Memo, NotFitted, Summary
 from bayes_est.classify.training import Training as Training
 from bayes_est.errors import DataError, ModelError, NoOptimum
-from bayes_est.fit import whole_seed
+from bayes_est.fit import Fit, whole_seed
 from bayes_est.lazy import pd
 from bayes_est.record import Record
 from bayes_est.results.posterior import generator
@@ -211,6 +211,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     @property
     def rows_used(self) -> str:
+        self._method()
         tally = self.training_.tally
         classes = f"{len(tally.classes):,} class{'' if len(tally.classes) == 1 else 'es'}"
         incomplete = f" and {tally.n_incomplete:,} for a missing value" * bool(tally.n_incomplete)
@@ -317,6 +318,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
         method = self._method()
         return self._cached(("model", self._shares(method)), lambda: joint_model(self, method))
+
+    @property
+    def fits_(self) -> dict[str, Fit]:
+        """Each independent part of the model as an estimator's fit, priors filled in."""
+        fits: dict[str, Fit] = {}
+        for part in self._all_parts(self._method()):
+            fits[part.name + "_" * (part.name in fits)] = part.fit
+        return fits
 
     def crosscheck(self, X: Any = None, seed: Seed = None) -> CrossCheck:
         """Whether PyMC agrees with the closed form, on the parameters and on the class

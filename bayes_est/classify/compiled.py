@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-WORTH_COMPILING = 20_000_000
+WORTH_COMPILING = 50_000_000
 """Operations that take NumPy about as long as Numba takes to load its cache."""
 MOST_CLASSES = 256
 

@@ -56,7 +56,7 @@ def _for_vectors(statistic: VectorMoments, shared: bool) -> dict[str, Prior]:
 def _for_numbers(statistic: Moments, shared: bool) -> dict[str, Prior]:
     law = diagonal_prior(statistic)
     if shared:
-        law = NormalInverseGamma("variance", law.mean, law.kappa, law.alpha, law.beta.mean())
+        law = NormalInverseGamma("variance", law.mean, law.kappa.max(), law.alpha, law.beta.max())
     return {
         "prior": normal_inverse_gamma(law),
         "variance": Prior("InverseGamma", alpha=law.alpha, beta=law.beta),

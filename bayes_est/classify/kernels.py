@@ -97,6 +97,36 @@ def student_sums(x: Array, loc: Array, rate: Array, power: Array, peak: Array) -
 
 
 @_compiled
+def distances(x: Array, loc: Array, whitening: Array) -> Array:
+    """|whitening (x − loc)|² for lower triangular matrices, as (classes, rows)."""
+    n, d = x.shape
+    out, z = np.zeros((len(loc), n)), np.empty(_TILE)
+    # Columns go four at a time, so the spare ones must hold zeros.
+    tile, gaps, weights = np.empty((d, _TILE)), np.zeros((d + 3, _TILE)), np.zeros(d + 3)
+    for start in range(0, n, _TILE):
+        size = min(_TILE, n - start)
+        for i in range(size):
+            for j in range(d):
+                tile[j, i] = x[start + i, j]
+        for k in range(len(loc)):
+            total = out[k, start : start + size]
+            for j in range(d):
+                centre = loc[k, j]
+                for i in range(size):
+                    gaps[j, i] = tile[j, i] - centre
+            for row in range(d):
+                weights[:d], z[:] = whitening[k, row], 0.0
+                for j in range(0, row + 1, 4):
+                    a, b, c, e = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
+                    p, q, r, s = gaps[j], gaps[j + 1], gaps[j + 2], gaps[j + 3]
+                    for i in range(size):
+                        z[i] += a * p[i] + b * q[i] + c * r[i] + e * s[i]
+                for i in range(size):
+                    total[i] += z[i] * z[i]
+    return out
+
+
+@_compiled
 def count_cells(
     values: Array, offsets: Array, codes: Array, weights: Array, classes: int, size: int
 ) -> Array:

@@ -170,7 +170,7 @@ class SphericalColumns(NormalColumns):
     def parts(self) -> list[Part]:
         law, parts = spherical_prior(self.moments), []
         for k, label in enumerate(self.classes):
-            prior = normal_inverse_gamma(replace(law, beta=law.beta[k]))
+            prior = normal_inverse_gamma(replace(law, kappa=law.kappa[k], beta=law.beta[k]))
             fit = fit_of(TiedNormal(prior=prior, shared="variance"), self._digest(k, self.columns))
             parts.append(Part(str(label), fit, self.method))
         return parts

@@ -29,14 +29,18 @@ def log_evidence(eigenvalues: Array, freedom: Array, strength: Array) -> Array:
     return (gammas - fit - f / 2 * np.log(s)).sum(axis=-1)
 
 
-def _strength(eigenvalues: Array, freedom: Array, weakest: float | None = None) -> Array:
+def _strength(eigenvalues: Array, freedom: Array, weakest: float = 1.0) -> Array:
     """One strength for all classes, which run along the first axis."""
-    d = eigenvalues.shape[-1]
-    # Real classes have heavier tails than normal ones, which makes their covariances look more
-    # distinct than they prove to be in new rows. Hence a floor of two rows for each dimension.
-    grid = np.geomspace(weakest or 6 + 2 * d, 1000 * d, _GRID)
+    grid = np.geomspace(weakest, 1000 * eigenvalues.shape[-1], _GRID)
     evidence = np.array([log_evidence(eigenvalues, freedom, s).sum(axis=0) for s in grid])
     return np.exp(np.tensordot(np.log(grid), special.softmax(evidence, axis=0), 1))
+
+
+def _pooled_rows(d: int, freedom: Array) -> Array:
+    """The weight that the pool of all classes has in each one's prior, whatever the evidence.
+    Real classes have heavier tails than normal ones, which makes their covariances look more
+    distinct than they prove to be in new rows. The pool lends no more rows than it has."""
+    return np.minimum(16 + 4 * d, freedom.sum(axis=0) + 1)
 
 
 def _freedom(count: Array) -> Array:
@@ -81,6 +85,7 @@ def _centre_and_gaps(s: Moments) -> tuple[Array, Array]:
 
 
 def _kappa(between_over_within: Array) -> Array:
+    """Class means are expected to lie about as far apart as they are seen to."""
     return 1 / (0.1 + between_over_within)
 
 
@@ -90,9 +95,11 @@ def _variance_prior(
     target = (_others(scatter) + within) / (_others(freedom) + 1)
     target = target * _restraint(scatter, freedom, target)
     s = _strength((scatter / target)[..., None], freedom)
-    return NormalInverseGamma(
-        "variance", centre, _kappa(between / within), s / 2 + 1, s * target / 2
-    )
+    rows = _pooled_rows(1, freedom)
+    restraint = _restraint(scatter, freedom, within)
+    psi = s * target + rows * within * restraint
+    kappa = restraint * _kappa(between / within)
+    return NormalInverseGamma("variance", centre, kappa, (s + rows) / 2 + 1, psi / 2)
 
 
 def _total_variance(s: Moments) -> Array:
@@ -109,7 +116,7 @@ def diagonal_prior(s: Moments) -> NormalInverseGamma:
 
 
 def spherical_prior(s: Moments) -> NormalInverseGamma:
-    """A mean for each column, and a `beta` for each class."""
+    """A mean for each column, and a `kappa` and a `beta` for each class."""
     freedom, scatter = _freedom(s.count).sum(axis=1), s.scatter.sum(axis=1)
     centre, gaps = _centre_and_gaps(s)
     within = _typical_variance(scatter, freedom, _total_variance(s).mean())
@@ -125,19 +132,28 @@ def _eigenvalues(scatter: Array, target: Array) -> Array:
 
 def covariance_prior(s: VectorMoments, shared: bool) -> NormalInverseWishart:
     """The pooled covariance shrinks towards its diagonal, and each class's own, unless it is
-    `shared`, towards the pool of the other classes."""
+    `shared`, towards the pools of the other classes and of all."""
     d, freedom, pool = s.scatter.shape[-1], _freedom(s.count), s.scatter.sum(axis=0)
     within = np.diag(_typical_variance(diagonal(s.scatter), freedom[:, None], _total_variance(s)))
     # With exactly collinear columns the prior alone keeps the matrix from being singular.
     weakest = max(_WEAKEST_POOLED, 1e-9 * freedom.sum())
     pull = _strength(_eigenvalues(pool, within)[None], freedom.sum(keepdims=True), weakest)
     centre, gaps = _centre_and_gaps(s)
-    precision = inverse((pull * within + pool) / (pull + freedom.sum()))
-    kappa = _kappa(((gaps @ precision) * gaps).sum() / d)
+    pooled = (pull * within + pool) / (pull + freedom.sum())
     if shared or len(freedom) == 1:
+        kappa = _kappa(((gaps @ inverse(pooled)) * gaps).sum() / d)
         return NormalInverseWishart("cov", centre, kappa, pull + d + 1, pull * within)
-    target = (pull * within + _others(s.scatter)) / expand(pull + _others(freedom), 2)
-    restraint = _restraint(diagonal(s.scatter), freedom[:, None], diagonal(target))
-    target = target * outer(np.sqrt(restraint))
-    strength = _strength(_eigenvalues(s.scatter, target), freedom)
-    return NormalInverseWishart("cov", centre, kappa, strength + d + 1, strength * target)
+
+    def restrained(cov: Array) -> Array:
+        return cov * outer(
+            np.sqrt(_restraint(diagonal(s.scatter), freedom[:, None], diagonal(cov)))
+        )
+
+    others = restrained((pull * within + _others(s.scatter)) / expand(pull + _others(freedom), 2))
+    strength, rows = _strength(_eigenvalues(s.scatter, others), freedom), _pooled_rows(d, freedom)
+    typical = restrained(pooled)
+    psi, precision = strength * others + rows * typical, inverse(typical)
+    psi += 1e-13 * d * s.scatter * np.eye(d)  # what rounding could take from a vast class
+    widening = (diagonal(pooled) / diagonal(typical)).mean(axis=-1)
+    kappa = _kappa((precision * (gaps.T @ gaps)).sum(axis=(1, 2)) / d / widening) / widening
+    return NormalInverseWishart("cov", centre, kappa, strength + rows + d + 1, psi)

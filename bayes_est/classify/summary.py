@@ -20,6 +20,7 @@ from bayes_est.families.base import Estimator
 from bayes_est.families.mvnormal import MvNormal
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.digest import Digest, Labels, positions_in
+from bayes_est.statistics.limits import MAX_FEATURES, MAX_STATISTIC_CELLS
 from bayes_est.statistics.moments import Moments
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Counts
@@ -27,7 +28,6 @@ from bayes_est.statistics.totals import Counts
 SAMPLE_ROWS, _SAMPLE_CELLS = 10_000, 250_000
 _FEWEST_IDENTIFIERS = 10
 MAX_LEVELS = 100_000
-MAX_COVARIANCE_CELLS = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -254,10 +254,11 @@ def _of_labels(
 
 def _of_vectors(table: Table, targets: Targets, term: Term, n_rows: int) -> Digest:
     width, size = len(term.columns), len(targets.classes)
-    if size * width**2 > MAX_COVARIANCE_CELLS:
+    if width > MAX_FEATURES or size * width**2 > MAX_STATISTIC_CELLS:
         raise LimitExceeded(
-            f"Covariance matrices may have {MAX_COVARIANCE_CELLS:,} cells in all, and {size:,} "
-            f"classes of {width:,} columns exceed that. Use covariance='diagonal'."
+            f"Covariance matrices may have {MAX_FEATURES:,} columns and {MAX_STATISTIC_CELLS:,} "
+            f"cells in all, and {size:,} classes of {width:,} columns exceed that. Use "
+            "covariance='diagonal'."
         )
     values = table.numbers(term.columns)
     moments, incomplete = vector_moments(values, targets, term.columns, MvNormal().statistics)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from bayes_est.arrays import Array, Seed, diagonal
+from bayes_est.arrays import Array, Seed
 from bayes_est.classify import records
 from bayes_est.classify.base import Classifier, Training
 from bayes_est.classify.categories import CategoryColumns
@@ -20,12 +20,20 @@ from bayes_est.classify.factors import AnyFamily, Factor
 from bayes_est.classify.moments import mapped
 from bayes_est.classify.normals import NormalColumns, SphericalColumns
 from bayes_est.classify.parts import Method, Part
-from bayes_est.classify.summary import Plan, TableSummary, Term, summarise
+from bayes_est.classify.screening import (
+    CONSTANT,
+    EMPTY,
+    IDENTIFIER,
+    REDUNDANT,
+    informative,
+    require_labels,
+)
+from bayes_est.classify.summary import Plan, TableSummary, summarise
 from bayes_est.classify.table import Table
 from bayes_est.classify.targets import Targets
 from bayes_est.classify.tied import fit_of
 from bayes_est.classify.vectors import VectorColumns
-from bayes_est.errors import RowsNeeded, listing
+from bayes_est.errors import NoOptimum, RowsNeeded, listing
 from bayes_est.lazy import pd
 from bayes_est.record import Record
 from bayes_est.results.text import counted
@@ -36,8 +44,6 @@ if TYPE_CHECKING:
     from bayes_est.classify.evaluation import Evaluation
     from bayes_est.report.page import Section
 
-_CONSTANT, _EMPTY = "left out: it never varies", "left out: it has no values"
-IDENTIFIER = "left out: it looks like an identifier"
 _ROWS_CHECKED = 20
 
 
@@ -76,6 +82,11 @@ class TableClassifier(Classifier):
         plan = self._plan(table) if len(table) else Plan()
         return summarise(table, targets, plan)
 
+    def _fit_to(self, training: Training) -> Self:
+        for term, digest in training.summary.digests.values():
+            require_labels(term, digest)
+        return super()._fit_to(training)
+
     def _aligner(self) -> Callable[[Any], Any]:
         return partial(_as_before, self._summary.names, self._summary.named, type(self).__name__)
 
@@ -105,7 +116,7 @@ class TableClassifier(Classifier):
         pooled = summary.moments.pooled().take(0)
         for j in np.flatnonzero(pooled.scatter == 0):
             if (summary.numeric[j],) not in summary.digests:
-                left_out[summary.numeric[j]] = _CONSTANT if pooled.count[j] else _EMPTY
+                left_out[summary.numeric[j]] = CONSTANT if pooled.count[j] else EMPTY
         if len(varying := np.flatnonzero(pooled.scatter > 0)):
             names = tuple(summary.numeric[j] for j in varying)
             moments = mapped(summary.moments, lambda array: array[:, varying])
@@ -113,16 +124,25 @@ class TableClassifier(Classifier):
             factors.append(kind(names, summary.classes, moments, method, counts))
         labelled = []
         for term, digest in summary.digests.values():
+            require_labels(term, digest)
             if digest is None or term.is_identifier(digest):
                 left_out[term.columns[0]] = IDENTIFIER
             elif term.estimator.kind == "vector":
-                narrowed, digest = _varying(term, digest)
-                left_out |= {c: _CONSTANT for c in term.columns if c not in narrowed.columns}
+                narrowed, digest, dropped = informative(term, digest)
+                left_out |= dropped
+                redundant = [name for name in term.columns if dropped.get(name) == REDUNDANT]
+                if redundant and method.rule == "mle":
+                    label = summary.classes[np.flatnonzero(counts)[0]]
+                    raise NoOptimum(
+                        f"There is no MLE for class {label!r}: its covariance is singular, because "
+                        f"the columns are collinear. Leave out {listing(map(repr, redundant))}, "
+                        "as rule='bayes' does."
+                    )
                 factors += [VectorColumns(narrowed, digest, method, None)] * bool(narrowed.columns)
             elif term.estimator.kind == "category" and len(digest.labels or ()) > 1:
                 labelled.append((term, digest))
             elif term.estimator.kind == "category" or not digest.n:
-                left_out |= dict.fromkeys(term.columns, _CONSTANT if digest.n else _EMPTY)
+                left_out |= dict.fromkeys(term.columns, CONSTANT if digest.n else EMPTY)
             else:
                 factors.append(AnyFamily(term, digest, method, self._m, counts))
         if labelled:
@@ -296,16 +316,3 @@ def _as_before(names: Labels, named: bool, model: str, X: Any) -> Table:
 
 def _cell(value: Any) -> str:
     return "–" if pd.isna(value) else f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def _varying(term: Term, digest: Digest) -> tuple[Term, Digest]:
-    statistic: Any = digest.statistic
-    kept = np.flatnonzero(diagonal(statistic.pooled().scatter[0]) > 0)
-    if len(kept) == len(term.columns) or term.estimator.arguments.keys() - {"shared"}:
-        return term, digest
-    names = tuple(term.columns[j] for j in kept)
-    origin, offset = statistic.origin[:, kept], statistic.offset[:, kept]
-    log_base = statistic.log_base * len(kept) / len(term.columns)
-    scatter = statistic.scatter[:, kept[:, None], kept]
-    statistic = replace(statistic, log_base=log_base, origin=origin, offset=offset, scatter=scatter)
-    return replace(term, columns=names), replace(digest, statistic=statistic, labels=names)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.arrays import Array, Values, cholesky, diagonal, invert_factor
+from bayes_est.classify import compiled
 from bayes_est.classify.factors import Draws, TermFactor, grouped
 from bayes_est.classify.normals import FARTHEST, NORMAL_DF
 from bayes_est.classify.table import Table, require_finite
@@ -18,6 +19,8 @@ from bayes_est.results.text import counted
 from bayes_est.statistics.rows import Rows
 
 _CELLS_IN_CACHE = 1 << 14
+_WIDEST_COMPILED = 48
+"""Beyond this many columns, BLAS is faster."""
 
 
 class VectorColumns(TermFactor):
@@ -99,14 +102,9 @@ class VectorColumns(TermFactor):
         if self.part.law is None and not self.method.plugs_in:
             return self.averaged(block)
         loc, whitening, power, peak = self._student
-        described = np.flatnonzero(~np.isnan(peak))
-        logs, step = np.zeros((len(loc), len(block))), max(256, _CELLS_IN_CACHE // loc.shape[1])
-        with np.errstate(over="ignore", invalid="ignore"):
-            for start in range(0, len(block), step):
-                x = np.array(block[start : start + step].T, order="C")
-                for k in described:
-                    z = whitening[k] @ (x - loc[k, :, None])
-                    np.einsum("ji,ji->i", z, z, out=logs[k, start : start + step])
+        described = ~np.isnan(peak)
+        logs = np.zeros((len(loc), len(block)))
+        logs[described] = _distances(block, loc[described], whitening[described])
         awkward = np.flatnonzero(~np.isfinite(logs).all(axis=0))
         np.log1p(logs, out=logs)
         logs *= -power[:, None]
@@ -134,6 +132,19 @@ class VectorColumns(TermFactor):
             np.broadcast_to(a, shape) for a in (found.loc[..., j], found.shape[..., j, j])
         )
         return rng.normal(mu[:, 0, codes], np.sqrt(variance[:, 0, codes]))
+
+
+def _distances(block: Array, loc: Array, whitening: Array) -> Array:
+    if compiled.pays(block.size * len(loc)) and loc.shape[1] <= _WIDEST_COMPILED:
+        return compiled.kernels().distances(block, loc, whitening)
+    distances, step = np.empty((len(loc), len(block))), max(256, _CELLS_IN_CACHE // loc.shape[1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, len(block), step):
+            x = np.array(block[start : start + step].T, order="C")
+            for k in range(len(loc)):
+                z = whitening[k] @ (x - loc[k, :, None])
+                np.einsum("ji,ji->i", z, z, out=distances[k, start : start + step])
+    return distances
 
 
 def _marginal(whole: MultivariateT, x: Array) -> Array:

@@ -14,11 +14,13 @@ from bayes_est.classify.batches import Learner
 from bayes_est.classify.evaluation import Evaluation
 from bayes_est.classify.gaussian import GaussianClassifier
 from bayes_est.classify.naive import NaiveBayes
-from bayes_est.classify.tabular import IDENTIFIER, TableClassifier
+from bayes_est.classify.screening import IDENTIFIER
+from bayes_est.classify.tabular import TableClassifier
 from bayes_est.cli.console import working
 from bayes_est.cli.reading import note, reduce_scan, whole_frame
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.families.base import Estimator
+from bayes_est.families.categorical import Categorical
 from bayes_est.families.text import parse
 from bayes_est.io.options import ReadOptions
 from bayes_est.io.scan import Scan
@@ -97,7 +99,11 @@ def _from_table(request: Request) -> tuple[Classifier, Evaluation]:
     with open_table(request.data, request.reading, [target, *request.columns]) as table:
         families = dict(_family(table, text) for text in request.families)
         scan, left_out = _chosen(table, request, target, families)
-        classifier = _classifier(request, families)
+        labelled = [
+            name for name in map(table.column, request.reading.labels) if name in scan.columns
+        ]
+        stated = {name: Categorical() for name in labelled if name != table.column(target)}
+        classifier = _classifier(request, stated | families)
         if table.rows <= 2 * ROWS_SCORED and request.scheduler is None:
             frame = whole_frame(scan)
             with scan.locating(frame):

@@ -166,8 +166,9 @@ def _calibration(evaluation: Evaluation) -> Section:
 
 
 def _reliability(title: str, p: Array, happened: Array, rng: np.random.Generator) -> Picture:
-    # ArviZ takes each probability from the mean of its draws, so these are spread evenly.
+    # ArviZ takes each probability from the mean of its draws, so each row's are stratified.
     draws = (np.arange(1000)[:, None] + rng.random(len(p))) / 1000 < p
+    draws = rng.permuted(draws, axis=0)
     groups = {"posterior_predictive": {"y": draws[None] * 1}, "observed_data": {"y": happened * 1}}
     size = {"figsize": (f.PANEL[0], 2.9), "layout": "constrained"}
     with plt.ioff(), warnings.catch_warnings(action="ignore"):

@@ -192,6 +192,7 @@ def draw_density(axes: Any, view: View, column: Any) -> None:
     height = np.nanmax(densities, initial=0, where=np.isfinite(densities))
     rug = -height * 0.12 * (0.25 + view.truth / len(view.colours))
     axes.scatter(x, rug, s=14, c=view.colours[view.truth], marker="|", lw=0.6, rasterized=True)
+    axes.set_yticks([tick for tick in axes.get_yticks() if 0 <= tick <= height])
     axes.set_ylabel("Probability within the class" if discrete else "Density within the class")
 
 

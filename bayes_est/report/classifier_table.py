@@ -9,7 +9,8 @@ import numpy as np
 from bayes_est.arrays import Array
 from bayes_est.classify.categories import CategoryColumns
 from bayes_est.classify.evaluation import Evaluation
-from bayes_est.classify.tabular import IDENTIFIER, TableClassifier
+from bayes_est.classify.screening import IDENTIFIER
+from bayes_est.classify.tabular import TableClassifier
 from bayes_est.errors import listing
 from bayes_est.lazy import pd
 from bayes_est.report import figures as f

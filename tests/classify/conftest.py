@@ -1,0 +1,25 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def penguins(root):
+    frame = pd.read_csv(root / "models" / "data" / "penguins.csv")
+    return frame.drop(columns="species"), frame["species"]
+
+
+@pytest.fixture
+def tennis(root):
+    frame = pd.read_csv(root / "models" / "data" / "play_tennis.csv")
+    return frame.drop(columns="play"), frame["play"]
+
+
+@pytest.fixture
+def blobs():
+    """Three overlapping classes of unequal size, with correlated columns in unlike units."""
+    rng = np.random.default_rng(0)
+    y = rng.permutation(np.repeat([0, 1, 2], [18, 12, 9]))
+    mixing = np.eye(3) + rng.normal(0, 0.35, (3, 3, 3))
+    noise = (mixing[y] @ rng.standard_normal((len(y), 3, 1)))[..., 0]
+    return (rng.normal(0, 0.8, (3, 3))[y] + noise) * [1, 5, 0.5] + [0, 40, -3], y
