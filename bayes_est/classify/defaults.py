@@ -1,7 +1,6 @@
 """Proper priors for whatever an estimator leaves unstated."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -33,10 +32,9 @@ def filled(estimator: Estimator, digest: Digest, method: Method, m: float | None
     elif "NormalInverseGamma" in estimator.joint_priors and isinstance(statistic, Moments):
         priors = _for_numbers(statistic, estimator.is_shared("variance"))
     else:
-        typical = estimator.guess(statistic.pooled().take(0))
         for parameter in omitted:
-            options = _candidates(parameter, typical[parameter.name], width, method, m)
-            estimator = _conjugate_if_possible(estimator, parameter, list(options), width)
+            options = list(_options(estimator, parameter, digest, method, m))
+            estimator = next((o for o in options if _is_conjugate(o, width)), options[0])
         return estimator
     names = ["prior"] if len(omitted) == 2 else [omitted[0].name]
     return estimator.replace(**{name: priors[name] for name in names})
@@ -71,35 +69,47 @@ def _for_means(statistic: Moments, centre: Array, within: Array) -> Prior:
     return Prior("Normal", mu=centre, sigma=np.sqrt(within + between))
 
 
-def _candidates(
-    parameter: Parameter, typical: Any, width: int, method: Method, m: float | None
-) -> Iterator[Prior]:
-    """Priors with the weight of about one row, near the value that fits all classes together."""
-    domain = parameter.domain
-    if domain.constraint == "simplex":
-        yield Prior("Dirichlet", a=method.concentration(1.0 if m is None else m / width))
-    elif (domain.lower, domain.upper) == (0, 1):
-        a = method.concentration(1.0 if m is None else m / 2)
-        yield Prior("Beta", alpha=a, beta=a)
-    elif domain.lower == 0 and not domain.ndim:
-        yield Prior("Gamma", alpha=method.concentration(1.0), beta=1 / typical)
-        yield Prior("InverseGamma", alpha=2, beta=typical)
-        yield Prior("Pareto", alpha=1, m=typical / 1000)
-
-
-def _conjugate_if_possible(
-    estimator: Estimator, parameter: Parameter, priors: list[Prior], width: int
-) -> Estimator:
-    if not priors:
+def _options(
+    estimator: Estimator, parameter: Parameter, digest: Digest, method: Method, m: float | None
+) -> Iterator[Estimator]:
+    """The estimator under each prior that might suit the parameter, the most general first."""
+    name, domain = parameter.name, parameter.domain
+    if domain.constraint == "simplex" or (domain.lower, domain.upper) == (0, 1):
+        a = method.concentration(1.0 if m is None else m / (len(digest.labels or ()) or 2))
+        prior = Prior("Dirichlet", a=a) if domain.ndim else Prior("Beta", alpha=a, beta=a)
+        yield estimator.replace(**{name: prior})
+        return
+    if domain.ndim:
         raise ModelError(
-            f"A classifier has no default prior for {estimator.family}'s {parameter.name}. "
-            f"State one, as in {estimator.family}({parameter.name}=Prior(...))."
+            f"A classifier has no default prior for {estimator.family}'s {name}. "
+            f"State one, as in {estimator.family}({name}=Prior(...))."
         )
-    options = [estimator.replace(**{parameter.name: prior}) for prior in priors]
-    for option in options:
+    guesses = estimator.guess(digest.statistic.take(digest.statistic.count > 0))
+    if domain.lower < 0:
+        pooled = estimator.complete(estimator.guess(digest.statistic.pooled().take(0)))
+        spread = estimator.likelihood(pooled | estimator.known).std()
+        reach = 2 * spread + abs(guesses[name] - pooled[name]).max()
+        yield estimator.replace(**{name: Prior("Normal", mu=pooled[name], sigma=reach)})
+    for form in parameter.forms:
         try:
-            option.conjugate(width)
-        except NotConjugate:
+            values = estimator.replace(**{form: Prior("HalfFlat")}).as_stated(guesses)[form]
+            for prior in _for_positive(values, method) if np.all(values > 0) else ():
+                yield estimator.replace(**{form: prior})
+        except ModelError:  # this form needs another parameter to be known
             continue
-        return option
-    return options[0]
+
+
+def _for_positive(values: Array, method: Method) -> Iterator[Prior]:
+    """With the weight of about one row. Each has one thin tail, which is put beyond the
+    estimates of all the classes, so that it cannot drag a rare class towards the rest."""
+    yield Prior("Gamma", alpha=method.concentration(1.0), beta=1 / np.max(values))
+    yield Prior("InverseGamma", alpha=1, beta=np.min(values))
+    yield Prior("Pareto", alpha=1, m=np.min(values) / 2)
+
+
+def _is_conjugate(estimator: Estimator, width: int) -> bool:
+    try:
+        estimator.conjugate(width)
+    except NotConjugate:
+        return False
+    return True

@@ -283,7 +283,7 @@ class TableClassifier(Classifier):
         table = self._table(X)
         names = tuple(name for factor in self._factors for name in factor.columns)
         return [
-            listing((f"{name} {_cell(cell)}" for name, cell in zip(names, row, strict=True)), 7)
+            listing((f"{name}={_cell(cell)}" for name, cell in zip(names, row, strict=True)), 7)
             for row in table.select(names).as_array()
         ]
 

@@ -196,7 +196,7 @@ def _hard_rows(evaluation: Evaluation) -> Section:
 
     def answer(rule: Any, k: int, row: int) -> str:
         p = np.exp(evaluation.log_probabilities[rule][row, k])
-        return "impossible" if k < 0 else f"{f.short(labels[k], 24)} {p:.2f}"
+        return "impossible" if k < 0 else f"{f.short(labels[k], 24)} ({p:.2f})"
 
     rows = [
         [

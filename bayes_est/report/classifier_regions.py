@@ -148,6 +148,10 @@ class View:
             )
 
 
+def named(column: Any) -> str:
+    return f.short(column if isinstance(column, str) else f"column {column}")
+
+
 def draw_regions(axes: Any, view: View) -> None:
     assert view.pair is not None
     first, second = view.pair
@@ -166,12 +170,12 @@ def draw_regions(axes: Any, view: View) -> None:
     points = (view.values[first], view.values[second])
     size = 14 if len(view.truth) < 600 else 7
     axes.scatter(*points, s=size, c=view.colours[view.truth], ec="white", lw=0.3, rasterized=True)
-    axes.set(xlabel=f.short(first), ylabel=f.short(second))
+    axes.set(xlabel=named(first), ylabel=named(second))
     axes.set_title("Decision regions")
 
 
 def draw_density(axes: Any, view: View, column: Any) -> None:
-    axes.set_title(f.short(column))
+    axes.set_title(named(column))
     factor, x = view.factors[column], view.values[column]
     if isinstance(factor, CategoryColumns):
         labels, shown = factor.labels_of(column), commonest(x)

@@ -20,6 +20,7 @@ from bayes_est.report.classifier_regions import (
     draw_density,
     draw_regions,
     name_levels,
+    named,
 )
 from bayes_est.report.page import Block, Finding, Picture, Pictures, Section, Table
 
@@ -72,7 +73,7 @@ def _dependence(view: View) -> list[Finding]:
     if abs(correlation[i, j]) < _STRONG_CORRELATION:
         return []
     text = (
-        f"Within classes, {f.short(columns[i])} and {f.short(columns[j])} have a correlation of "
+        f"Within classes, {named(columns[i])} and {named(columns[j])} have a correlation of "
         f"{correlation[i, j]:.2f}. The model takes them as independent, so it counts their "
         "evidence twice; a full or shared covariance does not."
     )
@@ -90,7 +91,7 @@ def _densities(view: View) -> Section:
         figure, axes = f.panel(3.4)
         draw_density(axes, view, column)
         view.add_legend(figure, 4)
-        pictures.append(f.picture(figure, f"Class densities of {f.short(column)}"))
+        pictures.append(f.picture(figure, f"Class densities of {named(column)}"))
     regions = (
         " The regions are the Bayes rule's choices from those two columns alone, with any others "
         "marginalised; a paler shade is less sure."
@@ -142,7 +143,8 @@ def _checks(view: View, seed: int) -> Section:
         Table(header, rows, caption, flagged=range(len(poor))),
         Pictures(pictures, "The columns that fit least well, with all classes together."),
     ]
-    text = f"The model does not reproduce the shape of {listing(map(f.short, poor), 5)}."
+    more = f" and {len(poor) - 4} more" * (len(poor) > 4)
+    text = f"The model does not reproduce the shape of {listing(map(named, poor[:4]))}{more}."
     return Section("Predictive checks", blocks, [Finding(text, "caution")] * bool(poor))
 
 
@@ -171,6 +173,6 @@ def _check_picture(view: View, column: Any, data: Array, sets: Array) -> Picture
     axes.set_ylabel("Rows")
     axes.set_ylim(bottom=0)
     axes.use_sticky_edges = False
-    axes.set_title(f.short(column))
+    axes.set_title(named(column))
     f.legend_below(axes)
-    return f.picture(figure, f"Predictive check of {f.short(column)}")
+    return f.picture(figure, f"Predictive check of {named(column)}")

@@ -212,13 +212,21 @@ def test_every_family_can_model_a_column(family, example):
         X, y
     )
     X.iloc[1, 0] = None
-    assert np.isfinite(classifier.predict_joint_log_proba(X)).all()
-    assert all(part.closed_form is not None for part in classifier._parts(classifier._method()))
+    assert all(fit.estimator.has_proper_prior for fit in classifier.fits_.values())
+    if example.prior != "Uniform on m":  # which would need an upper limit on m
+        assert all(fit.exact() for fit in classifier.fits_.values())
+        assert np.isfinite(classifier.predict_joint_log_proba(X)).all()
     assert classifier.posterior_predictive(X, draws=5).posterior["p"].shape == (4, 5, len(X), 3)
     for rule in ("bayes", "map"):
         p = classifier.set_params(rule=rule).predict_proba(X)
         assert_allclose(p.sum(axis=1), 1)
         assert len(key) > 1 or np.allclose(p[1], 1 / 3)
+
+
+def test_a_rare_class_keeps_its_own_rate():
+    counts, y = np.r_[np.zeros(5000), np.full(10, 6)], np.r_[np.zeros(5000), np.ones(10)]
+    fit = be.NaiveBayes(be.Poisson()).fit(counts[:, None], y).fits_["0"]
+    assert_allclose(fit.exact()["mu"].mean(), [0, 6], atol=0.05)
 
 
 def test_prior_strength_is_judged_by_the_marginal_likelihood(blobs):
