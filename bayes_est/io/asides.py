@@ -31,8 +31,8 @@ _ROUNDED, _UNROUNDED = 5e-3, 1e-9
 class UnsureTotal(Exception):
     def __init__(self, position: int, text: str) -> None:
         super().__init__(
-            f"{cells.shown(text)} looks like the label of a row of totals, but its numbers do not "
-            "add up. Leave such rows out with --totals drop, or count them with --totals keep."
+            f"{cells.shown(text)} could mark a row of totals or means, and its numbers do not "
+            "settle it. Leave such rows out with --totals drop, or count them with --totals keep."
         )
         self.position = position
 
@@ -71,6 +71,10 @@ class Cells:
             return np.empty(0, dtype=np.intp)
         return np.flatnonzero(cells.flags(hits.take(self.encoded.indices)))
 
+    def find_any(self, pattern: str) -> Array:
+        """Also among the cells that were read as numbers or as missing."""
+        return np.flatnonzero(cells.is_text(self.raw) and cells.matches(self.raw, pattern))
+
     def is_unique(self, position: int) -> bool:
         return bool(pc.equal(self.raw, self.raw[int(position)]).true_count == 1)
 
@@ -86,6 +90,9 @@ def sift(
         rest_blank = np.logical_and.reduce([column.blank for column in columns[1:]])
         found["empty row"] = np.flatnonzero(rest_blank & columns[0].blank)
         found["remark"] = _remarks(columns[0], rest_blank, is_last)
+    elif is_whole:  # an empty cell is a missing value here, but a line of spaces has no cell
+        found["empty row"] = columns[0].find_any(r"^[\s\x{a0}]+$")
+        found["remark"] = columns[0].find(r"^```")
     if is_whole and size > 1 and _starts_with_units(columns):
         found["row of units"] = np.array([0])
     for positions in found.values():
@@ -126,12 +133,19 @@ def _starts_with_units(columns: Sequence[Cells]) -> bool:
 def _remarks(first: Cells, rest_blank: Array, is_last: bool) -> Array:
     """Comments and rules anywhere, and phrases such as "Source: …" alone below the table."""
     comments = first.find(r"^\s*(#(\s|#|$)|[-=_*`~]{3})")
-    end = np.flatnonzero(~rest_blank)[-1:] + 1
-    phrases = first.find(r"\S[\s:]+\S|^\s*[#*]") if is_last and len(end) else comments[:0]
-    if len(phrases := phrases[phrases >= end[0]] if len(phrases) else phrases) > _FOOT:
-        phrases = phrases[:0]
-    unique = np.array([position for position in phrases if first.is_unique(position)], np.intp)
-    return np.union1d(comments[rest_blank[comments]], unique)
+    remarks, filled = comments[rest_blank[comments]], np.flatnonzero(~rest_blank)
+    if not (is_last and len(filled)):
+        return remarks
+    phrases = first.find(r"\S[\s:]+\S|^\s*[#*]")
+    if not 0 < len(phrases := phrases[phrases > filled[-1]]) <= _FOOT:
+        return remarks
+    # "Al Jones" among other names is a row with missing values.
+    usual = max(len(first.text(position).split()) for position in filled[-100:])
+    texts = {position: first.text(position) for position in phrases}
+    odd = [
+        p for p, text in texts.items() if len(text.split()) > usual or re.search(": |^[#*]", text)
+    ]
+    return np.union1d(remarks, np.array(list(filter(first.is_unique, odd)), dtype=np.intp))
 
 
 def _totals(columns: Sequence[Cells], is_data: Array, is_last: bool, trusting: bool) -> Array:
@@ -144,22 +158,26 @@ def _totals(columns: Sequence[Cells], is_data: Array, is_last: bool, trusting: b
     loose = labelled(_LOOSE)
     exact = labelled(_EXACT) if loose else {}
     foot = set(np.flatnonzero(is_data)[-_FOOT:].tolist()) if is_last else set()
-    summaries = [
-        position
+    summaries = {
+        position: column
         for column in (columns if foot else ())
         for position in foot.intersection(column.find(_SUMMARY).tolist())
         if column.is_unique(position)
-    ]
+    }
     if not loose and not summaries:
         return np.empty(0, dtype=np.intp)
     numbers = [column for column in columns if column.values is not None]
     marked = np.array(sorted({*loose, *summaries}))
     sums = _Sums(numbers, is_data, marked)
     proven = set(marked[sums.agree(_UNROUNDED, least=2)].tolist())
-    likely = set(marked[sums.agree(_ROUNDED, least=1) | sums.are_means()].tolist())
+    means, are_new = sums.are_means()
+    likely = set(marked[sums.agree(_ROUNDED, least=1) | are_new].tolist())
     likely |= {p for p in exact if exact[p].values is not None or sums.has_no_numbers(p)}
     if not trusting and (doubtful := sorted(exact.keys() - likely)):
         raise UnsureTotal(doubtful[0], exact[doubtful[0]].text(doubtful[0]))
+    for position in set(marked[means].tolist()) & summaries.keys() - likely:
+        if not (trusting or exact):
+            raise UnsureTotal(position, summaries[position].text(position))
     others = loose.keys() - exact.keys()
     dropped = set(exact) | (others if trusting or others <= proven else others & proven & foot)
     # One summary that checks out vouches for the block of them that ends the table.
@@ -201,16 +219,17 @@ class _Sums:
                 agrees |= np.isclose(own, total, rtol=tolerance, atol=0) & telling
         return agrees
 
-    def are_means(self) -> Array:
-        agrees = np.zeros(len(self._marked), dtype=bool)
+    def are_means(self) -> tuple[Array, Array]:
+        """And which of those are values that no other row has, so that chance is unlikely."""
+        agrees, are_new = np.zeros((2, len(self._marked)), dtype=bool)
         for column in self._numbers:
             own, sums, counts = self._running(column)
             mean = sums[-1] / max(1, counts[-1])
-            # A mean is shown rounded, but a value that the column also holds may be data.
             is_new = ~np.isin(own, np.asarray(column.values)[self._counted])
             rounded = np.logical_or.reduce([own == np.round(mean, d) for d in range(1, 7)])
-            agrees |= (np.isclose(own, mean, rtol=_UNROUNDED, atol=0) | rounded) & is_new
-        return agrees
+            is_mean = np.isclose(own, mean, rtol=_UNROUNDED, atol=0) | rounded
+            agrees, are_new = agrees | is_mean, are_new | (is_mean & is_new)
+        return agrees, are_new
 
     def has_no_numbers(self, position: int) -> bool:
         values = [column.values[position] for column in self._numbers if column.values is not None]

@@ -39,6 +39,7 @@ _BLOCK = 1 << 20
 _SAMPLE_CHARACTERS = 2 << 20
 _BATCH_BYTES = 32 << 20
 _DELIMITERS = "\t;|,"  # a tie goes to the earlier, as commas also occur within numbers
+_ONE_COLUMN = "\x1f"  # a delimiter that text does not contain
 _DUCKDB = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -77,6 +78,7 @@ class Delimited(source.Source):
         self.sample = source.as_columns([line.cells for line in body], len(self.headers))
         self.rows = self._end.line - self._skip
         self.small = self._end.byte <= SMALL_BYTES
+        self.rows_are_lines = not self._multiline
         self.semicolons = self._delimiter == ";"
 
     # Bytes and text
@@ -172,8 +174,31 @@ class Delimited(source.Source):
                 widths.clear()
             scores[delimiter] = max(widths.values(), default=0) / max(1, len(rows))
         best = max(scores, key=scores.__getitem__)
-        # A tab never occurs within a label by accident, so it stands for "one column".
-        return best if scores[best] >= 1 / 3 else "\t"
+        if scores[best] >= 1 / 3:
+            return best
+        return " " if self._has_spaced_numbers(options) else _ONE_COLUMN
+
+    def _has_spaced_numbers(self, options: ReadOptions) -> bool:
+        """Whether rows are numbers with one space between them, as NumPy writes."""
+        lines = self._first_lines(200 + (options.skip or 0), " ")
+        rows = [line.cells for line in lines if line.cells and line.number > (options.skip or 0)]
+        rows = [row for row in rows if row[0] != "#"]
+        body = rows[1:] or rows
+        if len({len(row) for row in rows}) != 1 or len(rows[0]) < 2:
+            return False
+        if not all(looks_numeric(cell) or cell in ("NA", "nan") for row in body for cell in row):
+            return False
+        if not all(looks_numeric(" ".join(row)) for row in body):
+            return True
+        if options.decimal is None:
+            raise self._one_or_several(" ".join(body[0]), "--decimal point or comma", "space")
+        return False
+
+    def _one_or_several(self, example: str, for_one: str, delimiter: str) -> DataError:
+        return DataError(
+            f"The rows of {self.name}, such as {cells.shown(example)}, could be one number or "
+            f"several. Give {for_one}, or --delimiter {delimiter}."
+        )
 
     def _has_decimal_commas(self, rows: list[Sequence[str]], options: ReadOptions) -> bool:
         """Whether rows such as 1,5 are one column of numbers."""
@@ -186,11 +211,8 @@ class Delimited(source.Source):
             return len(rows[start - 1]) == 1
         if options.decimal == "," or all(len(row) == 1 for row in rows):
             return True
-        example = cells.shown(next(text for text in numbers if "," in text))
-        raise DataError(
-            f"The rows of {self.name}, such as {example}, "
-            "could be one number or several. Give --decimal comma, or --delimiter comma."
-        )
+        example = next(text for text in numbers if "," in text)
+        raise self._one_or_several(example, "--decimal comma", "comma")
 
     def where(self, row: int) -> str:
         with self._explaining():

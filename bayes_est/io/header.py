@@ -100,6 +100,8 @@ def _is_title(row: list[str], below: list[list[str]], width: int, gap: bool) -> 
     if all(map(_is_value, row)):
         return False
     first = next(filter(None, row))
+    if first.startswith("```"):
+        return True
     words_follow = not any(map(_is_value, filter(None, below[0])))
     if first.startswith("#") and first != "#" and (words_follow or _filled(row) < width):
         return True
@@ -129,10 +131,10 @@ def _after_settings(rows: dict[int, list[str]], top: int) -> int:
             above = [rows[earlier] for earlier in positions if earlier < position]
             numeric = _numeric_places(body)
             heads = numeric and all(p < len(row) and not _is_value(row[p]) for p in numeric)
-            is_new = row not in above and _filled(row) >= max(2, *map(_filled, above))
-            if heads and is_new and len(above) > 1 and not _numeric_places(above[1:]) >= numeric:
-                return position
-            if heads and is_new and len(above) == 1 and not any(map(_is_value, row)):
+            # What is above must not pass for the header and the first rows of the same table.
+            is_wider = _filled(row) > max(map(_filled, above))
+            has_words = any(not _is_value(r[p]) for r in above[1:] for p in numeric if p < len(r))
+            if heads and row not in above and (is_wider or has_words):
                 return position
     return top
 
@@ -159,7 +161,9 @@ def _is_header(first: list[str], body: list[list[str]], where: str) -> bool:
     words = [p for p in places if not _is_value(first[p]) and p not in truths]
     if not words and not _counts_up(first, body) and (numbers or len(places) == 1):
         return False
-    if words and not numbers:
+    if len(first) == 1 and words and _numeric_places(body) and _is_mostly_digits(first[0]):
+        pass  # a mistyped first number must not pass for the column's name
+    elif words and not numbers:
         if not all(map(recurs, words)) or _numeric_places(body) & set(words):
             return True
     elif words and (_numeric_places(body) & set(words) or _counts_up(first[1:], body)):
@@ -172,6 +176,10 @@ def _is_header(first: list[str], body: list[list[str]], where: str) -> bool:
         f"{where}, {cells.shown(', '.join(first))}, could be the header or the first row of data. "
         "Say which with --header or --no-header."
     )
+
+
+def _is_mostly_digits(cell: str) -> bool:
+    return not _is_name(cell) and sum(map(str.isdigit, cell)) >= sum(map(str.isalpha, cell))
 
 
 def _counts_up(row: list[str], body: list[list[str]]) -> bool:

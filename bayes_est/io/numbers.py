@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -21,6 +22,7 @@ from bayes_est.io.options import ReadOptions
 _OTHER = {".": ",", ",": "."}
 _GAP = "[ '’\u00a0\u2009\u202f]"
 _UNIT = "[$€£¥₹%]"
+_WIDE = "^[０-９．，＋－.,+-]+$"
 _WHOLE = rf"^[+-]?(\d+|[1-9]\d{{0,2}}({_GAP}\d{{3}})+)$"
 
 
@@ -50,7 +52,7 @@ def _plain(column: Column) -> Column:
     text = pc.utf8_lower(cells.trimmed(column))
     if cells.matches(text, r"^[='(−–]|\d-$|[０-９]").any():
         # Only for full-width digits: the same normal form would make 102 of 10².
-        is_wide = pc.match_substring_regex(text, "^[０-９．，＋－.,+-]+$")
+        is_wide = pc.match_substring_regex(text, _WIDE)
         text = pc.if_else(is_wide, pc.utf8_normalize(text, "NFKC"), text)
         for pattern, replacement in _REWRITES:
             text = pc.replace_substring_regex(text, pattern, replacement)
@@ -64,8 +66,12 @@ def _without(unit: str, text: Column) -> Column:
 
 def looks_numeric(cell: str) -> bool:
     """In any notation."""
-    text = re.sub(rf"{_UNIT}|^=\x22|[\x22()]|^'", "", cells.tidy(cell).lower()).strip()
-    return _ANY.match(text.replace("−", "-")) is not None
+    text = cells.tidy(cell).lower()
+    if re.match(_WIDE, text):
+        text = unicodedata.normalize("NFKC", text)
+    for pattern, replacement in _REWRITES:
+        text = re.sub(pattern, replacement, text)
+    return _ANY.match(re.sub(f" ?{_UNIT} ?", "", text)) is not None
 
 
 class Evidence:

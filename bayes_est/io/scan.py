@@ -89,6 +89,8 @@ class Scan:
     has_end: bool = True
     """False for a piece that others follow."""
     tally: Tally = field(default_factory=Tally)
+    _cut: int = 0
+    """Rows that --footer took off the end."""
 
     @property
     def columns(self) -> list[str]:
@@ -193,6 +195,9 @@ class Scan:
             start += len(raw[0])
             if progress:
                 progress(len(raw[0]))
+        empty = self.source.rows - start - self._cut
+        if self.source.rows_are_lines and empty > 0:
+            self.tally.asides["empty row"] += empty
 
     def _raw_batches(self) -> Iterator[tuple[list[Column], bool]]:
         """The foot of the table always arrives in one batch, with rows above it."""
@@ -209,7 +214,8 @@ class Scan:
             is_whole = len({each.place for each in self.fields}) == len(self.source.headers)
             rows = filled if is_whole else np.arange(len(last[0]))
             self.tally.asides["footer row"] = len(rows[-footer:])
-            last = [column[: min(rows[-footer:], default=0)] for column in last]
+            end = min(rows[-footer:], default=0)
+            self._cut, last = len(last[0]) - end, [column[:end] for column in last]
         yield last, True
 
     def _clean(self, raw: list[Column], start: int, is_last: bool) -> Any:
@@ -277,7 +283,7 @@ class Scan:
             ways = [f"--missing {cells.shown(text)} if it marks a missing value"]
             if start + position < 3:
                 ways.append("--skip N if the header is further down")
-            elif start + position >= self.source.rows - 10:
+            if start + position >= self.source.rows - 10:
                 ways.append("--footer N if the last N rows are not data")
             ways.append(f"--labels {cells.shown(how.name)} if the column holds categories")
             problem = f"which is not a number. Correct it, or give {', or '.join(ways)}."

@@ -29,6 +29,8 @@ class Source(ABC):
     notes: list[str]
     semicolons = False
     """Semicolons between cells suggest decimal commas."""
+    rows_are_lines = False
+    """Whether `rows` exceeds what the batches give by just the number of empty lines."""
     ragged = False
     """Whether a null is a cell that its row stopped short of."""
 

@@ -117,6 +117,12 @@ def test_standard_input_can_be_read_twice(monkeypatch, form):
     [
         ("1.5\n2\n-3e2\n", {"y": [1.5, 2, -300]}),
         ("NA\n2\n3\n", {"y": [None, 2, 3]}),
+        ("１.５\n2\n", {"y": [1.5, 2]}),
+        ("1.5-\n \n2\n", {"y": [-1.5, 2]}),
+        ("```\ng\na\nb\tc\nd\ne\n```\n", {"g": ["a", "b c", "d", "e"]}),
+        ("x y\n1 2.5\n3 NA\n", {"x": [1, 3], "y": [2.5, None]}),
+        ("x\n1 200\n2 300\n", {"x": [1200, 2300]}),
+        ("who,x\nBo Ek,1\nAl Jones,\n", {"who": ["Bo Ek", "Al Jones"], "x": [1, None]}),
         ("0\n1\n1\n", {"y": [0, 1, 1]}),
         ("1\t2\n3\t4.5\n", {"column1": [1, 3], "column2": [2, 4.5]}),
         ("x\n1,5\n2\n3,25\n", {"x": [1.5, 2, 3.25]}),
@@ -172,6 +178,10 @@ QUESTIONS = {
     "both marks": ("g;x\na;2,5\nb;3,5\nc;4.5\n", "line 4 .*decimal comma", {"footer": 1}, 2),
     "two units": ("x\n$1\n$2\n€3\n", "line 4 .*unit", {"footer": 1}, 2),
     "one column or two": ("1,5\n2,5\n", "--decimal comma, or --delimiter", {"decimal": ","}, 2),
+    "a dirty first number": (f"1O.5\n{TEN}", "Line 1 .*--header", {"header": True}, 10),
+    "spaces within or between": ("1 200\n2 300\n", "--delimiter space", {"delimiter": " "}, 2),
+    "a mean or a rating": ("g,x\na,1\nb,3\nc,2\nAverage,2\n", "line 5 ", {"totals": "drop"}, 3),
+    "dirty after a gap": ("g,x\n\na,oops\nb,1\nc,2\n", "line 3 ", {"missing": ("oops",)}, 3),
     "pandas' name 0": ("0\n1.5\n2.5\n", "Line 1 .*--header", {"header": True}, 2),
     "a first row of data": ("Ann,170\nBo,180\n", "--no-header", {"header": False}, 2),
     "labels in two cases": (
@@ -258,11 +268,11 @@ def test_labels_are_spelled_as_the_model_has_them(write):
 
 
 def test_whatever_is_left_out_is_told(write):
-    with open_table(write("Sales\n" + CLEAN + "Bo,1\n,,\nTotal,1235.25,20\nBy: Kim\n")) as table:
+    with open_table(write("Sales\n" + CLEAN + "Bo,1\n,,\n\nTotal,1235.25,20\nBy: Kim\n")) as table:
         scan = table.select(["weight"])
         assert len(scan.frame()) == 5
     told = " ".join(scan.notes)
-    for part in ("'Sales'", "1 empty row", "1 summary row ('Total')", "'By: Kim'", "fewer cells"):
+    for part in ("'Sales'", "2 empty rows", "1 summary row ('Total')", "'By: Kim'", "fewer cells"):
         assert part in told
 
 
