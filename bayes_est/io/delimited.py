@@ -31,9 +31,8 @@ from bayes_est.io.cells import Column
 from bayes_est.io.header import Line, find_header
 from bayes_est.io.numbers import looks_numeric
 from bayes_est.io.options import ReadOptions
-from bayes_est.io.survey import Mark, Survey
+from bayes_est.io.survey import MAX_ROW_BYTES, Mark, Survey
 
-MAX_ROW_BYTES = 8 << 20
 SMALL_BYTES = 32 << 20
 _BLOCK = 1 << 20
 _SAMPLE_CHARACTERS = 2 << 20
@@ -229,51 +228,55 @@ class Delimited(source.Source):
         pieces = []
         for start, end in pairwise(self._marks):
             piece = copy.copy(self)
-            piece._start, piece._end, piece._is_piece = start, end, True
+            piece._start, piece._end, piece._marks, piece._is_piece = start, end, [start, end], True
             piece._skip = max(0, self._skip - start.line)
             piece.rows, piece.sample = end.line - start.line - piece._skip, []
             pieces.append(piece)
         return pieces
 
-    @contextmanager
-    def _file(self) -> Iterator[Path]:
-        """DuckDB reads whole files only, so a piece is copied out."""
-        if not self._is_piece:
-            yield self._path
+    def _files(self) -> Iterator[tuple[Path, int]]:
+        """With the lines to skip in each. DuckDB reads whole files only, and keeps all that it has
+        read of one with line ends in its cells. So pieces are copied out, one at a time."""
+        if not (self._is_piece or (self._multiline and len(self._marks) > 2)):
+            yield self._path, self._skip
             return
-        with tempfile.TemporaryDirectory(prefix="bayes-est-") as folder:
+        with tempfile.TemporaryDirectory(prefix="bayes-est-") as folder, self._bytes() as file:
             path = Path(folder) / "piece"
-            with self._bytes() as file, path.open("wb") as piece:
-                for start in range(self._start.byte, self._end.byte, _BLOCK):
-                    piece.write(file.read(min(_BLOCK, self._end.byte - start)))
-            yield path
+            for start, end in pairwise(self._marks):
+                with path.open("wb") as piece:
+                    for byte in range(start.byte, end.byte, _BLOCK):
+                        piece.write(file.read(min(_BLOCK, end.byte - byte)))
+                yield path, max(0, self._start.line + self._skip - start.line)
 
     def batches(self, places: Sequence[int]) -> Iterator[list[Column]]:
         if self.rows <= 0:
             return
-        surplus = range(len(self.headers), self._width + 1)
         bytes_per_row = (self._end.byte - self._start.byte) / self.rows
         size = min(source.batch_rows(len(places)), int(_BATCH_BYTES / bytes_per_row) + 1)
         done = 0
         try:
-            with self._file() as path, duckdb.connect(config=_DUCKDB) as connection:
-                connection.execute("SET enable_progress_bar = false")
-                connection.execute("SET streaming_buffer_size = '32MB'")
-                if self._multiline:  # on one thread, it keeps what it has read up to this limit
-                    connection.execute(f"SET memory_limit = '{160 + self._width // 4}MB'")
-                relation = connection.sql(self._query(path, places, surplus))
-                for batch in relation.to_arrow_reader(size):
-                    *columns, beyond = batch.columns
-                    if beyond.true_count:
-                        raise self._too_many_cells(self.where(done + cells.flags(beyond).argmax()))
-                    done += batch.num_rows
-                    yield columns
+            for batch in self._read(places, size):
+                *columns, beyond = batch.columns
+                if beyond.true_count:
+                    raise self._too_many_cells(self.where(done + cells.flags(beyond).argmax()))
+                done += batch.num_rows
+                yield columns
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             raise self._unreadable(str(error)) from None
         if self._quoted and done < self.rows:
             self._check_count(done)
 
-    def _query(self, path: Path, places: Sequence[int], surplus: range) -> str:
+    def _read(self, places: Sequence[int], size: int) -> Iterator[Any]:
+        for path, skip in self._files():
+            with duckdb.connect(config=_DUCKDB) as connection:
+                connection.execute("SET enable_progress_bar = false")
+                connection.execute("SET streaming_buffer_size = '32MB'")
+                yield from connection.sql(self._query(path, skip, places)).to_arrow_reader(size)
+
+    def _query(self, path: Path, skip: int, places: Sequence[int]) -> str:
+        """The columns, and whether a row has anything beyond the header's."""
+        surplus = range(len(self.headers), self._width + 1)
+        compression = "gzip" if self._gzipped and path == self._path else "none"
         types = ", ".join(f"c{place}: 'VARCHAR'" for place in range(surplus.stop))
         beyond = " OR ".join(f"trim(c{place}) <> ''" for place in surplus)
         return f"""
@@ -281,9 +284,9 @@ class Delimited(source.Source):
             FROM read_csv(
                 {_literal(glob.escape(str(path)))}, columns = {{{types}}},
                 delim = {_literal(self._delimiter)}, quote = '"', escape = '"', comment = '',
-                skip = {self._skip}, header = false, auto_detect = false, strict_mode = true,
+                skip = {skip}, header = false, auto_detect = false, strict_mode = true,
                 null_padding = true, nullstr = chr(1), parallel = {not self._multiline},
-                compression = '{"gzip" if self._gzipped else "none"}', hive_partitioning = false,
+                compression = '{compression}', hive_partitioning = false,
                 max_line_size = {MAX_ROW_BYTES}, buffer_size = {MAX_ROW_BYTES + _BLOCK}
             )"""
 

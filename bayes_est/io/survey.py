@@ -8,6 +8,7 @@ import numpy as np
 from bayes_est.arrays import Array
 from bayes_est.io import source
 
+MAX_ROW_BYTES = 8 << 20
 _BLOCK = 1 << 20
 
 
@@ -59,7 +60,10 @@ class Survey:
             is_return = codes == ord("\r")
             self.returns += _count(is_return)
             self.returns_before_feeds += _count(is_return[:-1] & is_feed[1:])
-        is_due = self.size + len(block) - self.marks[-1].byte >= source.PIECE_BYTES
+        overdue = self.size + len(block) - self.marks[-1].byte - source.PIECE_BYTES
+        is_due = overdue >= 0
+        if overdue > 2 * MAX_ROW_BYTES:  # no cell is that long, so it was a stray quote: 5" nails
+            self.quotes += self.quotes % 2
         if is_due or b'"' in block:
             feeds, quotes = np.flatnonzero(is_feed), np.flatnonzero(codes == ord('"'))
             between_rows = (self.quotes + np.searchsorted(quotes, feeds)) % 2 == 0

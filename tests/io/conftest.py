@@ -63,6 +63,12 @@ def case(request):
     return Case.of(EXAMPLES[request.param])
 
 
+@pytest.fixture(params=[name for name, family in REGISTRY.items() if family.examples])
+def family_case(request):
+    """One example of each family, for paths on which the prior plays no part."""
+    return Case.of(REGISTRY[request.param].examples[-1])
+
+
 @pytest.fixture
 def flowers():
     """For classifiers: numbers, labels, missing cells, and a class that appears late."""

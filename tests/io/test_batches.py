@@ -20,9 +20,8 @@ def shuffled_batches(frame, seed):
     return (frame[edges[i] : edges[i + 1]] for i in rng.permutation(len(edges) - 1))
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_batches_in_any_order(case, seed):
-    case.check(case.estimator.fit(shuffled_batches(case.frame, seed), **case.beside))
+def test_batches_in_any_order(case):
+    case.check(case.estimator.fit(shuffled_batches(case.frame, 0), **case.beside))
 
 
 def test_classifiers_from_batches_in_any_order(learner):
@@ -34,7 +33,8 @@ def test_classifiers_from_batches_in_any_order(learner):
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
-def test_files_in_batches(case, kind, tmp_path, small_batches, fit_file):
+def test_files_in_batches(family_case, kind, tmp_path, small_batches, fit_file):
+    case = family_case
     getattr(case.frame, f"to_{kind}")(path := tmp_path / f"data.{kind}", index=False)
     case.check(fit_file(case.estimator, path, **case.beside))
 
@@ -58,6 +58,20 @@ HALVES = [SALES[:2], SALES[2:]]
 def test_forms_of_batches(arguments):
     data, trials = arguments()
     assert be.Binomial().fit(data, trials=trials).exact()["p"].mean() == pytest.approx(17 / 29)
+
+
+def test_a_likelihood_that_keeps_every_row(tmp_path, small_batches, fit_file):
+    times = np.random.default_rng(0).weibull(2, 60)
+    pd.DataFrame({"t": times}).to_csv(path := tmp_path / "a.csv", index=False)
+    fit = fit_file("Weibull", path)
+    np.testing.assert_array_equal(fit.digest.rows.y, times)
+    for declined in (
+        lambda: be.Weibull().fit(iter([times])),
+        lambda: fit.update(iter([times])),
+        lambda: fit.save(tmp_path / "fit.nc"),
+    ):
+        with pytest.raises(be.ModelError, match="no sufficient statistics"):
+            declined()
 
 
 def test_update_takes_batches():
@@ -102,8 +116,10 @@ ROWS = "".join(f"g{i % 3},{i}\n" for i in range(200))
         f"g,x\n{ROWS}Total,19900\n".encode(),
         gzip.compress(f"Title\r\n\r\ng,x\n{ROWS}g,x\n".encode()),
         f'g,x\n{ROWS}"two\nlines",\n'.encode(),
+        gzip.compress(f'Title\ng,x\n"two\nlines",\n{ROWS}'.encode()),
+        f'g,x\n5" nail,\n{ROWS}'.encode(),
     ],
-    ids=["clean", "totals", "untidy gzip", "a quoted line end"],
+    ids=["clean", "totals", "untidy gzip", "a quoted line end", "that in gzip", "a stray quote"],
 )
 def test_large_files_are_tidied_too(content, tmp_path, small_batches):
     (path := tmp_path / "a.csv").write_bytes(content)

@@ -43,7 +43,8 @@ def test_data_frames(case, client):
     case.check(case.estimator.fit(dd.from_pandas(case.frame, npartitions=6), **case.beside))
 
 
-def test_files(case, address, tmp_path, small_batches, fit_file):
+def test_files(family_case, address, tmp_path, small_batches, fit_file):
+    case = family_case
     case.frame.to_csv(path := tmp_path / "data.csv", index=False)
     case.check(fit_file(case.estimator, path, address, **case.beside))
 

@@ -21,6 +21,7 @@ TABLE = pd.DataFrame(
 TEXTS = ["cheap pills", "lunch at noon", "cheap prize", "noon meeting"] * 2
 NUMBERS, MIXED = TABLE[["x", "y"]], TABLE[["x", "colour"]]
 
+
 # One for each class of statistic.
 FITS = {
     "normal": lambda: be.Normal().fit(TABLE["y"], by=TABLE["arm"]),
@@ -28,6 +29,9 @@ FITS = {
     "binomial": lambda: be.Binomial(p=be.Prior("Beta", alpha=2, beta=3)).fit(TABLE["n"], trials=9),
     "poisson": lambda: be.Poisson().fit(TABLE["n"]),
     "categorical": lambda: be.Categorical().fit(TABLE["colour"]),
+    "uniform": lambda: be.parse("Uniform(lower=0, upper=Pareto(alpha=3, m=2))").fit(TABLE["y"]),
+    "pareto": lambda: be.parse("Pareto(alpha=Gamma(alpha=3, beta=1), m=2)").fit(TABLE["y"]),
+    "gamma": lambda: be.parse("Gamma(alpha=2, beta=Gamma(alpha=3, beta=2))").fit(TABLE["y"]),
     "regression": lambda: be.LinearRegression().fit(MIXED, TABLE["y"]),
 }
 CLASSIFIERS = {
