@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from bayes_est.arrays import Array, Values, expand
 from bayes_est.errors import ImproperPosterior
@@ -24,7 +25,7 @@ class Gap:
 
     @property
     def passed(self) -> bool:
-        return self.size <= self.tolerance
+        return bool(np.isfinite(self.size) and self.size <= self.tolerance)
 
 
 def density_gap(fit: EstimatorFit, rng: np.random.Generator) -> Gap | None:
@@ -56,11 +57,14 @@ def density_gap(fit: EstimatorFit, rng: np.random.Generator) -> Gap | None:
             ]
         )
         nudged = _total(exact.law.logpdf(_nudged(points, rng)))
+    if not np.isfinite(terms).all():
+        return Gap(np.inf, 0.0, "is finite")
     differences = terms.sum(axis=1) - heights[chosen]
     proper = checked.estimator.has_proper_prior
     constant = exact.log_evidence if proper else np.median(differences)
     magnitude = abs(terms).sum(axis=1).max() + abs(exact.law.log_normaliser()).sum()
     magnitude += abs(checked.digest.statistic.log_base).sum()
+    magnitude += _factorials(checked)
     sensitivity = np.nan_to_num(abs(nudged - heights[chosen]), posinf=0).max()
     note = "equals the log evidence" if proper else "is constant"
     size = float(np.nan_to_num(abs(differences - constant), nan=np.inf).max())
@@ -83,7 +87,16 @@ def collapse_gap(fit: Fit, points: Values) -> Gap | None:
         by_row = np.array([program.terms_by_pytensor(point) for point in each])
         collapsed = _total(np.add(*fit.target().terms(points, (count,))))
     size = np.nan_to_num(abs(by_row.sum(axis=1) - collapsed), nan=np.inf).max()
-    return Gap(float(size), float(1e-7 + 1e-10 * abs(by_row).sum(axis=1).max()), note)
+    magnitude = 100 * abs(by_row).sum(axis=1).max() + _factorials(fit)
+    return Gap(float(size), float(1e-7 + 1e-12 * magnitude), note)
+
+
+def _factorials(fit: Fit) -> float:
+    """PyMC's densities of counts subtract log factorials, and lose digits to their size."""
+    if not isinstance(fit, EstimatorFit) or "count" not in fit.estimator.kind:
+        return 0.0
+    rows = fit.outcomes.kept_rows()
+    return 1e-3 * float(special.gammaln(rows.columns.get("trials", rows.y) + 1).sum())
 
 
 def _sample_note(fit: EstimatorFit) -> str:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -138,3 +140,22 @@ def test_an_improper_group_is_passed_over():
     check = fit.crosscheck(seed=1)
     assert check.verdict == "agree", check.reason
     assert np.isnan(check.run.values["mu"][..., 1]).all()
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [be.Geometric().fit([3e9, 1e10, 1e9]), be.NegativeBinomial(n=4).fit([3e9, 1e10])],
+    ids=lambda fit: fit.title,
+)
+def test_rounding_in_huge_counts_is_no_disagreement(fit):
+    assert fit.crosscheck(seed=1).verdict == "agree"
+
+
+def test_a_model_that_rules_out_its_data_fails_the_density_test(monkeypatch):
+    real = be.Exponential.observe
+
+    def negated(self, theta, rows, **options):
+        return real(self, theta, replace(rows, columns=rows.columns | {"y": -rows.y}), **options)
+
+    monkeypatch.setattr(be.Exponential, "observe", negated)
+    assert be.Exponential().fit([1, 2, 3]).crosscheck(seed=1).verdict == "disagree"
