@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 
-from bayes_est.arrays import Values
+from bayes_est.arrays import Values, expand
 from bayes_est.engine.compiler.kernel import PYTHON
 from bayes_est.engine.models import Blueprint
 from bayes_est.errors import ModelError
@@ -20,6 +20,8 @@ def draw_prior(blueprint: Blueprint, draws: int, rng: np.random.Generator) -> Va
         drawn = pm.draw(model.free_RVs, draws=draws + 1, random_seed=rng, mode=PYTHON)
         values = dict(zip(names, drawn, strict=True))
         inside = np.ones(draws + 1, dtype=bool)
+        if np.ndim(possible := estimator.possible(estimator.known | _aligned(values))):
+            inside &= possible.reshape(draws + 1, -1).all(axis=1)
         for form in blueprint.narrowed:
             domain = estimator.parameter(form).domain
             valid = (values[form] >= domain.lower) & (values[form] <= domain.upper)
@@ -29,3 +31,9 @@ def draw_prior(blueprint: Blueprint, draws: int, rng: np.random.Generator) -> Va
             joined = {name: np.concatenate([part[name] for part in kept])[:draws] for name in names}
             return estimator.complete(joined)
     raise ModelError(f"The prior of {estimator} lies almost wholly outside the parameter's range.")
+
+
+def _aligned(values: Values) -> Values:
+    """Draws of shared variables, shaped to broadcast against those by group."""
+    most = max(map(np.ndim, values.values()))
+    return {name: expand(value, most - np.ndim(value)) for name, value in values.items()}

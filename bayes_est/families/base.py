@@ -152,6 +152,10 @@ class Estimator(Specification, ABC):
         """Ends that the data set on a parameter, such as the largest value on a uniform's."""
         return {}
 
+    def possible(self, theta: Values) -> Array:
+        """Where values that each lie in their own domain also make a distribution together."""
+        return True
+
     def improper(self, s: Any) -> Array:
         """Without a closed form: the groups whose posterior is known not to integrate."""
         return (s.count == 0) & (not self.has_proper_prior)

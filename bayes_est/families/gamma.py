@@ -3,16 +3,25 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.arrays import LOG_2PI, Array, Frozen, Tensor, Values
 from bayes_est.families.base import Estimator
 from bayes_est.families.parameters import POSITIVE_NUMBERS, Example, scale_free
 from bayes_est.families.rate import power_of, shape_and_rate, shape_is_improper
 from bayes_est.laws import scalar
 from bayes_est.lazy import pm, pt
+from bayes_est.statistics.ratios import Ratios
 from bayes_est.statistics.rows import Rows
-from bayes_est.statistics.totals import Sums
 
 _DATA = [2.1, 5.6, 1.2, 7.3, 3.9, 4.2, 0.8, 2.9]
+
+
+def _peak(alpha: Tensor) -> Tensor:
+    """alpha log alpha − alpha − log Γ(alpha), by Stirling's series where the terms would cancel."""
+    large = pt.maximum(alpha, 100.0)
+    series = (pt.log(large) - LOG_2PI) / 2 - (1 - (1 - 2 / (7 * large**2)) / (30 * large**2)) / (
+        12 * large
+    )
+    return pt.switch(pt.gt(alpha, 100), series, alpha * (pt.log(alpha) - 1) - pt.gammaln(alpha))
 
 
 class GammaFamily(Estimator):
@@ -24,23 +33,21 @@ class GammaFamily(Estimator):
     needs = "values that differ (one row is enough when alpha is known)"
     suggestion = "beta=Prior('Gamma', alpha=, beta=) with alpha known"
 
-    def sums(self, x: Array, rows: Rows) -> Sums:
-        return Sums(rows.count(), -rows.total(np.log(rows.y)), rows.total(x), rows.total(np.log(x)))
+    def collapsed(self, theta: Values, s: Ratios) -> Tensor:
+        # Arranged so that no two large terms cancel when alpha is large.
+        alpha, some = theta["alpha"], pt.gt(s.count, 0)
+        ratio = pt.switch(some, theta["beta"] * s.mean / alpha, 1.0)
+        return s.count * _peak(alpha) - alpha * (s.count * (ratio - 1 - pt.log(ratio)) + s.gap)
 
-    def collapsed(self, theta: Values, s: Sums) -> Tensor:
-        alpha, beta = theta["alpha"], theta["beta"]
-        powers = alpha * (s.count * pt.log(beta) + s.log_total)
-        return powers - beta * s.total - s.count * pt.gammaln(alpha)
-
-    def guess(self, s: Sums) -> Values:
-        gap = np.where(s.log_gap > 0, s.log_gap, 0.5)
+    def guess(self, s: Ratios) -> Values:
+        gap = np.where(s.gap > 0, s.gap / np.where(s.gap > 0, s.count, 1.0), 0.5)
         alpha = self.known.get("alpha", (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap))
-        return {"alpha": alpha, "beta": alpha / s.mean}
+        return {"alpha": alpha, "beta": alpha / np.where(s.count > 0, s.mean, 1.0)}
 
-    def improper(self, s: Sums) -> Array:
+    def improper(self, s: Ratios) -> Array:
         rate = self.priors.get("beta")
         power = None if rate is None else power_of(rate)
-        constant = (s.log_gap == 0) & (power is not None)
+        constant = (s.gap == 0) & (power is not None)
         shape = self.priors.get("alpha")
         return super().improper(s) | shape_is_improper(shape, power, s.count, constant)
 
@@ -48,12 +55,13 @@ class GammaFamily(Estimator):
         self.require_known("alpha")
         return scalar.Gamma("beta", *shape_and_rate(self.priors["beta"]) or self.decline("beta"))
 
-    def update_law(self, prior: scalar.Gamma, s: Sums) -> scalar.Gamma:
+    def update_law(self, prior: scalar.Gamma, s: Ratios) -> scalar.Gamma:
         shape = prior.shape + s.count * self.known["alpha"]
-        return scalar.Gamma("beta", shape, prior.rate + s.total)
+        return scalar.Gamma("beta", shape, prior.rate + s.count * s.mean)
 
-    def log_remainder(self, prior: scalar.Gamma, s: Sums) -> Array:
-        return self.known["alpha"] * s.log_total - s.count * special.gammaln(self.known["alpha"])
+    def log_remainder(self, prior: scalar.Gamma, s: Ratios) -> Array:
+        alpha, log_total = self.known["alpha"], special.xlogy(s.count, s.mean) - s.gap
+        return alpha * log_total - s.count * special.gammaln(alpha)
 
 
 class Gamma(GammaFamily):
@@ -64,8 +72,8 @@ class Gamma(GammaFamily):
 
     examples = (Example("Gamma", "Gamma(alpha=2.5, beta=Gamma(alpha=3, beta=2))", _DATA),)
 
-    def statistics(self, rows: Rows) -> Sums:
-        return self.sums(rows.y, rows)
+    def statistics(self, rows: Rows) -> Ratios:
+        return Ratios.of(rows.y, rows, -rows.total(np.log(rows.y)))
 
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
         return pm.Gamma("y", alpha=theta["alpha"], beta=theta["beta"], observed=rows.y, **options)
@@ -85,8 +93,8 @@ class InverseGamma(GammaFamily):
 
     examples = (Example("Gamma", "InverseGamma(alpha=2.5, beta=Gamma(alpha=3, beta=1))", _DATA),)
 
-    def statistics(self, rows: Rows) -> Sums:
-        return self.sums(1 / rows.y, rows)
+    def statistics(self, rows: Rows) -> Ratios:
+        return Ratios.of(1 / rows.y, rows, -rows.total(np.log(rows.y)))
 
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
         alpha, beta = theta["alpha"], theta["beta"]

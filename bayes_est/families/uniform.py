@@ -86,6 +86,9 @@ class Uniform(Estimator):
         least, most = self._covered(s)
         return {"lower": (-np.inf, least), "upper": (most, np.inf)}
 
+    def possible(self, theta: Values) -> Array:
+        return theta["lower"] < theta["upper"]
+
     def guess(self, s: Extremes) -> Values:
         least, most = self._covered(s)
         margin = np.where(most > least, most - least, 1.0) / (s.count + 1)

@@ -78,5 +78,5 @@ class Statistic:
 
 
 def _slack(field: str) -> float:
-    """Only sums of logarithms have terms of both signs, so only they may differ absolutely."""
-    return 1e-6 if field.startswith("log_") else 0.0
+    """Only `log_base` sums terms of both signs, so only it may differ absolutely."""
+    return 1e-6 if field == "log_base" else 0.0

@@ -23,26 +23,6 @@ class Events(Statistic):
 
 
 @dataclass(frozen=True, eq=False)
-class Sums(Statistic):
-    """Of positive values, and of their logarithms."""
-
-    total: Array
-    log_total: Array
-
-    @property
-    def mean(self) -> Array:
-        """1 where there are no rows."""
-        return np.where(self.count > 0, self.total, 1.0) / np.where(self.count > 0, self.count, 1.0)
-
-    @property
-    def log_gap(self) -> Array:
-        """The log of the mean less the mean of the logs; 0 where rounding would explain it."""
-        logs = self.log_total / np.where(self.count > 0, self.count, 1.0)
-        gap = np.log(self.mean) - logs
-        return np.where(gap > 1e-14 * (1 + abs(logs)), gap, 0.0)
-
-
-@dataclass(frozen=True, eq=False)
 class Counts(Statistic):
     counts: Array
 

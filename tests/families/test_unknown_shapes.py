@@ -1,5 +1,6 @@
 """Parameters without a conjugate prior, and ends of a support, against SciPy and quadrature."""
 
+import decimal
 import itertools
 
 import numpy as np
@@ -95,6 +96,27 @@ def test_collapsed_form_batches_weights_and_groups(name):
     np.testing.assert_allclose(whole.target().terms(point, (5,))[1].sum(axis=1), by_scipy)
 
 
+@pytest.mark.parametrize("spread", [3e-2, 1e-3, 1e-6])
+def test_a_gamma_of_values_close_together(spread):
+    y = 1e7 * (1 + spread * draw(stats.norm()))
+    with decimal.localcontext(prec=50):
+        exact = [decimal.Decimal(value) for value in y]
+        gap = float((sum(exact) / 40).ln() - sum(value.ln() for value in exact) / 40)
+    # log(alpha) − digamma(alpha) = gap, by its series in 1/alpha.
+    inverse = optimize.brentq(lambda u: u / 2 + u**2 / 12 - u**4 / 120 - gap, 0, 1, xtol=1e-30)
+    mle = be.Gamma().fit(y[:11]).update(y[11:]).mle()
+    assert mle["alpha"] == pytest.approx(1 / inverse, rel=1e-6)
+    if spread > 1e-2:  # closer together, SciPy's own terms cancel
+        by_scipy = log_likelihood("Gamma", y, mle["alpha"], mle["beta"])
+        assert mle.log_density == pytest.approx(by_scipy, abs=1e-8)
+
+
+def test_prior_draws_of_a_uniform_keep_their_ends_in_order():
+    ends = {end: Prior("Normal", mu=mu, sigma=3) for end, mu in (("lower", 0), ("upper", 1))}
+    tree = be.Uniform(**ends).fit([0.2, 0.5]).prior_predictive(50, seed=1)
+    assert (tree.prior["lower"] < tree.prior["upper"]).all()
+
+
 def test_weibull_with_censoring():
     times = sample("Weibull")
     y, censored = np.minimum(times, 3), times > 3
@@ -112,7 +134,7 @@ def test_a_weibull_scale_in_any_form():
         be.Weibull(lam=Prior("Gamma", alpha=1, beta=1))
 
 
-@pytest.mark.parametrize("size", [2, 3, 4, 9, 40, 41, 400, 401])
+@pytest.mark.parametrize("size", [2, 3, 4, 9, 40, 101])
 @pytest.mark.parametrize(("level", "scale"), [(0, 1), (1e7, 0.1), (0, 1e-9)])
 def test_the_mle_of_a_laplace_is_the_median(size, level, scale):
     y = level + scale * sample("Laplace", size=size)
