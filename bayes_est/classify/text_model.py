@@ -75,13 +75,17 @@ class WordModel:
         present, codes = np.unique(targets.codes, return_inverse=True)
         tuned = Tuning(Labelled(counts, codes, corpus.weights, corpus.marks), least, smoothing)
         totals, bias = np.zeros((n_classes, len(kept))), np.zeros(n_classes)
-        temperature = tuned.weights.temperature
-        totals[present], bias[present] = tuned.totals / temperature, tuned.weights.bias
+        totals[present], bias[present] = tuned.totals, tuned.weights.bias
         # A prior in proportion to the class's size keeps the large classes from winning by it.
         mass = totals.sum(axis=1)
-        size = np.where(mass > 0, mass / mass[mass > 0].mean(), 1.0)
-        prior, weights = tuned.smoothing / temperature * size, replace(tuned.weights, bias=bias)
-        return cls(corpus.reader, source, kept, totals, prior, weights, corpus.marks)
+        prior = tuned.smoothing * np.where(mass > 0, mass / mass[mass > 0].mean(), 1.0)
+        # Scaling both leaves the mean shares alone. Under a prior count far below one, draws of a
+        # rare word's log share vary by hundreds, which wrecks the Gibbs rule and stalls NUTS.
+        scale = max(1 / tuned.weights.temperature, 1 / prior.min())
+        weights = replace(tuned.weights, bias=bias)
+        return cls(
+            corpus.reader, source, kept, scale * totals, scale * prior, weights, corpus.marks
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the look-up tables, which are as large as the model."""

@@ -12,7 +12,7 @@ import typer
 
 from bayes_est.cli.console import print_json, print_table, say, working
 from bayes_est.cli.reading import option_words, reads_files, whole_frame
-from bayes_est.errors import ModelError
+from bayes_est.errors import DataError, ModelError
 from bayes_est.io.options import ReadOptions
 
 _LONGEST = 100_000
@@ -86,7 +86,10 @@ def _table(path: str, reading: ReadOptions) -> Any:
     from bayes_est.io.tables import open_table
 
     with open_table(path, reading) as table:
-        frame = whole_frame(table.select())
+        frame = whole_frame(scan := table.select())
+        with scan.locating(frame):
+            for row, column in zip(*frame.isna().to_numpy().nonzero(), strict=True):
+                raise DataError.at_row(row, frame.columns[column], "missing", "a value")
     return frame.astype(dict.fromkeys(map(table.column, reading.labels), "category"))
 
 

@@ -223,6 +223,15 @@ def test_pymc_agrees(weighting):
         np.testing.assert_allclose(found, closed, atol=tolerance)
 
 
+def test_a_faint_prior_is_scaled_up_to_one_that_can_be_sampled():
+    """NUTS all but stalls under a Dirichlet whose counts are near zero."""
+    texts = ["cheap pills", "cheap loans", "at noon", "noon"]
+    clf = be.TextClassifier(smoothing=0.003).fit(texts, list("ssmm"))
+    assert clf.smoothing_.min() == pytest.approx(1)
+    assert clf.smoothing_.mean() / clf.word_count_.sum() < 0.003
+    assert clf.crosscheck(seed=1).verdict == "agree"
+
+
 @WEIGHTINGS
 @pytest.mark.parametrize("rule", ["bayes", "map"])
 def test_explanations_add_up(weighting, rule):
