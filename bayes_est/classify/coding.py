@@ -51,6 +51,15 @@ class Coded:
     def __getitem__(self, rows: Array | slice) -> Coded:
         return replace(self, values=self.values[rows])
 
+    def blanked(self, columns: list[int]) -> Coded:
+        """With every value of these columns missing."""
+        if not columns:
+            return self
+        values = self.values.copy()
+        values[:, columns] = self.low
+        levels = [(None,) if j in columns else own for j, own in enumerate(self.levels)]
+        return replace(self, values=values, levels=levels)
+
     @cached_property
     def _edges(self) -> Array:
         return np.cumsum([0, *map(len, self.levels)])

@@ -18,11 +18,19 @@ from bayes_est.classify.base import Classifier
 from bayes_est.classify.batches import separated
 from bayes_est.classify.decisions import RULES, Rule
 from bayes_est.classify.targets import read_targets
-from bayes_est.errors import BayesEstWarning, DataError, ModelError, NoOptimum, listing
+from bayes_est.errors import (
+    BayesEstWarning,
+    DataError,
+    LimitExceeded,
+    ModelError,
+    NoOptimum,
+    listing,
+)
 from bayes_est.fit import whole_seed
 from bayes_est.lazy import pd
 from bayes_est.results.text import Tabular, counted
 
+MAX_SCORED_CELLS = 25_000_000
 GIBBS_ROWS = 2000
 """The Gibbs rule draws a whole model for each row, so it is scored on about this many."""
 RULE_NAMES = {"bayes": "Bayes", "map": "MAP", "mle": "MLE", "gibbs": "Gibbs"}
@@ -160,13 +168,19 @@ def evaluate(
     if strangers := [label for label in targets.classes if label not in classifier._labels]:
         raise DataError(
             f"The rows to score have classes that training did not: "
-            f"{listing(map(repr, strangers))}. Declare them with classes=."
+            f"{listing(map(repr, strangers))}. Leave those rows out, or train on some."
         )
     codes = targets.with_classes(classifier._labels).codes
     positions = np.flatnonzero(codes >= 0)
     X, truth = take(X, positions) if len(positions) < length else X, codes[positions]
     if targets.n_unlabelled:
         notes.append(f"Not scored, for lack of a label: {counted(targets.n_unlabelled, 'row')}.")
+    if len(truth) * len(classifier.classes_) > MAX_SCORED_CELLS:
+        raise LimitExceeded(
+            f"Scoring may hold {MAX_SCORED_CELLS:,} probabilities, and {len(truth):,} rows of "
+            f"{len(classifier.classes_):,} classes exceed that. Is the target an identifier or a "
+            "measurement? If not, score a sample of the rows."
+        )
     if held_out is None:
         held_out = not _was_fitted(classifier, X, truth, notes)
         if not held_out and len(truth) != classifier.training_.tally.n_seen:

@@ -193,9 +193,18 @@ def _within_limit(term: Term, digest: Digest) -> Digest | None:
     )
 
 
+def _require_room(classes: int, each: int, what: str) -> None:
+    if classes * each > MAX_STATISTIC_CELLS:
+        raise LimitExceeded(
+            f"A classifier may keep {MAX_STATISTIC_CELLS:,} statistics, and {classes:,} classes by "
+            f"{each:,} {what} exceed that. Is y an identifier? If not, use fewer {what}."
+        )
+
+
 def summarise(table: Table, targets: Targets, plan: Plan) -> TableSummary:
     if len(table) != len(targets):
         raise DataError(f"X has {len(table):,} rows, but y has {len(targets):,}.")
+    _require_room(len(targets.classes), len(plan.numeric), "columns")
     moments = column_moments(table.numbers(plan.numeric), targets, plan.numeric)
     used = targets.used
     n_rows = len(targets.codes[used])
@@ -231,6 +240,11 @@ def _of_labels(
     if not terms:
         return
     coded = Coded.of(table, tuple(term.columns[0] for term in terms))
+    # Such labels would be dropped once counted, and counting them could take all the memory.
+    sizes = [len(levels) - 1 for levels in coded.levels]
+    endless = [j for j, term in enumerate(terms) if term.inferred and sizes[j] > MAX_LEVELS]
+    coded = coded.blanked(endless)
+    _require_room(len(targets.classes), sum(map(len, coded.levels)), "categories")
     for column, (term, by_level) in enumerate(zip(terms, coded.counts(targets), strict=True)):
         levels, seen = coded.levels[column], by_level.any(axis=0)
         labels = term.estimator.arguments.get("categories") or tuple(
@@ -249,7 +263,7 @@ def _of_labels(
         count = counts.sum(axis=1)
         statistic = Counts(count, np.zeros_like(count), counts)
         digest = Digest(statistic, count.sum(), n_rows, 0, targets.classes, labels, None)
-        yield term.columns, (term, _within_limit(term, digest))
+        yield term.columns, (term, None if column in endless else _within_limit(term, digest))
 
 
 def _of_vectors(table: Table, targets: Targets, term: Term, n_rows: int) -> Digest:

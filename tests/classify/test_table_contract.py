@@ -111,8 +111,17 @@ def test_counting_stops_past_the_limit_on_categories(monkeypatch):
     X, y = pd.DataFrame({"c": list("abcdefgh") * 4}), np.arange(32) % 2
     batches = ((X[i : i + 4], y[i : i + 4]) for i in range(0, 32, 4))
     assert "identifier" in be.NaiveBayes().fit(batches).columns_["c"]
+    assert "identifier" in be.NaiveBayes().fit(X, y).columns_["c"]
     with pytest.raises(be.LimitExceeded, match="Group its rare values"):
         be.NaiveBayes(be.Categorical()).fit(X, y)
+
+
+def test_a_target_with_too_many_classes_is_refused_at_once():
+    y = np.arange(8000)
+    with pytest.raises(be.LimitExceeded, match="Is y an identifier"):
+        be.NaiveBayes().fit(pd.DataFrame({"c": [f"c{i}" for i in y]}), y)
+    with pytest.raises(be.LimitExceeded, match="score a sample"):
+        be.NaiveBayes().fit(y[:5100, None], y[:5100]).evaluate(y[:5100, None], y[:5100])
 
 
 def test_a_cluster_agrees(penguins):
