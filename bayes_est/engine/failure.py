@@ -10,7 +10,7 @@ from bayes_est.engine.frame import scales
 from bayes_est.engine.newton import Peak
 from bayes_est.errors import listing
 
-_FLAT = 1e-7  # curvature, where each coordinate's own is about 1
+_FLAT = 1e-6  # curvature, where each coordinate's own is about 1
 _FAR = 40.0  # on a logarithmic scale: further than a search drifts along a ridge
 _UNKNOWN = (
     "no point passes the test for a maximum: the density is flat in some direction, or keeps "
@@ -38,9 +38,9 @@ def _level_directions(density: Density, peak: Peak, start: Array) -> str | None:
     """A ridge is level both ways. A plateau was climbed onto, and is level only onwards."""
     objective, bounded, x = density.objective(jacobian=False), density.program.bounded, peak.x
     scale = np.minimum(scales(objective, x, bounded), scales(objective, start, bounded))[0]
-    moves = np.diag(1e-3 * scale)[:, None]
+    moves = np.diag(1e-4 * scale)[:, None]
     (behind, ahead) = objective(np.stack([x - moves, x + moves]))[1][:, :, 0]
-    curvature = (behind - ahead) * scale / 2e-3 + np.diag(peak.held[0])
+    curvature = (behind - ahead) * scale / 2e-4 + np.diag(peak.held[0])
     if not np.isfinite(curvature).all():
         return None
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
@@ -59,8 +59,8 @@ def _level_directions(density: Density, peak: Peak, start: Array) -> str | None:
         )
     names = _labels(density, np.linalg.norm(level, axis=1) > 1e-3)
     return (
-        f"the data do not determine {names}: other values fit equally well. Drop or fix one of "
-        "them, or use posterior() under a proper prior"
+        f"the data do not determine {names}: other values fit equally well, as with collinear "
+        "predictors or latent effects. Drop or fix one of them, or use posterior() under a proper prior"
     )
 
 

@@ -52,14 +52,14 @@ def _scales_of(objective: Objective, x: Array, bounded: Array, columns: Array) -
 
 
 def restandardise(
-    objective: Objective, x: Array, frame: Array, bounded: Array, held: Array
+    objective: Objective, x: Array, frame: Array, bounded: Array, held: Array, finer: float = 1.0
 ) -> tuple[Array, Array]:
     """A frame in which the curvature at x is ±1, and the eigenvalues of it in the old frame.
 
     A frame's columns are directions one standard error long. Those of held coordinates are zero.
     """
     coarseness = _ratio(np.spacing(abs(x)), np.linalg.norm(frame, axis=-1)).max(axis=-1)
-    length = np.broadcast_to(np.clip(16 * coarseness, _PROBE, 1.0)[:, None], x.shape)
+    length = np.broadcast_to(np.clip(16 * coarseness, _PROBE / finer, 1.0)[:, None], x.shape)
     # Near an end of its range a coordinate's standard error is vast, and no longer local.
     reach = (abs(frame) * bounded[:, None]).max(axis=-2)
     length = length / np.maximum(reach, 1.0)

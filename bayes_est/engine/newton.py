@@ -105,6 +105,7 @@ class Climb:
         near_an_end = active & ~arrived & (distance < 0.1) & (curvature > 0).all(axis=-1)
         fraction = self._search(step, distance, active)
         changed = self._hold_ends(near_an_end, step) | self._release(arrived)
+        changed |= self._hold_hidden_corners(arrived & ~changed)
         self.verified = self.verified | (arrived & ~changed)
         if (blocked := active & ~arrived & (fraction < 0.1) & (distance < 1e3)).any():
             changed |= self._hold_corners(blocked)
@@ -180,6 +181,21 @@ class Climb:
         left, right = self._slope_along(column, np.stack([here - gap, here + gap]))
         return (left > 0) & (right < 0) & ((left - right) * scale > 1e4 * gap / scale)
 
+    def _hold_hidden_corners(self, blocks: Array) -> Array:
+        """Exactly on a corner the slope reads 0, and its jump passes for curvature. But a jump is
+        as large across a tiny gap as across a wider one, and a bend is not."""
+        spread = np.linalg.norm(self.frame, axis=-1)
+        gaps = np.maximum(1e-9 * spread, 2 * np.spacing(abs(self.x)))
+        before = self.corner.copy()
+        for column in np.flatnonzero((blocks[:, None] & ~self.held).any(axis=0)).tolist():
+            offsets = np.array([-16, -1, 1, 16])[:, None] * gaps[:, column]
+            far_left, left, right, far_right = self._slope_along(
+                column, self.x[:, column] + offsets
+            )
+            jumps = (left > 0) & (right < 0) & (left - right > (far_left - far_right) / 2)
+            self.corner[:, column] |= blocks & jumps & ((left - right) * spread[:, column] > 1e-4)
+        return (self.corner != before).any(axis=-1)
+
     def _hold_corners(self, blocks: Array) -> Array:
         """Maximise each coordinate by bisection, which finds the peak of a Laplace prior."""
         before = self.corner.copy()
@@ -201,6 +217,13 @@ class Climb:
             self._move(inside, x, logp, gradient)
             self.corner[:, column] |= inside & self._is_corner(column)
         return (self.corner != before).any(axis=-1)
+
+
+def bends_evenly(objective: Objective, peak: Peak, bounded: Array) -> Array:
+    """Whether shorter probes find the same curvature. Along a level ridge that curves, a straight
+    probe meets the ridge's side, and finds the less curvature the shorter it is."""
+    _, curvature = restandardise(objective, peak.x, peak.frame, bounded, peak.held, finer=2.0)
+    return (curvature > 0.5).all(axis=-1)
 
 
 def falls_away(objective: Objective, peak: Peak, bounded: Array) -> Array:

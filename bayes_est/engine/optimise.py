@@ -21,7 +21,7 @@ from bayes_est.engine.compiler.kernel import PYTHON
 from bayes_est.engine.density import Density, Objective
 from bayes_est.engine.failure import why_not
 from bayes_est.engine.frame import rounding_noise, scales
-from bayes_est.engine.newton import Climb, Peak, falls_away
+from bayes_est.engine.newton import Climb, Peak, bends_evenly, falls_away
 from bayes_est.errors import LimitExceeded
 
 MAX_UNKNOWNS = 1500
@@ -53,7 +53,12 @@ def maximise(density: Density) -> Optimum:
         first, *rest = feasible_starts(density, objective)
         peaks = explore(objective, [_find_map(objective, first, bounded), *rest], bounded)
         peaks = [
-            replace(peak, verified=peak.verified & falls_away(objective, peak, bounded))
+            replace(
+                peak,
+                verified=peak.verified
+                & falls_away(objective, peak, bounded)
+                & bends_evenly(objective, peak, bounded),
+            )
             for peak in peaks
         ]
         best, *lower = ranked(peaks)

@@ -15,8 +15,6 @@ from bayes_est.engine.graphs.blocks import Block
 from bayes_est.engine.graphs.collapse import Collapsed, collapse
 from bayes_est.engine.graphs.conjugacy import recognise
 from bayes_est.engine.graphs.graph import MAX_DERIVED_CELLS, ModelGraph
-from bayes_est.engine.graphs.kinds import op_name
-from bayes_est.engine.graphs.links import SYMMETRIC
 from bayes_est.engine.graphs.simulate import simulate
 from bayes_est.errors import (
     ImproperPosterior,
@@ -60,12 +58,7 @@ class ModelFit(Fit):
         graph.require_possible_data()
         snapshot = graph.model
         self.has_proper_prior = not (graph.improper or snapshot.potentials)
-        named = (*snapshot.free_RVs, *graph.derived, *snapshot.observed_RVs)
-        self.layout = ModelLayout.of(
-            model,
-            {variable.name: graph.trace.shape(variable) for variable in named},
-            frozenset(rv.name for rv in snapshot.free_RVs if op_name(rv) in SYMMETRIC),
-        )
+        self.layout = ModelLayout.of(model, graph)
         self.outcomes = ModelOutcomes(graph, self.layout)
         self.n, self.n_missing = self.outcomes.n_rows, snapshot.n_missing
         subject = listing(self.outcomes.data, 3)

@@ -2,41 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from bayes_est.arrays import diagonal, outer
+from bayes_est.engine.graphs.graph import ModelGraph
+from bayes_est.engine.graphs.kinds import op_name
+from bayes_est.engine.graphs.links import SYMMETRIC
 from bayes_est.results.layout import Layout
 
 
 @dataclass(frozen=True, eq=False)
 class ModelLayout(Layout):
     symmetric: frozenset[str] = frozenset()
+    correlations: frozenset[str] = frozenset()
+    """Symmetric matrices whose diagonal is always 1, and so is left out of tables."""
 
     @classmethod
-    def of(
-        cls, model: Any, shapes: Mapping[str, tuple[int, ...]], symmetric: frozenset[str]
-    ) -> ModelLayout:
+    def of(cls, model: Any, graph: ModelGraph) -> ModelLayout:
+        coords = {dim: tuple(labels) for dim, labels in model.coords.items() if labels is not None}
         dims = {}
-        for name, shape in shapes.items():
+        for variable in (*graph.model.free_RVs, *graph.derived, *graph.model.observed_RVs):
+            name, shape = variable.name, graph.trace.shape(variable)
             stated = list(model.named_vars_to_dims.get(name) or ())
             if len(stated) == len(shape):
-                # With missing values left out, the rows no longer match their labels.
-                lengths = (
-                    len(model.coords.get(dim) or range(n))
-                    for dim, n in zip(stated, shape, strict=True)
-                )
-                stated = [
-                    d if n == m else None for d, n, m in zip(stated, shape, lengths, strict=True)
-                ]
                 dims[name] = tuple(
-                    f"{name}_dim_{axis}" if dim is None else dim + "_bis" * (dim in stated[:axis])
-                    for axis, dim in enumerate(stated)
+                    # With missing values left out, the rows no longer match their labels.
+                    dim + "_bis" * (dim in stated[:axis])
+                    if dim is not None and len(coords.get(dim, range(size))) == size
+                    else f"{name}_dim_{axis}"
+                    for axis, (dim, size) in enumerate(zip(stated, shape, strict=True))
                 )
-        coords = {dim: tuple(labels) for dim, labels in model.coords.items() if labels is not None}
-        return cls(
-            dims, {f"{dim}_bis": labels for dim, labels in coords.items()} | coords, symmetric
-        )
+        twins = {f"{dim}_bis": labels for dim, labels in coords.items()}
+        return cls(dims, twins | coords, *_matrices(graph))
 
     def is_symmetric(self, name: str) -> bool:
         return name in self.symmetric
+
+    def elements(self, name: str, shape: tuple[int, ...]) -> Iterator[tuple[str, tuple[int, ...]]]:
+        for label, index in super().elements(name, shape):
+            if name not in self.correlations or index[-1] != index[-2]:
+                yield label, index
+
+
+def _matrices(graph: ModelGraph) -> tuple[frozenset[str], frozenset[str]]:
+    symmetric = {rv.name for rv in graph.model.free_RVs if op_name(rv) in SYMMETRIC}
+    square = [d for d in graph.derived if d.ndim > 1 and len({*graph.trace.shape(d)[-2:]}) == 1]
+    correlations = set()
+    values = graph.derive(graph.scattered, square) if square and not graph.discrete else {}
+    for name, matrix in ((d.name, values[d.name]) for d in square if values):
+        if matrix.shape[-1] > 1 and np.all(
+            abs(matrix - matrix.mT) < 1e-9 * outer(abs(diagonal(matrix)) ** 0.5)
+        ):
+            symmetric.add(name)
+            if np.allclose(diagonal(matrix), 1, rtol=1e-12, atol=0):
+                correlations.add(name)
+    return frozenset(symmetric), frozenset(correlations)

@@ -82,3 +82,10 @@ def test_one_impossible_row_makes_the_sum_impossible():
     terms = kernel(np.array([[[-0.5]], [[-1.5]]]), np.empty((1, 0)))[:, 0, 1]
     assert np.isfinite(terms[0])
     assert terms[1] == -np.inf
+
+
+def test_a_logit_keeps_its_digits_in_both_tails():
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=pm.Flat("b") * Y, observed=X[:, 0] > 0)
+    found = Program(model).to_terms(np.array([[50.0]]), np.empty((1, 0)))[0, 1]
+    assert found == pytest.approx(-np.logaddexp(0, -50 * Y * np.sign(X[:, 0])).sum(), rel=1e-12)

@@ -43,6 +43,7 @@ def test_rows_that_a_file_drops_are_counted():
     fit = fit_model_file(MODELS / "lkj_covariance.py", frame)
     assert (fit.n, fit.n_missing) == (342, 2)
     np.testing.assert_allclose(fit.mle()["correlation"], frame.corr(), rtol=1e-7)
+    assert repr(fit.mle()).count("correlation[") == 1
 
 
 @pytest.mark.parametrize(

@@ -191,6 +191,22 @@ def test_least_absolute_deviations():
     np.testing.assert_allclose([mle["mu"], mle["b"]], stats.laplace.fit(y), rtol=1e-7)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_search_that_starts_on_a_corner_gives_no_standard_error(seed):
+    y = np.random.default_rng(seed).laplace(1.5, 2, 9).round(2)
+    mle = fit_of(
+        lambda: pm.CustomDist(
+            "y",
+            pm.Flat("mu", initval=np.median(y)),
+            pm.HalfFlat("b"),
+            logp=lambda value, mu, b: -abs(value - mu) / b - pt.log(b),
+            observed=y,
+        )
+    ).mle()
+    assert mle["mu"] == pytest.approx(np.median(y), abs=1e-12)
+    assert np.isnan(mle.se["mu"])
+
+
 def centred():
     theta = pm.Normal("theta", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5), shape=8)
     pm.Normal("y", theta[GROUP], 1, observed=10 * GROUP + NOISE)
@@ -227,6 +243,10 @@ NO_MLE = {
     ),
     "a curved ridge": (
         lambda: pm.Poisson("y", pm.Gamma("a", 2, 1) * pm.Gamma("b", 2, 1), observed=GROUP),
+        "do not determine a, b",
+    ),
+    "two variances that only add up": (
+        lambda: pm.Normal("y", 0, pt.sqrt(pm.HalfFlat("a") + pm.HalfFlat("b")), observed=AGE),
         "do not determine a, b",
     ),
     "collinear columns": (

@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.pytensorf import compile as compile_graph
-from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.mode import Mode
-from pytensor.graph.basic import clone_get_equiv
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from bayes_est.arrays import Array, Tensor
 from bayes_est.engine.compiler.loops import loop_over
 from bayes_est.engine.compiler.native import KERNEL, MachineCode, compile_tape
+from bayes_est.engine.compiler.stable import copied, stabilised
 from bayes_est.engine.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
 from bayes_est.engine.compiler.trace import Trace
 from bayes_est.engine.compiler.unroll import Replay, Unknown, Unroller
@@ -41,12 +40,6 @@ def quiet_rewrites() -> Iterator[None]:
         yield
     finally:
         logger.setLevel(level)
-
-
-def _copied(graphs: list[Tensor]) -> list[Tensor]:
-    """Rewrites work in place, and parts of a graph may belong to the model itself."""
-    copies = clone_get_equiv([], graphs, copy_inputs=False, copy_orphans=False)
-    return [copies.get(graph, graph) for graph in graphs]
 
 
 def _with_sums(output: Tensor, terms: Sequence[Tensor]) -> Tensor:
@@ -74,7 +67,7 @@ class Kernel:
     ) -> None:
         self._head, self._summed = output, summed
         with quiet_rewrites():
-            (self._output,) = rewrite_pregrad(_copied([_with_sums(output, summed)]))
+            (self._output,) = stabilised([_with_sums(output, summed)])
         self._x, self._data, self._gradient, self._example = x, data, gradient, example
         reference = Unroller(Tape())
         with np.errstate(all="ignore"):
@@ -126,7 +119,7 @@ class Kernel:
         graphs = [self._output]
         if loops:
             head = _with_sums(self._head, [term for term in self._summed if term not in looped])
-            graphs = rewrite_pregrad(_copied([head, *sources]))
+            graphs = stabilised([head, *sources])
         tape = Tape()
         unroller = Unroller(tape)
         xs = [tape.load("x", i) for i in range(len(x))]
@@ -161,7 +154,7 @@ class Kernel:
     @cached_property
     def _in_python(self) -> Replay:
         with quiet_rewrites():
-            row = rewrite_graph(_copied([self._row]), include=("canonicalize",))
+            row = rewrite_graph(copied([self._row]), include=("canonicalize",))
         return Replay(row, [self._x, self._data], {})
 
     @cached_property

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
-from pymc.pytensorf import rewrite_pregrad
 
 from bayes_est.arrays import Array, Tensor
 from bayes_est.engine.compiler.picker import Picker
+from bayes_est.engine.compiler.stable import stabilised
 from bayes_est.engine.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
 from bayes_est.engine.compiler.trace import Trace, operation
 from bayes_est.engine.compiler.unroll import Unknown, Unroller
@@ -103,7 +103,7 @@ def loop_over(term: Tensor, trace: Trace, gradient: bool) -> Loop:
     """Of the sum of a tensor, along its first axis."""
     row = _OneRow(trace, trace.shape(term)[0])
     try:
-        output = rewrite_pregrad(row(term).sum())
+        (output,) = stabilised([row(term).sum()])
     except (TypeError, ValueError) as error:  # an operation that will not be rebuilt on one row
         raise CannotUnroll(str(error)) from error
     unroller, tape = Unroller(row.tape), row.tape
