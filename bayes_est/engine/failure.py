@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayes_est.arrays import Array
@@ -10,6 +12,7 @@ from bayes_est.engine.frame import scales
 from bayes_est.engine.newton import Peak
 from bayes_est.errors import listing
 
+_PROBE = 1e-4
 _FLAT = 1e-6  # curvature, where each coordinate's own is about 1
 _FAR = 40.0  # on a logarithmic scale: further than a search drifts along a ridge
 _UNKNOWN = (
@@ -25,8 +28,10 @@ def why_not(density: Density, peak: Peak, start: Array, block: int) -> str:
     column = int(abs(travel).argmax())
     if abs(travel[column]) < _FAR and density.blocks == 1:
         with np.errstate(all="ignore"):
-            if level := _level_directions(density, peak, start):
-                return level
+            # Far along a straight ridge rounding hides it, but it is as level at the start.
+            for point in (peak, replace(peak, x=start)):
+                if level := _level_directions(density, point, start):
+                    return level
     if abs(travel[column]) < 10:
         return _UNKNOWN
     name = next(k for k, s in density.program.coordinates.slices.items() if column < s.stop)
@@ -38,9 +43,9 @@ def _level_directions(density: Density, peak: Peak, start: Array) -> str | None:
     """A ridge is level both ways. A plateau was climbed onto, and is level only onwards."""
     objective, bounded, x = density.objective(jacobian=False), density.program.bounded, peak.x
     scale = np.minimum(scales(objective, x, bounded), scales(objective, start, bounded))[0]
-    moves = np.diag(1e-4 * scale)[:, None]
+    moves = np.diag(_PROBE * scale)[:, None]
     (behind, ahead) = objective(np.stack([x - moves, x + moves]))[1][:, :, 0]
-    curvature = (behind - ahead) * scale / 2e-4 + np.diag(peak.held[0])
+    curvature = (behind - ahead) * scale / (2 * _PROBE) + np.diag(peak.held[0])
     if not np.isfinite(curvature).all():
         return None
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
@@ -60,7 +65,8 @@ def _level_directions(density: Density, peak: Peak, start: Array) -> str | None:
     names = _labels(density, np.linalg.norm(level, axis=1) > 1e-3)
     return (
         f"the data do not determine {names}: other values fit equally well, as with collinear "
-        "predictors or latent effects. Drop or fix one of them, or use posterior() under a proper prior"
+        "predictors or latent effects. Drop or fix one of them, or use posterior() under a "
+        "proper prior"
     )
 
 

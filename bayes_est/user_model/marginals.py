@@ -24,7 +24,7 @@ class Simulated(Empirical):
         self._simulate, self._log_densities, self.discrete = simulate, log_densities, discrete
 
     @cached_property
-    def draws(self) -> Array:  # type: ignore[override]
+    def draws(self) -> Array:
         return self._simulate()
 
     def ppf(self, q: Array) -> Array:

@@ -282,6 +282,19 @@ def built(declare):
     return model
 
 
+def assert_predicts_as_its_draws_do(fit, draws):
+    exact, y = fit.exact(), fit.outcomes.data["y"]
+    draws = {name: value[:4000] for name, value in draws.items()}
+    batches = [
+        fit.outcomes.averaged({k: v[i::20] for k, v in draws.items()}, np.ones(200), observed="y")
+        for i in range(20)
+    ]
+    means = np.array([batch.pmf(y) if hasattr(batch, "pmf") else batch.pdf(y) for batch in batches])
+    predictive = exact.predictive(observed="y")
+    found = predictive.pmf(y) if hasattr(predictive, "pmf") else predictive.pdf(y)
+    assert np.all(abs(found - means.mean(axis=0)) < 7 * means.std(axis=0) / 20**0.5)
+
+
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_a_spelling_gets_the_posterior_of_its_rows(name):
     model = built(SPELLINGS[name])
@@ -305,6 +318,7 @@ def test_a_spelling_gets_the_posterior_of_its_rows(name):
     assert len(exact.loo()) == fit.n
     assert np.all((abs(exact.loo() - by_weighting) < 5 * error + 1e-9)[steady])
     assert steady.any() or fit.n == 1
+    assert_predicts_as_its_draws_do(fit, draws)
 
 
 @pytest.mark.parametrize("name", NEAR_MISSES)
@@ -366,21 +380,6 @@ def test_a_regression_predicts_as_least_squares_does():
         exact.predictive(x=new)
     with pytest.raises(be.ModelError, match="takes x=, w=, not z="):
         exact.predictive(z=new)
-
-
-@pytest.mark.parametrize("name", SPELLINGS)
-def test_the_predictive_is_the_likelihood_averaged_over_the_posterior(name):
-    fit = be.from_pymc(built(SPELLINGS[name]))
-    exact, y = fit.exact(), fit.outcomes.data["y"]
-    draws = {k: v[0] for k, v in exact.draw_values(np.random.default_rng(0), 1, 4000).items()}
-    batches = [
-        fit.outcomes.averaged({k: v[i::20] for k, v in draws.items()}, np.ones(200), observed="y")
-        for i in range(20)
-    ]
-    means = np.array([batch.pmf(y) if hasattr(batch, "pmf") else batch.pdf(y) for batch in batches])
-    predictive = exact.predictive(observed="y")
-    found = predictive.pmf(y) if hasattr(predictive, "pmf") else predictive.pdf(y)
-    assert np.all(abs(found - means.mean(axis=0)) < 7 * means.std(axis=0) / 20**0.5)
 
 
 def test_an_improper_posterior_is_refused():
