@@ -96,7 +96,9 @@ def _factorials(fit: Fit) -> float:
     if not isinstance(fit, EstimatorFit) or "count" not in fit.estimator.kind:
         return 0.0
     rows = fit.outcomes.kept_rows()
-    return 1e-3 * float(special.gammaln(rows.columns.get("trials", rows.y) + 1).sum())
+    return 1e-3 * float(
+        special.gammaln(rows.columns["trials" if "trials" in rows.columns else "y"] + 1).sum()
+    )
 
 
 def _sample_note(fit: EstimatorFit) -> str:

@@ -24,7 +24,7 @@ def posteriors(analysis: Analysis) -> Section:
         f.legend_below(axes)
         panels.append(f.picture(figure, f"Prior, likelihood and posterior of {element.label}"))
     caption = "Prior and likelihood are scaled to unit area over the range shown"
-    caption += ", with the other unknowns held at their estimates." if total > 1 else "."
+    caption += ", along a cut through the estimates of the other unknowns." if total > 1 else "."
     caption += f" These are {len(shown)} of {total:,} unknowns." if total > len(shown) else ""
     blocks: list[Block] = [Pictures(panels, caption)]
     if total > len(shown):
@@ -55,7 +55,7 @@ def draw_posterior(axes: Any, analysis: Analysis, element: Element) -> None:
             ("Likelihood", 1, analysis.mle, f.ORANGE, ":"),
         ):
             logs = np.nan_to_num(
-                _cut(analysis, element, grid, base)[term], nan=-np.inf, neginf=-np.inf
+                _cut(analysis, element, grid, base, term)[term], nan=-np.inf, neginf=-np.inf
             )
             curve = np.exp(logs - logs.max())
             if np.isfinite(curve).all():
@@ -92,8 +92,14 @@ def _exact_density(analysis: Analysis, element: Element, grid: Array) -> Array |
     return analysis.reference[name].pdf(grid.reshape(-1, *[1] * len(index)))[(..., *index)]
 
 
-def _cut(analysis: Analysis, element: Element, grid: Array, estimate: Any) -> tuple[Array, Array]:
-    """Log prior and log likelihood as one element moves along the grid."""
+def _cut(
+    analysis: Analysis, element: Element, grid: Array, estimate: Any, follow: int
+) -> tuple[Array, Array]:
+    """Log prior and log likelihood as one element moves along the grid.
+
+    With `follow`, unbounded unknowns move with it as they do in the draws. Held still, correlated
+    coefficients would make the likelihood a spike far narrower than what the data allow.
+    """
     target = analysis.fit.target()
     values: Values = {}
     for name in target.variables:
@@ -102,6 +108,8 @@ def _cut(analysis: Analysis, element: Element, grid: Array, estimate: Any) -> tu
             centre = np.where(np.isfinite(estimate[name]), estimate[name], centre)
         values[name] = np.repeat(centre[None], len(grid), axis=0)
     moved, index = values[element.name], element.index
+    if follow and not analysis.hyperparameters:
+        _follow(analysis, element, grid, values)
     if element.name in target.density.program.simplexes:
         shares = moved[(slice(None), *index[:-1])]
         shares *= ((1 - grid) / (1 - shares[:, index[-1]]))[:, None]
@@ -114,6 +122,24 @@ def _cut(analysis: Analysis, element: Element, grid: Array, estimate: Any) -> tu
         return logs.get(element.name, grid * np.nan), grid * np.nan
     prior, likelihood = target.terms(values, (len(grid),))
     return (prior[:, index[0]], likelihood[:, index[0]]) if target.groups else (prior, likelihood)
+
+
+def _follow(analysis: Analysis, element: Element, grid: Array, values: Values) -> None:
+    program = analysis.fit.target().density.program
+    free = [
+        name
+        for name, where in program.coordinates.slices.items()
+        if not program.bounded[where].any() and not analysis.fit.layout.is_symmetric(name)
+    ]
+    if element.name not in free:
+        return
+    own = element.of(analysis.draws)
+    own, moves = own - own.mean(), grid - element.of(values)
+    for name in free:
+        slopes = np.tensordot(own, analysis.draws[name] - analysis.draws[name].mean(0), 1) / (
+            own @ own
+        )
+        values[name] += np.multiply.outer(moves, slopes)
 
 
 def _forest(analysis: Analysis, name: str) -> Picture | None:
