@@ -5,6 +5,7 @@ memory is its own. Without names, all run and the table in docs/performance.md i
 """
 
 import importlib
+import math
 import multiprocessing
 import pkgutil
 import resource
@@ -17,7 +18,7 @@ from typing import Any
 from reports import benchmarks
 from reports.manual import hardware, markdown_table, publish
 
-_SLOW = 20.0  # seconds; a side that takes this long is repeated only once
+_SLOW = 20.0  # seconds; a side that takes this long is repeated once, and only if that is judged
 
 for module in pkgutil.iter_modules(benchmarks.__path__):
     importlib.import_module(f"{benchmarks.__name__}.{module.name}")
@@ -34,7 +35,8 @@ class Measurement:
 def measure(name: str, side: int) -> Measurement:
     benchmark = benchmarks.BENCHMARKS[name]
     call, times, answers = benchmark.sides()[side], [], []
-    while len(times) <= (1 if times and times[0] > _SLOW else benchmark.repeats):
+    slow_repeats = int(benchmark.judged_on == "repeat")
+    while len(times) <= (slow_repeats if times and times[0] > _SLOW else benchmark.repeats):
         start = time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - start)
@@ -43,7 +45,7 @@ def measure(name: str, side: int) -> Measurement:
     who = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     peak = max(resource.getrusage(each).ru_maxrss for each in who)
     megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
-    return Measurement(times[0], min(times[1:], default=times[0]), megabytes, answers[0])
+    return Measurement(times[0], min(times[1:], default=math.nan), megabytes, answers[0])
 
 
 def agree(name: str, ours: Any, theirs: Any) -> bool:
@@ -75,7 +77,9 @@ def row_for(name: str) -> list[str]:
         benchmark.work,
         benchmark.peer,
         f"{seconds(ours.first)} / {seconds(peer.first)} = {times(ratios['first'])}",
-        f"{seconds(ours.repeat)} / {seconds(peer.repeat)} = {times(ratios['repeat'])}",
+        "not run"
+        if math.isnan(ratios["repeat"])
+        else f"{seconds(ours.repeat)} / {seconds(peer.repeat)} = {times(ratios['repeat'])}",
         f"{ours.megabytes:,.0f} / {peer.megabytes:,.0f}",
         f"{benchmark.target:g}× {benchmark.judged_on}: {'met' if met else '**missed**'}",
     ]

@@ -72,7 +72,7 @@ def one_run(run):
 
 
 if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else 1200
+    runs = int(sys.argv[1]) if sys.argv[1:] else 28 * len(EXAMPLES)
     counts = defaultdict(Counter)
     with ProcessPoolExecutor() as pool:
         for verdicts in pool.map(one_run, range(runs), chunksize=10):

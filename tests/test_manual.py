@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from bayes_est.cli import main
+from bayes_est.families import REGISTRY
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,6 +22,10 @@ def checkout(tmp_path, monkeypatch):
     """An empty folder in which the sample models and data are where the manual says."""
     (tmp_path / "models").symlink_to(ROOT / "models")
     monkeypatch.chdir(tmp_path)
+    families = dict(REGISTRY)
+    yield
+    REGISTRY.clear()  # a page may define a family of its own
+    REGISTRY.update(families)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)

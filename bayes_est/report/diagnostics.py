@@ -66,7 +66,7 @@ def convergence(analysis: Analysis) -> Section:
         label: by_label[label].of(analysis.run.values) for label in np.take(state.labels, worst)
     }
     caption = (
-        "ArviZ trace plots (the first 500 draws) and rank plots. Chains that mix well overlap, and "
+        "ArviZ trace plots (the first 500 draws) and rank plots (thinned). Chains that mix well overlap, and "
         "their rank curves stay near zero."
     )
     if len(worst) < len(state.labels):
@@ -99,6 +99,8 @@ def chain_pictures(series: dict[str, Array]) -> list[Picture]:
     tree = az.from_dict({"posterior": {f"v{i}": draws for i, draws in enumerate(series.values())}})
     size = {"figsize": (f.PANEL[0], 0.5 + 1.45 * len(series)), "layout": "constrained"}
     options = {"col_wrap": 1, "backend": "matplotlib", "figure_kwargs": size}
+    # The rank test takes draws to be independent, and cries wolf on neighbouring ones.
+    thinned = tree.isel(draw=slice(None, None, max(1, tree["posterior"].sizes["draw"] // 300)))
     pictures = []
     with plt.ioff(), warnings.catch_warnings(action="ignore"):
         traces = az.plot_trace(
@@ -108,7 +110,7 @@ def chain_pictures(series: dict[str, Array]) -> list[Picture]:
         )
         for description, plots in (
             ("Trace plots", traces),
-            ("Rank plots", az.plot_rank(tree, thin=True, **options)),
+            ("Rank plots", az.plot_rank(thinned, **options)),
         ):
             for i, label in enumerate(series):
                 axes = plots.get_target(f"v{i}", {})
