@@ -8,7 +8,7 @@ import typer
 
 from bayes_est.cli.console import print_json, print_table, say, working
 from bayes_est.cli.reading import Data, Save, Scheduler, option_words, reads_files
-from bayes_est.errors import ModelError
+from bayes_est.errors import ModelError, listing
 from bayes_est.io.options import ReadOptions
 
 Model = Literal["naive", "full", "shared", "diagonal", "spherical"]
@@ -135,6 +135,10 @@ def _columns(classifier: Any, evaluation: Any) -> dict[str, str]:
 
 def _print_scores(classifier: Any, evaluation: Any) -> None:
     say(f"{type(classifier).__name__}: {classifier.rows_used}")
+    tally = classifier.training_.tally
+    # The rarest come first, since a mistyped label shows up as a class of its own.
+    sizes = sorted(zip(tally.counts, map(str, tally.classes), strict=True))
+    say(f"Classes: {listing((f'{label} ({count:,.0f})' for count, label in sizes), 12)}")
     if columns := _columns(classifier, evaluation):
         say()
         print_table(["Column", "Modelled as"], list(columns.items())[:40], text_columns=2)

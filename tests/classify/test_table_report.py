@@ -83,6 +83,7 @@ def test_the_command_on_penguins(classify, penguin_file, penguins, tmp_path):
     page, saved = tmp_path / "penguins.html", tmp_path / "penguins.nc"
     out = classify(penguin_file, "--target", "species", "-o", page, "--save", saved, "--seed", 1)
     assert "344 rows in 3 classes" in out
+    assert "Chinstrap (68), Gentoo (124), Adelie (152)" in out
     assert "Cross-check: agree" in out
     html = page.read_text()
     titles = set(re.findall("<h2>(.*)</h2>", html))
