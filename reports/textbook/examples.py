@@ -1,7 +1,10 @@
 """One report of each kind. Each function writes to the path given, and says what it shows."""
 
+import runpy
+
 import bayes_est as be
 from reports import text_accuracy
+from reports.manual import ROOT
 from reports.textbook.topic import sample_data
 
 
@@ -39,6 +42,12 @@ def regression(path):
     return "A regression: the mass of penguins"
 
 
+def own_model(path):
+    build = runpy.run_path(str(ROOT / "models" / "normal_heavy_tails.py"))["build"]
+    be.from_pymc(build(sample_data("michelson")[["speed"]])).report(path, seed=1)
+    return "A PyMC model of your own, checked against quadrature"
+
+
 def classifier(path):
     penguins = sample_data("penguins")
     X, y = penguins[["bill_length_mm", "bill_depth_mm"]], penguins.species
@@ -66,4 +75,15 @@ def study(path):
     return "An estimator study: bias, variance, MSE and coverage"
 
 
-EXAMPLES = (michelson, priors, groups, schools, regression, classifier, tennis, newsgroups, study)
+EXAMPLES = (
+    michelson,
+    priors,
+    groups,
+    schools,
+    regression,
+    own_model,
+    classifier,
+    tennis,
+    newsgroups,
+    study,
+)
