@@ -71,7 +71,7 @@ def _draw(axes: Any, study: Study, parameter: str, measure: str) -> None:
     values = table[measure].dropna()
     if measure in ("bias", "coverage"):
         axes.axhline(study.prob if measure == "coverage" else 0, color=GREY, lw=0.8, zorder=0)
-    elif len(values) and np.isfinite(values).all() and values.max() > 10 * values.min() > 0:
+    elif len(values) and np.isfinite(values).all() and values.max() > 100 * values.min() > 0:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
     axes.minorticks_off()
