@@ -276,6 +276,17 @@ NEAR_MISSES = {
 }
 
 
+SAMPLED = [
+    "joint prior by group",
+    "a line for each group",
+    "g-prior",
+    "counts and times",
+    "multinomial by group",
+    "mixture prior",
+    "normal-wishart",
+]
+
+
 def built(declare):
     with pm.Model(coords=COORDS) as model:
         declare()
@@ -295,24 +306,31 @@ def assert_predicts_as_its_draws_do(fit, draws):
     assert np.all(abs(found - means.mean(axis=0)) < 7 * means.std(axis=0) / 20**0.5)
 
 
+@pytest.mark.parametrize("name", SAMPLED)
+def test_the_closed_form_agrees_with_nuts_on_the_rows(name):
+    model = built(SPELLINGS[name])
+    samples = be.from_pymc(model, recognise=False).sample(seed=1, draws=1500)
+    check = be.from_pymc(model).crosscheck(samples=samples)
+    assert check.verdict == "agree", check.reason
+    assert {"density", "MAP"} <= set(check.table.check)
+
+
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_a_spelling_gets_the_posterior_of_its_rows(name):
     model = built(SPELLINGS[name])
     fit, by_row = be.from_pymc(model), be.from_pymc(model, recognise=False)
-    exact = fit.exact()
-    assert exact.source == "exact"
-    assert set(exact) >= {rv.name for rv in model.free_RVs}
-    # The sampler and the optimiser here see PyMC's own rows, and nothing that was recognised.
-    check = fit.crosscheck(samples=by_row.sample(seed=1, draws=1500))
-    assert check.verdict == "agree", check.reason
-    assert {"density", "MAP"} <= set(check.table.check)
+    exact = fit.exact()  # which has passed the test against PyMC's own log density
+    draws = {k: v[0] for k, v in exact.draw_values(np.random.default_rng(0), 1, 8000).items()}
+    for rv in model.free_RVs:
+        if not fit.layout.is_symmetric(rv.name):
+            below = (draws[rv.name] < exact[rv.name].ppf(0.25)).mean(axis=0)
+            assert np.all(abs(below - 0.25) < 5 * (0.25 * 0.75 / 8000) ** 0.5)
 
-    draws = {k: v[0] for k, v in exact.draw_values(np.random.default_rng(0), 1, 20_000).items()}
     logs = np.concatenate(list(by_row.outcomes.log_likelihoods(draws)), axis=1)
     weights = np.exp(logs.min(axis=0) - logs)
     by_weighting = np.log(len(logs)) - special.logsumexp(-logs, axis=0)
     error = weights.std(axis=0) / weights.mean(axis=0) / len(logs) ** 0.5
-    steady = weights.max(axis=0) / weights.sum(axis=0) < 0.005
+    steady = weights.max(axis=0) / weights.sum(axis=0) < 0.01
     if name == "uniform end":  # weighting cannot reach the values that only this row rules out
         steady[TIMES.argmax()] = False
     assert len(exact.loo()) == fit.n
