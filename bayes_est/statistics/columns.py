@@ -79,7 +79,7 @@ def factorise(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:
         raise DataError(f"The labels in {what} cannot be put in order.") from None
     if labels.dtype.kind in "mM":
         return codes, tuple(pd.Index(labels))
-    if labels.dtype.kind in "biu":
+    if labels.dtype.kind in "biu" or isinstance(labels.dtype, pd.StringDtype):
         return codes, tuple(labels.tolist())
     return codes, tuple(map(_plain_label, labels.tolist()))
 
