@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 READY := .venv/.ready
 
-.PHONY: setup demo test lint wheel reports bench pin
+.PHONY: setup demo test lint wheel reports figures bench pin
 
 setup: $(READY)
 
@@ -37,6 +37,12 @@ reports: $(READY)
 # Records the versions now installed as the tested set.
 pin: | $(UV)
 	$(UV) pip freeze --python .venv --exclude-editable > constraints.txt
+
+# Measures the accuracy figures in docs/ again. Takes about half an hour.
+figures: $(READY)
+	$(BIN)/python -m reports.error_rates
+	$(BIN)/python -m reports.classifier_comparison
+	$(BIN)/python -m reports.text_accuracy
 
 bench: $(READY)
 	$(BIN)/python -m reports.bench

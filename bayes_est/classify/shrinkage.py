@@ -15,6 +15,7 @@ from bayes_est.statistics.moments import Moments, VectorMoments
 
 _GRID = 25
 _WEAKEST_POOLED = 0.01
+_POOLED_FOR_A_VARIANCE = 48
 _MOST_INFLATION = 100
 """A class borrows no variance more than about this many times its own."""
 
@@ -36,11 +37,11 @@ def _strength(eigenvalues: Array, freedom: Array, weakest: float = 1.0) -> Array
     return np.exp(np.tensordot(np.log(grid), special.softmax(evidence, axis=0), 1))
 
 
-def _pooled_rows(d: int, freedom: Array) -> Array:
+def _pooled_rows(most: int, freedom: Array) -> Array:
     """The weight that the pool of all classes has in each one's prior, whatever the evidence.
     Real classes have heavier tails than normal ones, which makes their covariances look more
     distinct than they prove to be in new rows. The pool lends no more rows than it has."""
-    return np.minimum(16 + 4 * d, freedom.sum(axis=0) + 1)
+    return np.minimum(most, freedom.sum(axis=0) + 1)
 
 
 def _freedom(count: Array) -> Array:
@@ -95,7 +96,7 @@ def _variance_prior(
     target = (_others(scatter) + within) / (_others(freedom) + 1)
     target = target * _restraint(scatter, freedom, target)
     s = _strength((scatter / target)[..., None], freedom)
-    rows = _pooled_rows(1, freedom)
+    rows = _pooled_rows(_POOLED_FOR_A_VARIANCE, freedom)
     restraint = _restraint(scatter, freedom, within)
     psi = s * target + rows * within * restraint
     kappa = restraint * _kappa(between / within)
@@ -150,7 +151,8 @@ def covariance_prior(s: VectorMoments, shared: bool) -> NormalInverseWishart:
         )
 
     others = restrained((pull * within + _others(s.scatter)) / expand(pull + _others(freedom), 2))
-    strength, rows = _strength(_eigenvalues(s.scatter, others), freedom), _pooled_rows(d, freedom)
+    strength = _strength(_eigenvalues(s.scatter, others), freedom)
+    rows = _pooled_rows(16 + 4 * d, freedom)
     typical = restrained(pooled)
     psi, precision = strength * others + rows * typical, inverse(typical)
     psi += 1e-13 * d * s.scatter * np.eye(d)  # what rounding could take from a vast class
