@@ -25,8 +25,8 @@ _WIDTHS = {
     ),
     "category": (
         MAX_CATEGORIES,
-        "There may be {most:,} categories, and the data have {width:,}. Is the column an identifier "
-        "or a measurement? If not, merge the rare ones.",
+        "There may be {most:,} categories, and the data have {width:,}. Is the column an "
+        "identifier or a measurement? If not, merge the rare ones.",
     ),
 }
 
