@@ -36,6 +36,9 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "CrossCheck": "checks.crosscheck",
+    "Evaluation": "classify.evaluation",
+    "NotFitted": "classify.training",
+    "UnknownCategoryWarning": "classify.evaluation",
     "Estimate": "results.estimate",
     "Estimator": "families",
     "Fit": "fit",

@@ -18,6 +18,7 @@ from bayes_est.results.posterior import Posterior
 
 _PART_OF_THE_DATA = ("trials", "censored")
 """Extras that change what was observed, unlike an exposure, which is a choice of model."""
+_UNPAIRED = "The fits have their rows in different orders, so the difference has no standard error."
 
 
 def compare(fits: Mapping[str, Fit], data: Any = None, seed: Seed = None, **columns: Any) -> Any:
@@ -47,7 +48,7 @@ def compare_posteriors(
     columns: Mapping[str, Any] | None = None,
 ) -> Any:
     again = {name: _taken_by(fit, data, columns or {}) for name, fit in fits.items()}
-    orders, weights = same_data(fits, again)
+    orders, ties, weights = same_data(fits, again)
     evidence, pointwise, notes = {}, {}, {}
     for name, posterior in posteriors.items():
         evidence[name], pointwise[name], notes[name] = _scores(posterior, again[name], len(weights))
@@ -57,12 +58,24 @@ def compare_posteriors(
     table["bayes_factor"] = np.exp(table.log_evidence_diff)
     table["elpd_loo"] = [weights @ rows for rows in pointwise.values()]
     table["elpd_loo_se"] = [_error_of_sum(rows, weights) for rows in pointwise.values()]
-    best = list(pointwise.values())[np.nan_to_num(table.elpd_loo, nan=-np.inf).argmax()]
+    leader = list(pointwise)[np.nan_to_num(table.elpd_loo, nan=-np.inf).argmax()]
+    best = pointwise[leader]
     table["elpd_loo_diff"] = table.elpd_loo - weights @ best
     table["elpd_loo_diff_se"] = [_error_of_sum(rows - best, weights) for rows in pointwise.values()]
+    for name, rows in pointwise.items():
+        unpaired = (ties[each] for each in (name, leader) if each in ties and name != leader)
+        if any((_varies(rows, tie) & _varies(best, tie)).any() for tie in unpaired):
+            table.loc[name, "elpd_loo_diff_se"] = np.nan
+            notes[name] = f"{notes[name]} {_UNPAIRED}".strip()
     table["loo_method"] = [p.source.replace("mcmc", "psis") for p in posteriors.values()]
     table["note"] = list(notes.values())
     return table.rename_axis("model")
+
+
+def _varies(values: Array, ties: Array) -> Array:
+    """For each set of rows that cannot be told apart, whether a fit treats them differently."""
+    grouped = pd.Series(values).groupby(ties)
+    return (grouped.max() - grouped.min()).to_numpy() > 1e-9
 
 
 def _error_of_sum(values: Array, weights: Array) -> float:
@@ -102,26 +115,39 @@ def require_same_data(fits: Mapping[str, Fit]) -> None:
 
 def same_data(
     fits: Mapping[str, Fit], again: Mapping[str, dict[str, Any]]
-) -> tuple[dict[str, Array], Array]:
-    """For each fit the order that lines its rows up with the others', and the rows' weights."""
+) -> tuple[dict[str, Array], dict[str, Array], Array]:
+    """For each fit, the order that lines its rows up with the first's; for those that had to be
+    reordered, a code that is equal for rows that could have been swapped; and the weights."""
     tables = {name: _observations(fit, again.get(name, {})) for name, fit in fits.items()}
-    (first, expected), orders = next(iter(tables.items())), {}
+    (first, expected), orders, ties = next(iter(tables.items())), {}, {}
     for name, table in tables.items():
         if _is_discrete(fits[name]) != _is_discrete(fits[first]):
             raise DataError(
                 f"One of {first} and {name} gives probabilities and the other densities, "
                 "which cannot be compared."
             )
-        shared = [column for column in expected if column in table]
+        shared = [column for column in expected if column in table and column != "group"]
+        if (
+            "group" in table
+            and "group" in expected
+            and _same_rows(table, expected, [*shared, "group"])
+        ):
+            shared.append("group")
         ours, theirs = table[shared], expected[shared]
         if len(table) != len(expected) or _values(table) != _values(expected):
             raise DataError(f"{first} and {name} are fits of different data: the shapes differ.")
         orders[name] = np.arange(len(table))
         if not ours.equals(theirs):
             orders[name][theirs.sort_values(shared).index] = ours.sort_values(shared).index
+            ties[name] = theirs.groupby(shared).ngroup().to_numpy()
         if not ours.iloc[orders[name]].reset_index(drop=True).equals(theirs):
             raise DataError(f"{first} and {name} are fits of different data.")
-    return orders, expected["weight"].to_numpy()
+    return orders, ties, expected["weight"].to_numpy()
+
+
+def _same_rows(first: Any, second: Any, columns: list[str]) -> bool:
+    ours, theirs = (t[columns].sort_values(columns, ignore_index=True) for t in (first, second))
+    return bool(ours.equals(theirs))
 
 
 def _is_discrete(fit: Fit) -> bool:
@@ -151,4 +177,6 @@ def _observations(fit: Fit, again: dict[str, Any]) -> Any:
         y = [rows.y]
     extras = {name: rows.columns[name] for name in _PART_OF_THE_DATA if name in rows.columns}
     columns = {f"y{i}": column for i, column in enumerate(y)}
+    if fit.groups is not None:
+        extras["group"] = np.array(list(map(str, fit.groups)))[rows.codes]
     return pd.DataFrame(columns | {"weight": rows.frequencies, "censored": 0.0} | extras)

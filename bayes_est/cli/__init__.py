@@ -1,5 +1,6 @@
 """The `bayes-est` command. Its modules import nothing heavy until a command runs."""
 
+import gc
 import io
 import sys
 import warnings
@@ -23,6 +24,17 @@ app = typer.Typer(
 for module in (estimate, classify, saved, study, catalogue):
     for command in module.COMMANDS:
         app.command()(command)
+
+
+def run() -> None:
+    """The installed command: `main`, in a process that it has to itself."""
+    # Importing PyMC and ArviZ makes millions of lasting objects, which the collector would
+    # otherwise walk again and again, and once more on the way out.
+    gc.set_threshold(200_000, 20, 100)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,3 +1,3 @@
-from bayes_est.cli import main
+from bayes_est.cli import run
 
-main()
+run()

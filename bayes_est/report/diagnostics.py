@@ -66,8 +66,8 @@ def convergence(analysis: Analysis) -> Section:
         label: by_label[label].of(analysis.run.values) for label in np.take(state.labels, worst)
     }
     caption = (
-        "ArviZ trace plots (the first 500 draws) and rank plots (thinned). Chains that mix well overlap, and "
-        "their rank curves stay near zero."
+        "ArviZ trace plots (the first 500 draws) and rank plots (thinned). Chains that mix well "
+        "overlap, and their rank curves stay near zero."
     )
     if len(worst) < len(state.labels):
         caption += f" These {len(worst)} unknowns have the largest R-hat."

@@ -21,10 +21,10 @@ from bayes_est.errors import (
     NotConjugate,
     listing,
 )
-from bayes_est.laws.averaged import Empirical
 from bayes_est.lazy import pd, xr
 from bayes_est.results.contrast import Contrast, ExactContrast, SampledContrast, chances_of_highest
 from bayes_est.results.layout import Layout, merged_chains
+from bayes_est.results.marginal import Drawn, with_default_interval
 from bayes_est.results.named import ByName, given
 from bayes_est.results.outcomes import Outcomes
 from bayes_est.results.text import Tabular, with_error
@@ -54,7 +54,7 @@ class Posterior(Tabular, ByName[Frozen], ABC):
     """Groups whose posterior does not exist. Their results are NaN."""
 
     def __init__(self, marginals: Mapping[str, Frozen], layout: Layout, outcomes: Outcomes) -> None:
-        super().__init__(marginals)
+        super().__init__({k: with_default_interval(v) for k, v in marginals.items()})
         self.layout, self.outcomes = layout, outcomes
 
     @property
@@ -195,7 +195,7 @@ class SampledPosterior(Posterior):
         self._chains, self._draws, self._find_mode = chains, merged_chains(chains), mode
         self._count = len(next(iter(self._draws.values())))
         self.improper_groups = improper_groups
-        super().__init__({k: Empirical(v) for k, v in self._draws.items()}, layout, outcomes)
+        super().__init__({k: Drawn(v) for k, v in self._draws.items()}, layout, outcomes)
 
     @cached_property
     def mode(self) -> Mapping[str, Array]:

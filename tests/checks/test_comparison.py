@@ -65,3 +65,19 @@ def test_many_rows_are_given_again():
     )
     with pytest.raises(be.DataError):
         be.compare(fits | {"other": NEAR.fit(y + 1)}, data=y)
+
+
+def test_tied_rows_are_paired_by_their_groups_or_not_at_all():
+    rng = np.random.default_rng(1)
+    by, order = rng.integers(2, size=200), rng.permutation(200)
+    y = rng.random(200) < 0.2 + 0.6 * by
+    firm = be.Bernoulli(p=Prior("Beta", alpha=20, beta=20))
+
+    def error(other):
+        return be.compare({"flat": be.Bernoulli().fit(y, by=by), "firm": other}).elpd_loo_diff_se[
+            "firm"
+        ]
+
+    assert error(firm.fit(y[order], by=by[order])) == pytest.approx(error(firm.fit(y, by=by)))
+    assert error(firm.fit(y[order])) == pytest.approx(error(firm.fit(y)))
+    assert np.isnan(error(firm.fit(y[order], by=np.arange(200) % 3)))

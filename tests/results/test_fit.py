@@ -16,6 +16,7 @@ HEAVY = be.Normal(mu=Prior("StudentT", nu=3, mu=170, sigma=20), sigma=Prior("Hal
 def test_default_intervals_are_the_textbook_ones():
     post = be.Normal().fit(Y).exact()
     assert post["mu"].interval(0.95) == pytest.approx(stats.ttest_1samp(Y, 0).confidence_interval())
+    assert post["mu"].interval() == post["mu"].interval(0.95)
     chi = stats.chi2(29).ppf([0.975, 0.025])
     assert post["sigma"].interval(0.95) == pytest.approx(np.sqrt(29 * Y.var(ddof=1) / chi))
     with pytest.raises(be.ImproperPrior):
@@ -189,3 +190,10 @@ def test_only_fits_of_one_estimator_merge():
 )
 def test_numbers_show_the_digits_that_matter(value, scale, text):
     assert number(value, scale) == text
+
+
+def test_draws_give_no_moments_where_the_posterior_has_none():
+    fit = be.Normal().fit(Y[:3])  # the variance is InverseGamma(1, ·), and sigma its root
+    post = fit.posterior_from(fit.exact().draw_values(np.random.default_rng(1), 4, 25_000))
+    assert np.isnan([post["variance"].mean(), post["variance"].std()]).all()
+    assert np.isfinite([post["sigma"].mean(), post["variance"].pdf(30)]).all()

@@ -1,0 +1,59 @@
+"""Marginals as users get them."""
+
+import warnings
+from functools import cached_property, partial
+
+import numpy as np
+
+from bayes_est.arrays import Array, Frozen
+from bayes_est.errors import ModelError
+from bayes_est.laws.averaged import Empirical
+
+# Pareto shapes. A mean exists below 1 and a variance below 1/2; near 1, draws no longer settle it.
+_NO_MEAN, _NO_VARIANCE = 0.8, 0.5
+
+
+def _interval(distribution: Frozen, confidence: Array = 0.95) -> tuple[Array, Array]:
+    if not np.all((np.asarray(confidence) >= 0) & (np.asarray(confidence) <= 1)):
+        raise ModelError(f"An interval's probability must lie between 0 and 1, not {confidence}.")
+    lower, upper = type(distribution).interval(distribution, confidence)
+    return lower, upper
+
+
+def with_default_interval(distribution: Frozen) -> Frozen:
+    """Makes `interval()` 95%, as everywhere else; SciPy's own has no default."""
+    if hasattr(distribution, "dist") and hasattr(type(distribution), "interval"):
+        distribution.interval = partial(_interval, distribution)
+    return distribution
+
+
+class Drawn(Empirical):
+    """Draws always have a mean and a variance. Where their tails show that the posterior may
+    not, those are NaN, since another seed would give quite another number."""
+
+    @cached_property
+    def _tail_shape(self) -> Array:
+        from arviz_stats.base import array_stats
+
+        columns = self.draws.reshape(len(self.draws), -1)
+        shapes, tail = np.zeros(columns.shape[1]), int(3 * len(columns) ** 0.5)
+        if len(columns) >= 400:
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                distances = abs(columns - np.median(columns, axis=0))
+                far = np.partition(distances, -tail, axis=0)[-tail:]
+                # Hill's estimate is quick and errs on the heavy side, so it picks what to fit.
+                for i in np.flatnonzero(np.log(far / far[0]).mean(axis=0) > _NO_VARIANCE / 1.5):
+                    shapes[i] = array_stats.pareto_khat(
+                        distances[None, :, i], r_eff=1, tail="right"
+                    )
+        return shapes.reshape(self.draws.shape[1:])
+
+    def mean(self) -> Array:
+        return np.where(self._tail_shape > _NO_MEAN, np.nan, super().mean())[()]
+
+    def var(self) -> Array:
+        return np.where(self._tail_shape > _NO_VARIANCE, np.nan, super().var())[()]
+
+    @cached_property
+    def _bandwidth(self) -> Array:
+        return Empirical(self.draws)._bandwidth
