@@ -236,6 +236,9 @@ def _known(values: list[Any]) -> list[Any]:
 def perform(node: Any, inputs: list[Any]) -> list[Any]:
     if type(node.op) is Elemwise and (fast := _VECTORISED.get(type(node.op.scalar_op).__name__)):
         return [np.asarray(fast(*inputs), dtype=node.outputs[0].dtype)]
+    if type(node.op).__name__ == "IfElse":  # lazy, so it has no `perform`
+        count = len(node.outputs)
+        return inputs[1 : 1 + count] if inputs[0] else inputs[1 + count :]
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     node.op.prepare_node(node, None, None, "py")
     node.op.perform(node, inputs, storage)

@@ -15,9 +15,11 @@ from pytensor.graph.traversal import ancestors
 
 from bayes_est.arrays import Array, Tensor, Values
 from bayes_est.engine.compiler.trace import Trace
+from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.graphs.graph import ModelGraph
 from bayes_est.engine.graphs.kinds import KINDS, arguments, op_name, uncensored
 from bayes_est.engine.graphs.simulate import along_draws, simulate
+from bayes_est.engine.graphs.summaries import with_fitted_summaries
 from bayes_est.engine.program import replaced
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.statistics.columns import as_numbers
@@ -26,7 +28,8 @@ from bayes_est.statistics.columns import as_numbers
 class NewRows:
     """`conditions` name `pm.Data` variables, or known arguments of the distribution itself.
 
-    A censored variable is predicted as it would be without the censoring.
+    A censored variable is predicted as it would be without the censoring. Summaries of the data,
+    such as the mean that centres a predictor, keep their fitted values.
     """
 
     def __init__(self, graph: ModelGraph, observed: Tensor, conditions: Mapping[str, Any]) -> None:
@@ -41,17 +44,24 @@ class NewRows:
         known = {name: i for i, name in enumerate(names) if not graph.trace.sources(self.slots[i])}
         known |= {"trials": known["n"]} if "n" in known else {}
         self._given: dict[Tensor, Array] = {}
+        stated: dict[int, Tensor] = {}
         for name, value in conditions.items():
             if name in data:
                 self._given[data[name]] = _like(data[name], value, name)
             elif name in known:
-                self.slots[known[name]] = pt.constant(_finite(value, name))
+                stated[known[name]] = pt.constant(_finite(value, name))
             else:
                 takes = listing(f"{key}=" for key in data | known) or "nothing"
                 raise ModelError(
                     f"The predictive of {observed.name} takes {takes}, not {name}=. To predict at "
                     f"new values, declare them as pm.Data({name!r}, ...) in the model."
                 )
+        shape = graph.trace.shape(observed)
+        rows = shape[: len(shape) - self.event_ndim] or shape
+        if not all(np.array_equal(new, graph.trace.value(v)) for v, new in self._given.items()):
+            for variable in self._given:
+                self._rv = with_fitted_summaries(self._rv, variable, graph.trace, rows)
+        self.slots = [stated.get(i, slot) for i, slot in enumerate(arguments(self._rv))]
         self.trace = Trace(graph.trace.unknown, graph.trace.known | self._given)
 
     @cached_property
@@ -97,8 +107,17 @@ class NewRows:
         known = {k: pt.constant(v) for k, v in self.trace.known.items() if k is not self._rv}
         (rv,) = replaced([self._rv], stand_ins | known)
         # A mixture's components are stretched to the size of the data even if every row is alike.
-        with suppress(ValueError, TypeError, NotImplementedError):
-            rv = change_dist_size(rv, (1,) * (rv.ndim - self.event_ndim))
+        # They take the first size that their own arguments fit: one row, or the new rows.
+        ndim, fitted = rv.ndim - self.event_ndim, self.trace.known[self.observed]
+        point = {stand_ins[leaf]: value for leaf, value in self.trace.unknown.items()}
+        for size in [
+            (1,) * ndim,
+            *(v.shape[:ndim] for v in self._given.values() if v.ndim >= ndim),
+        ]:
+            with suppress(ValueError, TypeError, NotImplementedError, AssertionError):
+                resized = change_dist_size(rv, size)
+                evaluate([pm.logp(resized, fitted[(0,) * ndim], warn_rvs=False)], point)
+                return resized, stand_ins
         return rv, stand_ins
 
     def log_densities(self, x: Array, draws: Values) -> Array:
