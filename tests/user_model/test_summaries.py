@@ -101,3 +101,15 @@ def test_group_means_and_a_table_of_groups_keep_their_fitted_summaries():
 def test_data_that_only_enter_through_a_summary_are_not_silently_ignored():
     with pytest.raises(be.ModelError, match="only through summaries"):
         at(line(lambda x: X * x.mean()), {"a": 0.0, "b": 1.0}, x=NEW)
+
+
+@pytest.mark.parametrize("new", [NEW, X, X + 1])
+def test_missing_outcomes_do_not_mask_new_rows(new):
+    y = np.where(GROUP == 1, np.nan, Y)
+    with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):
+        x = pm.Data("x", X)
+        pm.Normal("y", pm.Flat("a") + pm.Flat("b") * (x - x.mean()), 1, observed=y)
+    fit = be.from_pymc(model)
+    expected = np.polyval(np.polyfit(X[GROUP != 1], Y[GROUP != 1], 1), new)
+    for result in (fit.exact(), fit.mle()):
+        np.testing.assert_allclose(result.predictive(x=new).mean(), expected, rtol=1e-6)

@@ -12,9 +12,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.op import RandomVariable
 
 from bayes_est.arrays import Array, Tensor, Values
-from bayes_est.engine.compiler.trace import Trace
+from bayes_est.engine.compiler.trace import Trace, operation
 from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.graphs.graph import ModelGraph
 from bayes_est.engine.graphs.kinds import KINDS, arguments, op_name, uncensored
@@ -56,7 +57,9 @@ class NewRows:
                     f"The predictive of {observed.name} takes {takes}, not {name}=. To predict at "
                     f"new values, declare them as pm.Data({name!r}, ...) in the model."
                 )
-        shape = graph.trace.shape(observed)
+        if self._given and observed in graph.model.incomplete:
+            self._rv = _unmasked(self._rv)
+        shape = graph.trace.shape(observed if self._rv is uncensored(observed) else self._rv)
         rows = shape[: len(shape) - self.event_ndim] or shape
         if not all(np.array_equal(new, graph.trace.value(v)) for v, new in self._given.items()):
             for variable in self._given:
@@ -134,6 +137,23 @@ class NewRows:
         count = len(next(iter(draws.values())))
         (drawn,) = simulate([change_dist_size(rv, shape)], given, count, rng)
         return drawn.reshape(count, *self.batch, *drawn.shape[1 + len(shape) :])
+
+
+def _unmasked(rv: Tensor) -> Tensor:
+    """Over all its rows. PyMC picks those with an observation out of each argument."""
+
+    def whole(slot: Tensor) -> Tensor:
+        if operation(slot) == "AdvancedSubtensor":
+            source, mask, *others = slot.owner.inputs
+            if not others and mask.dtype == "bool" and mask.ndim == 1:
+                return source
+        return slot
+
+    if not isinstance(op := rv.owner.op, RandomVariable):
+        return rv
+    unmasked = op.make_node(op.rng_param(rv.owner), None, *map(whole, arguments(rv))).outputs[1]
+    unmasked.name = rv.name
+    return unmasked
 
 
 def _finite(value: Any, name: str) -> Array:

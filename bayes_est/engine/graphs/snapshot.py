@@ -39,6 +39,8 @@ class Snapshot:
     data: dict[str, Tensor]
     """The `pm.Data` variables."""
     n_missing: int
+    incomplete: list[Tensor]
+    """The observed variables whose missing values were left out."""
 
     @classmethod
     def of(cls, model: Any) -> Snapshot:
@@ -61,7 +63,8 @@ class Snapshot:
         bounds = [end for pair in ends.values() for end in pair if end is not None]
         copy = _copied([*free, *model.observed_RVs, *model.potentials, *derived, *bounds])
         chosen |= {rv: _interval(*map(copy.get, pair)) for rv, pair in ends.items()}
-        for stem in (rv.name.removesuffix("_unobserved") for rv in imputed):
+        stems = [rv.name.removesuffix("_unobserved") for rv in imputed]
+        for stem in stems:
             copy[model[f"{stem}_observed"]].name = stem
         values = evaluate([model.rvs_to_values[rv] for rv in model.observed_RVs], {})
         return cls(
@@ -77,6 +80,7 @@ class Snapshot:
             {copy[rv]: model.rvs_to_initial_values.get(rv) for rv in free},
             {data.name: copy[data] for data in model.data_vars if data in copy},
             sum(map(_size, imputed)),
+            [copy[model[f"{stem}_observed"]] for stem in stems],
         )
 
     def __getitem__(self, name: str) -> Tensor:
