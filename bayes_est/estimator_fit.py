@@ -11,6 +11,7 @@ import numpy as np
 from bayes_est.arrays import Array, Seed, Values
 from bayes_est.errors import DataError, ImproperPrior, ModelError, NotConjugate, listing
 from bayes_est.families import intake
+from bayes_est.families.alignment import aligned
 from bayes_est.families.base import Estimator
 from bayes_est.fit import Fit
 from bayes_est.laws.base import Law
@@ -34,12 +35,14 @@ class EstimatorFit(Fit):
     def __init__(self, estimator: Estimator, digest: Digest) -> None:
         if "shared" in estimator.arguments and digest.groups is None:
             raise ModelError("shared= pools a parameter across groups, so it needs by=.")
-        self.estimator, self.digest = estimator, digest
-        self.title = str(estimator)
         self.n = int(digest.n) if float(digest.n).is_integer() else digest.n
         self.n_missing, self.groups = digest.n_missing, digest.groups
         self.labels = estimator.vector_labels(digest.labels)
         """The categories, features or coefficients along which vector parameters run."""
+        if not self._is_shapeless and digest.labels != ():
+            estimator = aligned(estimator, self.groups, self.labels)
+        self.estimator, self.digest = estimator, digest
+        self.title = str(estimator)
         self.outcomes = EstimatorOutcomes(estimator, digest)
         self._shapes = self.outcomes.shapes
         self.layout = Layout(self._shapes.dims, self._shapes.coords)

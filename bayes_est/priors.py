@@ -12,6 +12,7 @@ import numpy as np
 
 from bayes_est.arrays import Array, is_positive_definite
 from bayes_est.errors import ModelError
+from bayes_est.labelled import TAG, Labelled, axes_of, hides_labels, split_labels, with_axes
 from bayes_est.signatures import IMPROPER, JOINT, SIGNATURES, Bound, Signature
 
 _DISTRIBUTION_ARGUMENTS = frozenset({"dist", "sd_dist", "comp_dists"})
@@ -66,6 +67,11 @@ class Prior:
         return any(self.is_hyperprior(key) for key in self._arguments) or any(
             part.hierarchical for part in self.parts
         )
+
+    @property
+    def has_labels(self) -> bool:
+        own = any(any(axes_of(value)) for value in self._arguments.values())
+        return own or any(part.has_labels for part in self.parts)
 
     @property
     def ndim(self) -> int:
@@ -200,17 +206,24 @@ def as_prior(value: Any) -> Prior:
 
 
 def as_constant(value: Any, what: str, infinite: bool = False) -> Array:
-    """A read-only copy as floats."""
+    """A read-only copy as floats, which keeps the labels of a pandas, xarray or Polars object."""
+    if hides_labels(value):
+        raise ModelError(
+            f"{what} is a list of labelled rows. Pass one data frame, or plain numbers in order."
+        )
     try:
-        if np.asarray(value).dtype.kind not in "iufO":
+        numbers, axes = split_labels(value)
+        if np.asarray(numbers).dtype.kind not in "iufO":
             raise TypeError
-        array = np.array(value, dtype=float)
+        array = np.array(numbers, dtype=float)
+        if axes and any(a and len(a) != n for a, n in zip(axes, array.shape, strict=True)):
+            raise ValueError
     except (TypeError, ValueError, OverflowError):
         raise ModelError(f"{what} must be a number, an array or a prior, not {value!r}.") from None
     if array.size == 0 or np.isnan(array).any() or (np.isinf(array).any() and not infinite):
         raise ModelError(f"{what} must be finite, not {format_value(array)[:200]}.")
     array.flags.writeable = False
-    return array
+    return with_axes(array, axes)
 
 
 def as_covariance(array: Array, what: str) -> Array:
@@ -232,6 +245,8 @@ def unknown_name(kind: str, name: object, known: Mapping[str, object]) -> str:
 
 def format_value(value: Any) -> str:
     """Text that the estimator parser reads back to the same value."""
+    if isinstance(value, Labelled) and value.axes:
+        return format_value([TAG, value.axes, value.tolist()])
     if isinstance(value, np.ndarray | np.generic):
         return format_value(value.tolist())
     if isinstance(value, list | tuple):

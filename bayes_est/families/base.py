@@ -16,6 +16,7 @@ from bayes_est.families.specification import Specification
 from bayes_est.laws.base import Law
 from bayes_est.laws.mixture import Blend, Mixture, NumberBlend, stacked
 from bayes_est.laws.multivariate import log_density
+from bayes_est.laws.named_columns import NamedColumns
 from bayes_est.statistics.columns import as_column, as_numbers, column_name
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.rows import Rows
@@ -67,6 +68,10 @@ class Estimator(Specification, ABC):
     # The data
 
     @property
+    def has_vector_rows(self) -> bool:
+        return self.kind in ("vector", "count_vector")
+
+    @property
     def extras(self) -> Mapping[str, Extra]:
         return {}
 
@@ -114,6 +119,10 @@ class Estimator(Specification, ABC):
     def used_labels(self, rows: Rows, labels: Labels | None) -> tuple[Rows, Labels | None]:
         """Drop labels that occurred only in rows that were left out."""
         return rows, labels
+
+    def column_order(self, labels: Labels | None) -> Labels:
+        """The columns of the data, where their order sets that of a vector parameter."""
+        return (labels or ()) if self.has_vector_rows else ()
 
     def merged_labels(self, first: Labels, second: Labels) -> Labels:
         if set(first) != set(second):
@@ -220,7 +229,9 @@ class Estimator(Specification, ABC):
 
     def labelled(self, distribution: Frozen, labels: Labels | None) -> Frozen:
         """A predictive as the user sees it."""
-        return distribution
+        return (
+            NamedColumns(distribution, labels) if labels and self.has_vector_rows else distribution
+        )
 
     def decline(self, variable: str, reason: str | None = None) -> NoReturn:
         reason = reason or f"its prior {self.priors[variable]} is not conjugate to {self.family}"
@@ -237,6 +248,7 @@ class Estimator(Specification, ABC):
 
     def prior_law(self, width: int) -> Law:
         """The conjugate prior, or NotConjugate."""
+        self.require_no_labels()
         for form in self.unknowns:
             prior = self.priors.get(form, self.joint)
             if prior is not None and prior.hierarchical:

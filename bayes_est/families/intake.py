@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayes_est.arrays import Array, Values
-from bayes_est.errors import DataError, ModelError
+from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.families.alignment import depends_on_order
 from bayes_est.families.base import Estimator
 from bayes_est.families.parameters import NON_NEGATIVE, NUMBERS, Extra, Support
 from bayes_est.priors import format_value
@@ -58,6 +59,8 @@ def _width(estimator: Estimator, labels: Labels | None) -> int:
 
 def merge(estimator: Estimator, first: Digest, second: Digest) -> Digest:
     """One digest of both parts of the data."""
+    if first.labels != second.labels:
+        _require_one_order(estimator, first, second)
     for blank, other in ((second, first), (first, second)):
         if not (blank.n_rows or blank.groups or (blank.labels and not other.labels)):
             return replace(other, n_missing=first.n_missing + second.n_missing)
@@ -73,6 +76,16 @@ def merge(estimator: Estimator, first: Digest, second: Digest) -> Digest:
     if labels is not None and second.labels is not None:
         first, second = estimator.relabelled(first, labels), estimator.relabelled(second, labels)
     return first.merge(second, None if estimator.why_no_statistics else ROWS_KEPT)
+
+
+def _require_one_order(estimator: Estimator, first: Digest, second: Digest) -> None:
+    mine, theirs = estimator.column_order(first.labels), estimator.column_order(second.labels)
+    if mine and theirs and mine != theirs and depends_on_order(estimator):
+        raise DataError(
+            f"The columns differ: {listing(mine)} against {listing(theirs)}. A prior or a known "
+            "value follows their order, so give every part of the data the same columns in the "
+            "same order."
+        )
 
 
 def all_rows(

@@ -41,7 +41,7 @@ class NoiseFamily(Estimator):
             if spread.ndim == 1:
                 if (spread <= 0).any():
                     raise ModelError(f"Every value of {key} must be positive.")
-                return spread
+                return np.asarray(spread)  # by row, like every column beside the data
         return super()._checked(key, value)
 
     @cached_property

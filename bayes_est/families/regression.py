@@ -137,6 +137,9 @@ class LinearRegression(NoiseFamily):
         new = old.with_levels(levels)
         return self._recoded(rows, old, new), new.terms
 
+    def column_order(self, labels: Labels | None) -> Labels:
+        return tuple(self.coding(labels).levels)
+
     def merged_labels(self, first: Labels, second: Labels) -> Labels:
         if not (first and second):
             return first or second

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from bayes_est.errors import ModelError, listing
+from bayes_est.families.alignment import OWN_AXES, core_ndim
 from bayes_est.families.base import Estimator
 from bayes_est.priors import Prior
-from bayes_est.signatures import JOINT
 from bayes_est.statistics.digest import Digest
 from bayes_est.statistics.rows import Rows
 
@@ -55,6 +55,7 @@ class Shapes:
     def per_group_numbers(self) -> list[str]:
         """Paths of the priors' arguments that differ by group. Raises if any has a wrong shape."""
         estimator = self._estimator
+        estimator.require_no_labels()
         for form, value in estimator.stated_values.items():
             self._is_per_group(form, value.shape, estimator.parameter(form).domain.ndim, False)
         stated = [(k, v, estimator.parameter(k).domain.ndim) for k, v in estimator.priors.items()]
@@ -62,8 +63,6 @@ class Shapes:
         return [path for form, prior, ndim in stated for path in self._walk(prior, form, ndim)]
 
     def _walk(self, prior: Prior, path: str, ndim: int) -> Iterator[str]:
-        """`ndim` is that of the variable; a prior of single numbers applies to each element."""
-        signature = prior.signature
         for key, value in prior.arguments.items():
             where = f"{path}.{key}"
             if isinstance(value, tuple):
@@ -72,9 +71,8 @@ class Shapes:
             elif isinstance(value, Prior):
                 if not prior.is_hyperprior(key):
                     yield from self._walk(value, where, 1 if key == "sd_dist" else ndim)
-            elif prior.name not in ("Mixture", "NormalMixture", "Interpolated"):
-                own = self._estimator.argument_ndim(prior, key)
-                own = own if signature.ndim or prior.name in JOINT or ndim == 2 else ndim
+            elif prior.name not in OWN_AXES:
+                own = core_ndim(self._estimator, prior, key, ndim)
                 if self._is_per_group(f"{prior.name}'s {key}", value.shape, own, True):
                     yield where
 

@@ -12,6 +12,7 @@ import numpy as np
 from bayes_est.arrays import Array, Values
 from bayes_est.errors import ModelError
 from bayes_est.families.parameters import Parameter
+from bayes_est.labelled import axes_of
 from bayes_est.priors import Prior, as_prior, format_call, is_distribution
 from bayes_est.signatures import JOINT
 
@@ -149,6 +150,21 @@ class Specification:
     @property
     def hierarchical(self) -> bool:
         return any(prior.hierarchical for prior in self.all_priors)
+
+    @cached_property
+    def has_labels(self) -> bool:
+        """Whether any array still waits to be put in the order of the data."""
+        return any(
+            value.has_labels if isinstance(value, Prior) else any(axes_of(value))
+            for value in self.arguments.values()
+        )
+
+    def require_no_labels(self) -> None:
+        if self.has_labels:
+            raise ModelError(
+                f"The labels in {self} cannot be matched here. Pass plain numbers (.to_numpy()), "
+                "with groups, classes and categories sorted, and columns as in the data."
+            )
 
     def is_shared(self, form: str) -> bool:
         return self.parameter(form).name in self.arguments.get("shared", ())

@@ -63,7 +63,7 @@ class EstimatorOutcomes(Outcomes):
     def __init__(self, estimator: Estimator, digest: Digest) -> None:
         self.estimator, self.digest = estimator, digest
         self.shapes = Shapes(estimator, digest)
-        self._event_ndim = int(estimator.kind in ("vector", "count_vector"))
+        self._event_ndim = int(estimator.has_vector_rows)
 
     def rows(self, data: Any = None, **columns: Any) -> Rows:
         """Every row: the fit's own copy, or the same data given again."""
@@ -111,6 +111,11 @@ class EstimatorOutcomes(Outcomes):
         """A predictive's checked arguments, and the shape of the batch of new rows."""
         conditions = intake.checked_conditions(self.estimator, given, self.digest.labels)
         groups = self.group_index(group).shape
+        if group is None and groups > (1,) and np.prod(np.shape(conditions.get("X", 0))[:-1]) > 1:
+            raise DataError(
+                "This fit has groups, and the rows of X do not say which they belong to. "
+                "Pass group= with one label, or with one for each row."
+            )
         try:
             return conditions, np.broadcast_shapes(groups, self.estimator.batch_of(conditions))
         except ValueError:
