@@ -67,6 +67,12 @@ class EstimatorFit(Fit):
         batch = summarise(self.estimator, data, weights=weights, by=by, y=y, **extras)
         if by is None and self.groups is not None and batch.n_rows + batch.n_missing:
             raise DataError("This fit has groups, so update needs by= as well.")
+        for name in set(self.extras_used) - set(self.estimator.extras_used(batch.statistic)):
+            if extras.get(name) is None and batch.n_rows:
+                raise DataError(
+                    f"This fit has {name}=, so update needs it as well: one number, or one for "
+                    "each row."
+                )
         return EstimatorFit(self.estimator, intake.merge(self.estimator, self.digest, batch))
 
     def merge(self, other: EstimatorFit) -> EstimatorFit:
@@ -75,6 +81,10 @@ class EstimatorFit(Fit):
             theirs = getattr(other, "title", type(other).__name__)
             raise ModelError(f"Only fits of one estimator merge, not {self.title} and {theirs}.")
         return EstimatorFit(self.estimator, intake.merge(self.estimator, self.digest, other.digest))
+
+    @property
+    def extras_used(self) -> tuple[str, ...]:
+        return self.estimator.extras_used(self.digest.statistic)
 
     @property
     def _is_shapeless(self) -> bool:

@@ -93,6 +93,8 @@ class StoredFit(Stored):
         self.fitted, self.columns = fit, stored
         self._binding = Binding.saved(fit, stored).changed(columns, named)
         self.names = self._binding.names
+        for name in set(fit.extras_used) - self._binding.beside.keys():
+            raise DataError(f"This fit has {name}, so it needs --{name}: a column, or one number.")
         if (fit.groups is not None) != ("by" in self._binding.beside):
             raise DataError(
                 "This fit has no groups, so it takes no --by."

@@ -75,6 +75,10 @@ class Estimator(Specification, ABC):
     def extras(self) -> Mapping[str, Extra]:
         return {}
 
+    def extras_used(self, s: Any) -> tuple[str, ...]:
+        """Optional extras that set the units of a fit, so that later rows cannot omit them."""
+        return ()
+
     def with_row_values(self, extras: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
         """Move known values that differ by row out of the estimator and into the extras."""
         return self, extras
@@ -233,11 +237,11 @@ class Estimator(Specification, ABC):
             NamedColumns(distribution, labels) if labels and self.has_vector_rows else distribution
         )
 
-    def decline(self, variable: str, reason: str | None = None) -> NoReturn:
+    def decline(self, variable: str, reason: str | None = None, given: str = "") -> NoReturn:
         reason = reason or f"its prior {self.priors[variable]} is not conjugate to {self.family}"
         raise NotConjugate(
-            f"No closed form for {variable}: {reason}. {self.suggestion} would be conjugate. "
-            "posterior(), sample() and map() work under any prior."
+            f"No closed form for {variable}: {reason}. {self.suggestion} would be conjugate"
+            f"{given}. posterior(), sample() and map() work under any prior."
         )
 
     def require_known(self, name: str) -> None:
@@ -252,9 +256,10 @@ class Estimator(Specification, ABC):
         for form in self.unknowns:
             prior = self.priors.get(form, self.joint)
             if prior is not None and prior.hierarchical:
-                self.decline(form, f"its prior {prior} has unknown arguments")
+                reason = f"its prior {prior} has unknown arguments"
+                self.decline(form, reason, " with numbers as its arguments")
             if self.is_shared(form):
-                self.decline(form, "it is shared between groups")
+                self.decline(form, "it is shared between groups", " without shared=")
         return mixture_law(self, width) or self.conjugate(width)
 
     def updated(self, prior: Any, s: Any) -> Law:

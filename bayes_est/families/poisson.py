@@ -1,6 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from scipy import special, stats
 
 from bayes_est.arrays import Array, Frozen, Tensor, Values
@@ -42,6 +43,9 @@ class Poisson(RateFamily):
     @property
     def extras(self) -> Mapping[str, Extra]:
         return {"exposure": Extra(POSITIVE_NUMBERS, default=1.0)}
+
+    def extras_used(self, s: Events) -> tuple[str, ...]:
+        return () if np.allclose(s.exposure, s.count, rtol=1e-9, atol=0) else ("exposure",)
 
     def notation(self) -> str:
         return "Poisson(mu × exposure)"

@@ -16,6 +16,7 @@ from bayes_est.laws.shared import SharedSpread
 from bayes_est.results.degenerate import DEGENERATE
 from bayes_est.results.estimate import by_name
 from bayes_est.results.layout import Layout
+from bayes_est.results.marginal import with_default_interval
 from bayes_est.results.outcomes import EstimatorOutcomes
 from bayes_est.results.posterior import Posterior, warn_about_rows
 from bayes_est.results.text import counted
@@ -73,9 +74,8 @@ class ExactPosterior(Posterior):
     def predictive(self, X: Any = None, group: Any = None, **conditions: Any) -> Frozen:
         law = self.law if group is None else self.law.take(self.outcomes.group_index(group))
         given, _ = self.outcomes.conditions(group, conditions | {"X": X})
-        return self._estimator.labelled(
-            self._estimator.predictive(law, **given), self._digest.labels
-        )
+        predictive = with_default_interval(self._estimator.predictive(law, **given))
+        return self._estimator.labelled(predictive, self._digest.labels)
 
     def loo(self, data: Any = None, y: Any = None, **columns: Any) -> Array:
         """Exact. A row without which the posterior is improper is NaN; a warning lists it."""

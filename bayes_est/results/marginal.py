@@ -1,4 +1,4 @@
-"""Marginals as users get them."""
+"""Marginals and predictives as users get them."""
 
 import warnings
 from functools import cached_property, partial

@@ -232,3 +232,17 @@ def test_a_report_from_a_sample_of_the_rows(cli, tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert "--missing -1" in page
     assert "sample of" in page
+
+
+def test_a_fit_with_exposure_never_assumes_it_for_later_rows(cli, write, predict):
+    fit = be.Poisson().fit(pd.Series([30, 50], name="events"), exposure=[100, 300])
+    with pytest.raises(be.DataError, match="exposure="):
+        fit.update([20])
+    assert fit.update([20], exposure=1).exact()["mu"].mean() == pytest.approx(100.5 / 401)
+    fit.save("rate.nc")
+    later = write("later.csv", "events,years\n20,100\n")
+    for command in ("update", "predict"):
+        done = cli(command, "rate.nc", later)
+        assert done.status == 2 and "--exposure" in done.err
+    predicted = predict("rate.nc", later, "--exposure", "years")
+    assert predicted["mean"][0] == pytest.approx(80.5 / 4)

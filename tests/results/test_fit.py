@@ -197,3 +197,10 @@ def test_draws_give_no_moments_where_the_posterior_has_none():
     post = fit.posterior_from(fit.exact().draw_values(np.random.default_rng(1), 4, 25_000))
     assert np.isnan([post["variance"].mean(), post["variance"].std()]).all()
     assert np.isfinite([post["sigma"].mean(), post["variance"].pdf(30)]).all()
+
+
+def test_predictive_intervals_are_95_percent_by_default():
+    fit = be.Normal(sigma=2).fit([1.0, 2.0, 6.0])
+    for result, variance in ((fit.exact(), 4 + 4 / 3), (fit.mle(), 4)):
+        expected = stats.norm(3, variance**0.5).interval(0.95)
+        assert result.predictive().interval() == pytest.approx(expected)
