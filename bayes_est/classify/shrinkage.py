@@ -15,9 +15,7 @@ from bayes_est.statistics.moments import Moments, VectorMoments
 
 _GRID = 25
 _WEAKEST_POOLED = 0.01
-_POOLED_FOR_A_VARIANCE = 48
-_MOST_INFLATION = 100
-"""A class borrows no variance more than about this many times its own."""
+_POOLED_FOR_A_VARIANCE = 64
 
 
 def log_evidence(eigenvalues: Array, freedom: Array, strength: Array) -> Array:
@@ -61,10 +59,12 @@ def _typical_variance(scatter: Array, freedom: Array, total: Array) -> Array:
 
 
 def _restraint(scatter: Array, freedom: Array, target: Array) -> Array:
-    """A factor that keeps the others' variance from swamping a class that is much tighter."""
-    doubt = 1e4 ** (1 / np.maximum(freedom, 0.25))  # few rows may lie close together by chance
-    ratio = _MOST_INFLATION * doubt * scatter / _safe(freedom) / target
-    return np.where((scatter > 0) & (freedom > 0), ratio / (1 + ratio), 1.0)
+    """A factor that keeps the others' variance from swamping a class that is much tighter.
+    A small class may borrow 100 times its own variance, and one of some hundred rows 3 times."""
+    rows = np.maximum(freedom, 0.25)
+    doubt = 1e4 ** (1 / rows)  # few rows may lie close together by chance
+    most = doubt * np.minimum(3 + (150 / rows) ** 3, 100) * scatter / _safe(freedom)
+    return np.where((scatter > 0) & (freedom > 0), np.minimum(most / target, 1.0), 1.0)
 
 
 def _others(values: Array) -> Array:
@@ -87,7 +87,7 @@ def _centre_and_gaps(s: Moments) -> tuple[Array, Array]:
 
 def _kappa(between_over_within: Array) -> Array:
     """Class means are expected to lie about as far apart as they are seen to."""
-    return 1 / (0.1 + between_over_within)
+    return 1 / (0.01 + between_over_within)
 
 
 def _variance_prior(

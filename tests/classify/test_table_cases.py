@@ -196,6 +196,17 @@ def test_a_wide_class_does_not_swamp_a_tight_one(kind):
     assert make(kind).fit(X, y).predict([[1, -1], [25, 0]]).tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("kind", ["full", "diagonal", "spherical"])
+def test_large_normal_classes_of_unequal_spread_come_near_the_bayes_error(kind):
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], 300)
+    X = rng.standard_normal((600, 2)) * np.array([1, 10])[y, None]
+    new = np.repeat([0, 1], 20_000)
+    rows = rng.standard_normal((40_000, 2)) * np.array([1, 10])[new, None]
+    # The best rule is a circle on which the two densities are equal.
+    best = np.square(rows).sum(axis=1) > 2 * np.log(100) / 0.99
+    assert make(kind).fit(X, y).score(rows, new) > np.mean(best == new) - 0.01
+
+
 @pytest.mark.parametrize("kind", ["full", "shared"])
 @pytest.mark.parametrize("weight", [1, 1e9])
 def test_redundant_columns_change_nothing(kind, weight, blobs):
