@@ -140,6 +140,6 @@ def _terms(names: Labels, value: Any, table: Table) -> list[Term]:
     for key, source in extras.items():
         if not (isinstance(source, Real) or (isinstance(source, str) and source in table.names)):
             raise ModelError(f"{key} must be a number or the name of a column, not {source!r:.80}.")
-    together = estimator.kind in ("vector", "count_vector")
+    together = estimator.has_vector_rows
     groups = [names] if together else [(name,) for name in names]
     return [Term(columns, estimator, dict(extras)) for columns in groups]

@@ -21,6 +21,7 @@ from bayes_est.classify.targets import Targets
 from bayes_est.classify.tied import TiedNormal, fit_of
 from bayes_est.families.normal import Normal
 from bayes_est.laws.normal import NormalInverseGamma
+from bayes_est.laws.univariate import log_half_step
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.moments import Moments
 from bayes_est.statistics.rows import Rows
@@ -102,7 +103,8 @@ class NormalColumns(Factor):
         else:
             distribution = Normal().predictive(self._law)
             df, loc, scale = distribution.args
-        terms = loc, 1 / (scale * np.sqrt(df)), (df + 1) / 2, distribution.logpdf(loc)
+        peak = log_half_step(df / 2) - LOG_2PI / 2 - np.log(scale)
+        terms = loc, 1 / (scale * np.sqrt(df)), (df + 1) / 2, peak
         return tuple(np.array(term, order="C") for term in np.broadcast_arrays(*terms))
 
     def tamed(self, block: Array) -> Array:

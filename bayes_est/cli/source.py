@@ -155,7 +155,7 @@ def _number_or_itself(text: str) -> str | float:
 
 
 def _takes_table(estimator: Estimator) -> bool:
-    return estimator.takes_predictors or estimator.kind in ("vector", "count_vector")
+    return estimator.takes_predictors or estimator.has_vector_rows
 
 
 def _default_columns(estimator: Estimator, table: Table, taken: set[str]) -> list[str]:

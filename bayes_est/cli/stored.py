@@ -170,7 +170,7 @@ def _summaries(predictive: Any, fit: EstimatorFit, prob: float) -> dict[str, Arr
         if kind != "count_vector":
             ends = (f"{50 * (1 + side * prob):.6g}%" for side in (-1, 1))
             summaries |= zip(ends, predictive.interval(prob), strict=True)
-    if kind not in ("vector", "count_vector"):
+    if not fit.estimator.has_vector_rows:
         return summaries
     return {
         f"{name}({label})": values[..., place]

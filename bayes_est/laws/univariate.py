@@ -34,10 +34,8 @@ class _RootInverseGamma(stats.rv_continuous):  # type: ignore[misc]
 
     def _stats(self, a: Array) -> tuple[Array, Array, None, None]:
         with np.errstate(all="ignore"):
-            # log(Γ(b + ½) / (Γ(b) √b)); the series keeps the digits that the variance needs.
             b = a - 1
-            series = -1 / (8 * b) + 1 / (192 * b**3) - 1 / (640 * b**5) + 17 / (14336 * b**7)
-            excess = np.where(b > 40, series, np.log(special.poch(b, 0.5) / np.sqrt(b)))
+            excess = log_half_step(b)
             mean = np.where(b > 40, np.exp(excess) / np.sqrt(b), special.poch(a, -0.5))
             variance = -np.expm1(2 * excess) / b
         return np.where(a > 0.5, mean, np.inf), np.where(a > 1, variance, np.inf), None, None
@@ -73,6 +71,13 @@ class _GammaPoisson(stats.rv_discrete):  # type: ignore[misc]
 
     def _stats(self, a: Array, b: Array) -> tuple[Array, Array, None, None]:
         return a * b, a * b * (1 + b), None, None
+
+
+def log_half_step(b: Array) -> Array:
+    """log(Γ(b + ½) / (Γ(b) √b)). The series keeps digits that a difference of log gammas loses."""
+    with np.errstate(all="ignore"):
+        series = np.polyval([17 / 14336, -1 / 640, 1 / 192, -1 / 8], 1 / np.square(b)) / b
+        return np.where(b > 40, series, np.log(special.poch(b, 0.5) / np.sqrt(b)))
 
 
 def log_rising(a: Array, k: Array) -> Array:
