@@ -46,3 +46,4 @@ figures: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m reports.bench
+	$(BIN)/python -m reports.demo_time

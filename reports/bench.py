@@ -53,7 +53,7 @@ def agree(name: str, ours: Any, theirs: Any) -> bool:
 
 
 def in_new_process(function: Any, *arguments: Any) -> Any:
-    # A child inherits its parent's peak memory, so the parent does no heavy work of its own.
+    # A child inherits its parent's peak memory, so no parent does heavy work or keeps answers.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
@@ -72,7 +72,12 @@ def row_for(name: str) -> list[str]:
     if not in_new_process(agree, name, ours.answer, peer.answer):
         raise SystemExit(f"{name}: the answers differ: {ours.answer} against {peer.answer}")
     ratios = {call: getattr(peer, call) / getattr(ours, call) for call in ("first", "repeat")}
-    met = ratios[benchmark.judged_on] >= benchmark.target
+    targets = {benchmark.judged_on: benchmark.target}
+    targets |= {"first": benchmark.first_target} if benchmark.first_target else {}
+    verdicts = [
+        f"{target:g}× {call}: {'met' if ratios[call] >= target else '**missed**'}"
+        for call, target in targets.items()
+    ]
     row = [
         benchmark.work,
         benchmark.peer,
@@ -81,14 +86,14 @@ def row_for(name: str) -> list[str]:
         if math.isnan(ratios["repeat"])
         else f"{seconds(ours.repeat)} / {seconds(peer.repeat)} = {times(ratios['repeat'])}",
         f"{ours.megabytes:,.0f} / {peer.megabytes:,.0f}",
-        f"{benchmark.target:g}× {benchmark.judged_on}: {'met' if met else '**missed**'}",
+        "; ".join(verdicts),
     ]
     print(" | ".join(row), file=sys.stderr, flush=True)
     return row
 
 
 if __name__ == "__main__":
-    rows = [row_for(name) for name in sys.argv[1:] or benchmarks.BENCHMARKS]
+    rows = [in_new_process(row_for, name) for name in sys.argv[1:] or benchmarks.BENCHMARKS]
     if not sys.argv[1:]:
         calls = [f"{call} call: ours / peer = speed-up" for call in ("First", "Repeat")]
         table = markdown_table(["Work", "Peer", *calls, "Peak MB: ours / peer", "Target"], rows)

@@ -22,6 +22,8 @@ class Benchmark:
     agree: Callable[[Any, Any], bool]
     judged_on: Literal["first", "repeat"]
     repeats: int
+    first_target: float | None
+    """A second target, for the first call of work that is judged on repeats."""
 
 
 BENCHMARKS: dict[str, Benchmark] = {}
@@ -34,9 +36,12 @@ def benchmark(
     agree: Callable[[Any, Any], bool] = close,
     judged_on: Literal["first", "repeat"] = "repeat",
     repeats: int = 5,
+    first_target: float | None = None,
 ) -> Callable[[Any], Any]:
     def register(sides: Any) -> Any:
-        BENCHMARKS[sides.__name__] = Benchmark(work, peer, target, sides, agree, judged_on, repeats)
+        BENCHMARKS[sides.__name__] = Benchmark(
+            work, peer, target, sides, agree, judged_on, repeats, first_target
+        )
         return sides
 
     return register

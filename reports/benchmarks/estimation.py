@@ -83,6 +83,13 @@ def sample_small():
     return _sampling(1000)
 
 
-@benchmark("`sample`, non-conjugate Normal, 1e7 rows", "`pm.sample`", 300, draws_agree, repeats=2)
+@benchmark(
+    "`sample`, non-conjugate Normal, 1e7 rows",
+    "`pm.sample`",
+    300,
+    draws_agree,
+    repeats=2,
+    first_target=10,
+)
 def sample_large():
     return _sampling(10_000_000)
