@@ -202,8 +202,10 @@ def _fit_softmax(
         excess = np.exp(logs)
         excess[truth] -= 1
         excess *= frequencies
-        slope = np.append(sharpness * np.vdot(excess, scores), excess @ sizes) + point
-        return point @ point / 2 - logs[truth] @ frequencies, slope * scale
+        # Not by BLAS: NumPy's threads and the optimiser's would spend their time on each other.
+        by_scores, by_sizes = np.einsum("kn,kn", excess, scores), np.einsum("kn,n", excess, sizes)
+        slope = np.append(sharpness * by_scores, by_sizes) + point
+        return point @ point / 2 - (logs[truth] * frequencies).sum(), slope * scale
 
     bounds = np.column_stack([-20 / scale, 20 / scale])
     options = {"gtol": 1e-4, "ftol": 1e-12}
