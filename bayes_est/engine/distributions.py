@@ -1,4 +1,4 @@
-"""Priors and transforms that PyMC lacks."""
+"""Priors that PyMC lacks."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -10,7 +10,6 @@ from pymc.distributions.continuous import PositiveContinuous
 from pymc.distributions.dist_math import check_parameters, multigammaln
 from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.distributions.transforms import CholeskyCovTransform, _default_transform
-from pymc.logprob import transforms
 from pytensor.tensor.random.op import RandomVariable
 
 from bayes_est.arrays import Array, Tensor
@@ -53,6 +52,27 @@ class PowerLaw(PositiveContinuous):
 
     def logp(value: Tensor, power: Tensor) -> Tensor:
         return pt.switch(pt.lt(value, 0), -np.inf, power * pt.log(value))
+
+
+class InverseDistanceRV(_ImproperRV):
+    name, signature = "inverse_distance", "()->()"
+    _print_name = ("InverseDistance", "\\operatorname{InverseDistance}")
+
+
+class InverseDistance(pm.Continuous):
+    """The improper density 1/|x − origin|: the default prior of one end of a uniform."""
+
+    rv_op = InverseDistanceRV()
+
+    @classmethod
+    def dist(cls, origin: Any, **kwargs: Any) -> Tensor:
+        return super().dist([pt.as_tensor(origin).astype("float64")], **kwargs)
+
+    def support_point(rv: Tensor, size: Tensor, origin: Tensor) -> Tensor:
+        return origin + 1 if rv_size_is_none(size) else pt.full(size, origin + 1)
+
+    def logp(value: Tensor, origin: Tensor) -> Tensor:
+        return -pt.log(abs(value - origin))
 
 
 class DeterminantPowerRV(_ImproperRV):
@@ -159,45 +179,3 @@ def lkj_covariance(
         default_transform=CholeskyCovTransform(d),
         **options,
     )
-
-
-class Between(transforms.Transform):
-    """Keeps each element between its own two ends, either of which may be infinite."""
-
-    name, ndim_supp = "between", 0
-
-    def __init__(self, lower: Array, upper: Array) -> None:
-        below, above = np.isfinite(lower), np.isfinite(upper)
-        self.bounded = below | above
-        self._both, self._one = below & above, below ^ above
-        self._end = np.where(below, lower, np.where(above, upper, 0.0))
-        self._reach = np.where(self._both, upper - self._end, np.where(below | ~above, 1.0, -1.0))
-
-    @classmethod
-    def transform(cls, lower: Array, upper: Array) -> Any:
-        """One of PyMC's own where it has one, since it knows how to keep their digits."""
-        plain = {(0, np.inf): transforms.LogTransform(), (0, 1): transforms.LogOddsTransform()}
-        for ends, transform in (plain | {(-np.inf, np.inf): None}).items():
-            if np.all(lower == ends[0]) and np.all(upper == ends[1]):
-                return transform
-        return cls(lower, upper)
-
-    def _choose(self, value: Tensor, both: Any, one: Any, free: Tensor) -> Tensor:
-        # Each branch sees a harmless number in place of the other branches' elements.
-        for mask, branch in ((self._both, both), (self._one, one)):
-            if mask.any():
-                free = pt.switch(mask, branch(pt.switch(mask, value, 0.5)), free)
-        return free
-
-    def forward(self, value: Tensor, *_: Tensor) -> Tensor:
-        share = (value - self._end) / self._reach
-        return self._choose(share, lambda p: pt.log(p) - pt.log1p(-p), pt.log, share)
-
-    def backward(self, value: Tensor, *_: Tensor) -> Tensor:
-        return self._end + self._reach * self._choose(value, pt.sigmoid, pt.exp, value)
-
-    def log_jac_det(self, value: Tensor, *_: Tensor) -> Tensor:
-        slope = self._choose(
-            value, lambda x: -pt.softplus(x) - pt.softplus(-x), lambda x: x, pt.zeros_like(value)
-        )
-        return slope + np.log(abs(self._reach))

@@ -16,7 +16,6 @@ from pymc.distributions.distribution import support_point
 from bayes_est.arrays import Array, Tensor, Values
 from bayes_est.engine import distributions
 from bayes_est.engine.compiler.unroll import evaluate
-from bayes_est.engine.inverse_distance import InverseDistance
 from bayes_est.engine.pooling import SHAPES, Pooled
 from bayes_est.errors import ModelError
 from bayes_est.families.base import Conditional
@@ -246,6 +245,5 @@ def _resolved(
         return getattr(pm, name), arguments
     if name in ("PowerLaw", "ScaleFree"):
         return distributions.PowerLaw, {"power": arguments.get("power", -1.0)}
-    if name == "InverseDistance":
-        return InverseDistance, arguments
-    return getattr(distributions if name == "InverseWishart" else pm, name), arguments
+    ours = name in ("InverseDistance", "InverseWishart")
+    return getattr(distributions if ours else pm, name), arguments

@@ -17,9 +17,9 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import graph_inputs
 
 from bayes_est.arrays import Array, Tensor, Values
+from bayes_est.engine.between import Between
 from bayes_est.engine.compiler.kernel import Kernel, quiet_rewrites
 from bayes_est.engine.compiler.unroll import evaluate
-from bayes_est.engine.distributions import Between
 from bayes_est.engine.logp import log_densities
 from bayes_est.errors import ModelError
 

@@ -7,6 +7,7 @@ import numpy as np
 from bayes_est.arrays import Frozen
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.laws.multivariate import is_discrete, log_density
+from bayes_est.priors import format_value
 from bayes_est.report import figures as f
 from bayes_est.report.analysis import Analysis
 from bayes_est.report.page import Block, Pictures, Section, Table, Text
@@ -32,7 +33,8 @@ def plug_in(analysis: Analysis) -> Section:
         "Bayesian": analysis.posterior.predictive(**conditions),
     }
     stated = ", ".join(
-        f"{k} = {v if k == 'group' else np.round(v, 4)}" for k, v in conditions.items()
+        f"{k} = {v if k == 'group' else format_value(np.round(v, 4))}"
+        for k, v in conditions.items()
     )
     blocks: list[Block] = [Text(_INTRODUCTION + (f" Shown for {stated}." if stated else ""))]
     with np.errstate(all="ignore"):

@@ -124,25 +124,6 @@ def test_a_target_with_too_many_classes_is_refused_at_once():
         be.NaiveBayes().fit(y[:5100, None], y[:5100]).evaluate(y[:5100, None], y[:5100])
 
 
-def test_a_cluster_agrees(penguins):
-    import dask.array as da
-    import dask.dataframe as dd
-    from distributed import Client, LocalCluster
-
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with (
-        LocalCluster(n_workers=2, processes=False, protocol="tcp://", **options) as cluster,
-        Client(cluster),
-    ):
-        for each in CLASSIFIERS:
-            classifier, X, y = suited(each, penguins)
-            frame = dd.from_pandas(X.assign(species=y), npartitions=7)
-            assert_same(classifier.fit(frame, "species"), clone(each).fit(X, y), X)
-        X, y = penguins[0][NUMERIC].to_numpy(), pd.factorize(penguins[1])[0]
-        found = be.GaussianClassifier().fit(da.from_array(X, (50, 2)), da.from_array(y, 50))
-        assert_same(found, be.GaussianClassifier().fit(X, y), X)
-
-
 @each_classifier
 def test_save_load_update_equals_one_fit(classifier, penguins, tmp_path):
     classifier, X, y = suited(classifier, penguins)

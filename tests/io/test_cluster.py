@@ -1,7 +1,6 @@
 """Two workers on this machine, reached over loopback only."""
 
 import os
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -57,6 +56,15 @@ def test_classifiers(learner, client):
     np.testing.assert_allclose(spread.predict_proba(X), expected, rtol=1e-10)
 
 
+def test_a_classifier_of_arrays(client):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=200)
+    X = rng.normal(y[:, None], 1, (200, 4))
+    spread = be.GaussianClassifier().fit(da.from_array(X, (50, 2)), da.from_array(y, 50))
+    expected = be.GaussianClassifier().fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(spread.predict_proba(X), expected, rtol=1e-10)
+
+
 def test_arrays_in_any_chunks(client):
     rng = np.random.default_rng(0)
     rows, groups = rng.normal(1e8, 1, (100, 3)), rng.integers(2, size=100)
@@ -106,19 +114,38 @@ def test_a_worker_names_the_line(address, tmp_path, small_batches, fit_file, row
         fit_file("Poisson", path, address, by="g")
 
 
-def test_a_worker_killed_midway_changes_nothing(client, tmp_path):
-    def die_once(marker, part, partition_info=None):
+@pytest.fixture
+def fatal(client, tmp_path):
+    """Spreads a frame so that the first worker to reach its eighth part dies."""
+    marker = tmp_path / "died"
+
+    # Nested, so that it travels by value: workers cannot import this file.
+    def die_once(part, partition_info=None):
         if partition_info and partition_info["number"] == 7 and not marker.exists():
             marker.write_text(str(os.getpid()))
             os._exit(1)
         return part
 
-    rng, marker = np.random.default_rng(0), tmp_path / "died"
-    frame = pd.DataFrame({"y": rng.normal(5, 2, 3000), "arm": rng.integers(3, size=3000)})
-    parts = dd.from_pandas(frame, npartitions=16)
-    parts = parts.map_partitions(partial(die_once, marker), meta=frame[:0])
-    fit = be.Normal().fit(parts, by="arm")
+    yield lambda frame: dd.from_pandas(frame, npartitions=16).map_partitions(
+        die_once, meta=frame[:0]
+    )
     assert int(marker.read_text()) not in client.run(os.getpid).values()
+    client.wait_for_workers(2, timeout=60)
+
+
+def test_a_worker_killed_midway_changes_nothing(fatal):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"y": rng.normal(5, 2, 3000), "arm": rng.integers(3, size=3000)})
+    fit = be.Normal().fit(fatal(frame), by="arm")
     assert fit.n == 3000
     np.testing.assert_allclose(fit.exact()["mu"].mean(), frame.groupby("arm")["y"].mean(), 1e-10)
-    client.wait_for_workers(2, timeout=60)
+
+
+@pytest.mark.parametrize("make", [be.GaussianClassifier, be.NaiveBayes])
+def test_a_killed_worker_changes_no_classifier(fatal, make):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=3000)
+    X = pd.DataFrame(rng.normal(y[:, None], 1, (3000, 2)), columns=["a", "b"])
+    X = X.mask(rng.random(X.shape) < 0.02)
+    spread = make().fit(fatal(X.assign(kind=y)), "kind")
+    np.testing.assert_allclose(spread.predict_proba(X), make().fit(X, y).predict_proba(X), 1e-10)

@@ -405,3 +405,9 @@ def test_an_improper_posterior_is_refused():
     for ask in (fit.exact, fit.sample):
         with pytest.raises(be.ImproperPosterior, match="mu is improper at position 3"):
             ask()
+
+
+def test_a_plain_mean_is_not_declined_as_a_regression():
+    fit = be.from_pymc(built(lambda: normal(pm.Normal("mu", 0, 5), pm.HalfNormal("sigma", 5))))
+    with pytest.raises(be.NotConjugate, match="standard deviation of the Normal variable"):
+        fit.exact()

@@ -163,7 +163,7 @@ def _prior_law(estimator: Estimator, piece: Piece, uses: dict[str, Tensor]) -> L
             for form, rv in uses.items()
         )
         raise Mismatch(
-            f"{stated} of the {estimator.family} variable {piece.rv.name}. In the terms of "
+            f"{stated} of the {title(piece.rv)} variable {piece.rv.name}. In the terms of "
             f"be.{estimator.family}, {estimator.suggestion} would be conjugate"
         ) from None
 

@@ -13,9 +13,9 @@ from pymc.logprob import transforms
 from pytensor.graph.traversal import toposort
 
 from bayes_est.arrays import Array, Tensor
+from bayes_est.engine.between import Between
 from bayes_est.engine.compiler.trace import MOVERS, VIEWS, Trace, operation, value_inputs
 from bayes_est.engine.compiler.unroll import perform
-from bayes_est.engine.distributions import Between
 from bayes_est.engine.graphs.kinds import KINDS, arguments, op_name, parts
 from bayes_est.engine.graphs.links import Links
 from bayes_est.engine.graphs.snapshot import Snapshot
