@@ -175,4 +175,5 @@ class Target:
                 break
         values = self.to_user(values, lead=2)
         free = self.layout.flatten({name: values[name] for name in self.variables}, lead=2)
-        return Run(values, stats, Convergence.of(free, int(stats["diverging"].sum())), settings)
+        convergence = Convergence.of(free, int(stats["diverging"].sum()))
+        return Run(values, stats, replace(convergence, modes=len(self._geometry.modes)), settings)

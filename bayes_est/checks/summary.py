@@ -11,7 +11,6 @@ from bayes_est.arrays import Frozen, Values
 from bayes_est.checks.subset import subset_note
 from bayes_est.errors import (
     LimitExceeded,
-    ModelError,
     NoOptimum,
     NoReference,
     NotConjugate,
@@ -24,16 +23,10 @@ from bayes_est.results.convergence import Convergence
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.layout import merged_chains
 from bayes_est.results.posterior import Posterior
-from bayes_est.results.text import number
+from bayes_est.results.text import interval_labels, number
 
 if TYPE_CHECKING:
     from bayes_est.target import Run
-
-
-def interval_labels(prob: float) -> tuple[str, str]:
-    if not 0 < prob < 1:
-        raise ModelError(f"prob must lie between 0 and 1, not {prob}.")
-    return f"{50 * (1 - prob):.10g}%", f"{50 * (1 + prob):.10g}%"
 
 
 def summarise(fit: Fit, run: Run, prob: float = 0.95, part: Fit | None = None) -> Any:

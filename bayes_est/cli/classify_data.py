@@ -17,6 +17,7 @@ from bayes_est.classify.naive import NaiveBayes
 from bayes_est.classify.screening import IDENTIFIER
 from bayes_est.classify.tabular import TableClassifier
 from bayes_est.cli.console import working
+from bayes_est.cli.keys import key_columns
 from bayes_est.cli.reading import note, reduce_scan, whole_frame
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.families.base import Estimator
@@ -29,7 +30,6 @@ from bayes_est.lazy import pd
 
 ROWS_SCORED = 20_000
 """A file of up to twice this is cross-validated. A longer one is streamed, less so many."""
-_NAMED_AS_KEY = re.compile(r"(?i:(^|[\W_])(id|key|index|row ?(id|names?|num\w*)))$|[a-z]I[dD]$")
 
 
 @dataclass(frozen=True)
@@ -157,12 +157,10 @@ def _chosen(
         elif table.kind(name) == "label" and request.model not in (None, "naive"):
             left_out[name] = "left out: it holds labels, which --model naive takes"
     free = [name for name in names if name not in (*asked, *families, *left_out)]
-    if numeric := [name for name in free if table.kind(name) == "number"]:
-        first = next(table.select([*numeric, target], labels=[target]).batches())
-        keys = [name for name in numeric if _is_key(name, first[name].dropna(), table.rows)]
-        left_out |= dict.fromkeys(
-            keys if len(keys) + len(left_out) < len(names) else (), IDENTIFIER
-        )
+    # In a file sorted by class, the number of a row would predict it perfectly and mean nothing.
+    keys = key_columns(table, free, counters=True)
+    if len(keys) + len(left_out) < len(names):
+        left_out |= dict.fromkeys(keys, IDENTIFIER)
     if strays := [name for name in families if name in left_out or name not in names]:
         raise ModelError(f"--family names {listing(strays)}, which is not among the columns used.")
     if not (names := [name for name in names if name not in left_out]):
@@ -171,16 +169,6 @@ def _chosen(
     labels = [name for name, estimator in families.items() if estimator.kind == "category"]
     numbers = [name for name in families if name not in labels]
     return table.select([*names, target], numbers=numbers, labels=[*labels, target]), left_out
-
-
-def _is_key(name: str, values: Any, rows: int) -> bool:
-    """Whole numbers that never repeat, and either number the rows or are named like a key. In a
-    file sorted by class they would predict it perfectly, and mean nothing."""
-    if len(values) < 10 or not values.is_unique or (values % 1).any():
-        return False
-    span = values.max() - values.min() + 1
-    dense = span == len(values) or (len(values) >= 30 and span <= 1.1 * rows)
-    return bool(dense or _NAMED_AS_KEY.search(name))
 
 
 def _like_training(table: Table, classifier: TableClassifier, target: str) -> Scan:

@@ -8,6 +8,7 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
+from bayes_est.cli.keys import key_columns
 from bayes_est.cli.reading import note, reduce_scan, whole_frame
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.estimator_fit import EstimatorFit
@@ -160,6 +161,9 @@ def _takes_table(estimator: Estimator) -> bool:
 
 def _default_columns(estimator: Estimator, table: Table, taken: set[str]) -> list[str]:
     free = [name for name in table.columns if name not in taken]
+    if len(free) > 1 and 0 < len(keys := key_columns(table, free, counters=False)) < len(free):
+        note(f"Left out as identifiers, unless named by --column: {listing(map(repr, keys))}.")
+        free = [name for name in free if name not in keys]
     if len(free) == 1 or estimator.takes_predictors or estimator.kind == "category":
         return free
     fitting = [name for name in free if table.kind(name) == "number" or table.is_yes_or_no(name)]

@@ -22,7 +22,7 @@ from bayes_est.io.options import ReadOptions
 from bayes_est.io.scan import Scan
 from bayes_est.io.tables import Table, open_table
 from bayes_est.lazy import pd
-from bayes_est.results.text import counted
+from bayes_est.results.text import counted, interval_labels
 
 _CELLS_AT_ONCE = 1 << 20
 
@@ -168,8 +168,7 @@ def _summaries(predictive: Any, fit: EstimatorFit, prob: float) -> dict[str, Arr
     with np.errstate(all="ignore"):
         summaries = {"mean": predictive.mean(), "sd": predictive.std()}
         if kind != "count_vector":
-            ends = (f"{50 * (1 + side * prob):.6g}%" for side in (-1, 1))
-            summaries |= zip(ends, predictive.interval(prob), strict=True)
+            summaries |= zip(interval_labels(prob), predictive.interval(prob), strict=True)
     if not fit.estimator.has_vector_rows:
         return summaries
     return {

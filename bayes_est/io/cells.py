@@ -38,8 +38,9 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Equal for texts that differ only in letter case, spacing or Unicode form."""
-    return "".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split())
+    """Equal for texts that differ only in letter case, spacing, Unicode form or a last stop."""
+    folded = "".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split())
+    return folded.rstrip(".,;") or folded
 
 
 def shown(text: object) -> str:

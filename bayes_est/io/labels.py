@@ -24,9 +24,9 @@ _MOST_REMEMBERED = 200_000  # beyond this a column holds identifiers, and memory
 class TwoSpellings(Exception):
     def __init__(self, first: str, second: str, position: int | None = None) -> None:
         super().__init__(
-            f"{cells.shown(second)} differs from {cells.shown(first)} only in letter case, spacing "
-            "or Unicode form. Give --spelling merge if they are one label, or --spelling keep if "
-            "they are two."
+            f"{cells.shown(second)} differs from {cells.shown(first)} only in letter case, "
+            "spacing, Unicode form or a last stop. Give --spelling merge if they are one label, or "
+            "--spelling keep if they are two."
         )
         self.position = position
 

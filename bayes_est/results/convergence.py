@@ -28,6 +28,8 @@ class Convergence:
     ess_bulk: Array
     ess_tail: Array
     divergences: int
+    modes: int = 1
+    """How many the chains were started at."""
 
     @classmethod
     def of(cls, elements: Values, divergences: int = 0) -> Convergence:
@@ -62,6 +64,11 @@ class Convergence:
             problems.append(
                 f"the chains differ (R-hat of {self.labels[worst]} is {self.r_hat[worst]:.3f})"
             )
+            if self.modes > 1:
+                problems.append(
+                    f"the posterior has {self.modes} modes, which chains seldom cross (if these "
+                    "are a mixture's components changing places, put them in order)"
+                )
         if self.effective < MIN_EFFECTIVE:
             problems.append(f"there are only {self.effective:.0f} effective draws, under 400")
         if self.divergences:

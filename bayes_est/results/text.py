@@ -4,6 +4,8 @@ import html
 import math
 from typing import Any
 
+from bayes_est.errors import ModelError
+
 _ROWS_SHOWN = 12
 
 
@@ -62,3 +64,9 @@ class Tabular:
         cells = ("".join(f"<td>{html.escape(cell)}</td>" for cell in row) for row in rows)
         body = "".join(f"<tr>{row}</tr>" for row in cells)
         return f"<div><strong>{html.escape(heading)}</strong><table>{body}</table></div>"
+
+
+def interval_labels(prob: float) -> tuple[str, str]:
+    if not 0 < prob < 1:
+        raise ModelError(f"prob must lie between 0 and 1, not {prob}.")
+    return f"{50 * (1 - prob):.10g}%", f"{50 * (1 + prob):.10g}%"

@@ -27,6 +27,9 @@ def fit_model_file(path: str | os.PathLike[str], frame: Any) -> ModelFit:
     if not isinstance(model, pm.Model):
         raise ModelError(f"build in {path} must return a pm.Model, not {type(model).__name__}.")
     fit = from_pymc(model)
+    if fit.outcomes.variables and not fit.n:
+        why = f"all {len(frame):,} are incomplete or dropped" if len(frame) else "there are none"
+        raise DataError(f"The model in {path} has no rows to fit: {why}.")
     fit.source = str(path)
     if 0 < len(frame) - fit.n <= frame.isna().any(axis=1).sum():  # `build` dropped them itself
         fit.n_missing = max(fit.n_missing, int(len(frame) - fit.n))

@@ -83,6 +83,17 @@ def test_regression_from_two_files(cli, write, predict, houses, presented):
     assert "line 5" in run.err
 
 
+@pytest.mark.parametrize("key", ["", "rownames", "Unnamed: 0", "house_id"])
+def test_row_numbers_are_not_a_predictor_but_a_year_is(key, cli, write, houses, presented):
+    houses = houses.assign(year=1900 + np.random.default_rng(0).permutation(len(houses)))
+    houses.insert(0, key, np.arange(len(houses)))
+    run = cli("fit", "LinearRegression", write("a.csv", houses), "--target", "price", "--save", "f")
+    assert ("Left out as identifiers" in run.err) == bool(key)
+    fit, ols = be.load("f"), smf.ols("price ~ area + town + year", houses).fit()
+    assert len(fit.labels) == len(ols.params)
+    assert fit.exact().summary().loc["beta[year]", "mean"] == pytest.approx(ols.params["year"])
+
+
 def test_fits_saved_from_python(cli, write, predict, houses, presented):
     data = write("a.csv", houses)
     be.MvNormal().fit(houses[["price", "area"]]).save("named")

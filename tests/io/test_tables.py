@@ -191,6 +191,7 @@ QUESTIONS = {
         2,
     ),
     "labels spaced twice": ("g,x\nNew York,1\nNewYork,2\n", "--spelling", {"spelling": "merge"}, 2),
+    "a label with a stop": ("g,x\nspam,1\nspam.,2\n", "--spelling", {"spelling": "merge"}, 2),
     "a company or a total": (
         "g,x\nBP,1\nTotal,9\nEni,2\n",
         "line 3 .*--totals",

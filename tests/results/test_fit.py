@@ -204,3 +204,13 @@ def test_predictive_intervals_are_95_percent_by_default():
     for result, variance in ((fit.exact(), 4 + 4 / 3), (fit.mle(), 4)):
         expected = stats.norm(3, variance**0.5).interval(0.95)
         assert result.predictive().interval() == pytest.approx(expected)
+
+
+def test_a_posterior_has_a_labelled_summary():
+    frame = pd.DataFrame({"a": Y, "b": Y[::-1] ** 2})
+    table = be.Normal().fit(Y, by=["x", "y"] * 15).exact().summary(0.9)
+    expected = stats.ttest_1samp(Y[1::2], 0).confidence_interval(0.9)
+    assert table.loc["mu[y]", ["5%", "95%"]].tolist() == pytest.approx(list(expected))
+    table = be.MvNormal().fit(frame).exact().summary()
+    assert table.loc["mu[b]", "mean"] == pytest.approx(frame.b.mean())
+    assert table.loc["cov[a, b]"].isna().tolist() == [False, False, True, True]

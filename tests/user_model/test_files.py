@@ -63,3 +63,9 @@ def test_a_faulty_file(source, message, tmp_path):
     (tmp_path / "model.py").write_text(source)
     with pytest.raises(be.BayesEstError, match=message):
         fit_model_file(tmp_path / "model.py", pd.DataFrame({"y": [1]}))
+
+
+@pytest.mark.parametrize("values", [[], [np.nan, np.nan]])
+def test_no_rows_is_an_error_and_not_the_prior(values):
+    with pytest.raises(be.DataError, match="no rows to fit"):
+        fit_model_file(MODELS / "student_t.py", pd.DataFrame({"time": values}, dtype=float))

@@ -316,3 +316,18 @@ def test_a_mixture_with_one_scale_has_an_mle():
     peer.fit(fit.observations()[:, None])
     np.testing.assert_allclose(np.sort(fit.mle()["mu"]), np.sort(peer.means_[:, 0]), rtol=1e-6)
     assert fit.mle()["s"] ** 2 == pytest.approx(peer.covariances_.item(), rel=1e-6)
+
+
+def test_components_that_change_places_are_named_and_an_order_settles_them():
+    y = np.random.default_rng(0).normal(np.repeat([55, 80], 60), 5)
+
+    def mixture(**options):
+        with pm.Model() as model:
+            mu = pm.Normal("mu", [55, 80], 10, **options)
+            pm.NormalMixture("y", [0.5, 0.5], mu, pm.HalfNormal("s", 10), observed=y)
+        return be.from_pymc(model)
+
+    with pytest.warns(be.ConvergenceWarning, match="2 modes.*in order"):
+        mixture().sample(seed=1)
+    ordered = mixture(transform=pm.distributions.transforms.ordered).posterior(seed=1)["mu"]
+    assert (abs(ordered.mean() - y.reshape(2, -1).mean(axis=1)) < ordered.std()).all()
