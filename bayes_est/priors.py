@@ -199,6 +199,8 @@ def as_prior(value: Any) -> Prior:
         return value
     if not is_distribution(value):
         raise ModelError(f"Expected a prior such as Prior('Normal', mu=0, sigma=1), not {value!r}.")
+    if getattr(value, "is_frozen", None) is False:
+        raise ModelError(f"Give the PreliZ distribution {type(value).__name__} its parameters.")
     from bayes_est.engine.convert import describe_distribution
 
     name, arguments = describe_distribution(value.to_pymc() if hasattr(value, "to_pymc") else value)

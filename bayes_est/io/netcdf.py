@@ -97,13 +97,6 @@ def _get(variable: Any) -> Array:
     return np.asarray(array, dtype=bool if holds == "bool" else None)
 
 
-def is_saved_file(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_MAGIC)) == _MAGIC
-
-
 def read_record(given: PathLike) -> Record:
     """The checksum is verified first, as HDF5 can crash on a damaged file."""
     path = Path(given).expanduser()
