@@ -105,8 +105,11 @@ class Choice:
         self.p, self.labels = p, labels
 
     def _codes(self, x: Any) -> Array:
+        """−1 for a number that is no category."""
         if self.labels is None:
-            return np.asarray(x).astype(np.intp)
+            x = np.asarray(x, dtype=float)
+            valid = (x >= 0) & (x < self.p.shape[-1]) & (x == np.floor(x))
+            return np.where(valid, x, -1).astype(np.intp)
         where = {label: code for code, label in enumerate(self.labels)}
         try:
             return np.vectorize(where.__getitem__, otypes=[np.intp])(np.asarray(x, dtype=object))
@@ -120,7 +123,8 @@ class Choice:
         codes = self._codes(x)
         shape = np.broadcast_shapes(codes.shape, self.p.shape[:-1])
         p = np.broadcast_to(self.p, (*shape, self.p.shape[-1]))
-        return np.take_along_axis(p, np.broadcast_to(codes, shape)[..., None], -1)[..., 0][()]
+        found = np.take_along_axis(p, np.broadcast_to(codes, shape)[..., None], -1)[..., 0]
+        return np.where(codes < 0, 0.0, found)[()]
 
     def logpmf(self, x: Any) -> Array:
         with np.errstate(divide="ignore"):

@@ -411,3 +411,9 @@ def test_a_plain_mean_is_not_declined_as_a_regression():
     fit = be.from_pymc(built(lambda: normal(pm.Normal("mu", 0, 5), pm.HalfNormal("sigma", 5))))
     with pytest.raises(be.NotConjugate, match="standard deviation of the Normal variable"):
         fit.exact()
+
+
+def test_a_number_that_is_no_category_has_no_probability():
+    model = built(lambda: pm.Categorical("y", pm.Dirichlet("p", np.ones(3)), observed=[0, 2, 2]))
+    predictive = be.from_pymc(model).exact().predictive()
+    np.testing.assert_allclose(predictive.pmf([-1, 0, 1.5, 2, 3]), [0, 2 / 6, 0, 3 / 6, 0])
