@@ -18,6 +18,7 @@ from bayes_est.arrays import Array, Frozen, Values
 from bayes_est.checks.panels import Axis, Grid, integrate
 from bayes_est.checks.tabulated import Elementwise, Stretch, Tabulated
 from bayes_est.engine.density import Density
+from bayes_est.engine.newton import Climb
 from bayes_est.engine.optimise import explore, feasible_starts, ranked
 from bayes_est.errors import ImproperPrior, NoReference
 from bayes_est.estimator_fit import EstimatorFit
@@ -42,16 +43,22 @@ class Surface:
             raise NoReference(
                 f"Quadrature takes one or two free unknowns, and there are {count:,}."
             )
-        compiled = bool(program.to_terms.unrolled)
-        self.tolerance = 1e-9 if compiled else 1e-6
-        self.budget = 1_500_000 if compiled else int(min(400_000, 4e8 / max(rows, 1)))
+        kernel = program.to_terms
+        self.tolerance = 1e-9 if kernel.unrolled and kernel.cells < 1000 else _ACCURACY / 2
+        if kernel.unrolled:
+            # At the least, as many evaluations as a run of the sampler takes.
+            self.budget = int(np.clip(6e9 / kernel.cells, 60_000, 1_500_000))
+        else:
+            self.budget = int(min(400_000, 4e8 / max(rows, 1)))
         if self.budget < 150**self.size:
             raise NoReference("Quadrature would need too many passes over this many rows.")
         objective = density.objective(jacobian=True)
         starts = feasible_starts(density, objective)
-        self._peaks = [
-            p for p in ranked(explore(objective, starts, program.bounded)) if p.verified[0]
-        ]
+        peaks = ranked(explore(objective, starts, program.bounded))
+        self._peaks = [peak for peak in peaks if peak.verified[0]]
+        # A level summit, as between a Laplace's two middle values, is no peak but will do.
+        if not self._peaks and abs(objective(peaks[0].x)[1]).max() < 1e-6:
+            self._peaks = [Climb(objective, peaks[0].x, program.bounded).peak()]
         if not self._peaks:
             raise NoReference("Quadrature found no peak of the posterior to start from.")
         self.stretches = self._ranges()

@@ -15,6 +15,14 @@ from bayes_est.statistics.tally import Tally
 from bayes_est.statistics.totals import Trials, log_factorial
 
 
+def _log_rising(n: Tensor, k: Tensor) -> Tensor:
+    """log Γ(n + k) − log Γ(n), by Stirling's series where the two would cancel."""
+    large = pt.maximum(n, 1e4)
+    series = (large + k - 0.5) * pt.log1p(k / large) + k * (pt.log(large) - 1)
+    series -= k / (large + k) / (12 * large)
+    return pt.switch(pt.gt(n, 1e4), series, pt.gammaln(n + k) - pt.gammaln(n))
+
+
 class NegativeBinomial(ChanceFamily):
     """Failures before the nth success, or counts more variable than a Poisson's:
     y ~ NegativeBinomial(n, p). The default priors are p ~ Beta(1, 1) and ∝ 1/n.
@@ -46,7 +54,7 @@ class NegativeBinomial(ChanceFamily):
         if isinstance(s, Trials):
             return super().collapsed(theta, s)
         n = theta["n"][..., None]
-        ways = (s.weights * (pt.gammaln(s.values + n) - pt.gammaln(n))).sum(axis=-1)
+        ways = (s.weights * (_log_rising(n, s.values))).sum(axis=-1)
         failures = (s.weights * s.values).sum(axis=-1)
         return ways + super().collapsed(theta, Trials(s.count, 0, theta["n"] * s.count, failures))
 

@@ -130,3 +130,32 @@ def test_a_missing_jacobian_in_the_sampler_is_caught(monkeypatch):
 def test_more_than_two_unknowns_are_declined():
     with pytest.raises(be.NoReference, match="there are 4"):
         HEAVY.fit(Y, by=[0, 1] * 4).quadrature()
+
+
+def test_a_level_summit():
+    y = np.array([1.0, 2, 3, 7, 8, 12])
+
+    def weight(mu):  # with the scale integrated out under its default prior
+        return (abs(y - mu).sum() / 21) ** -6.0
+
+    below = integrate.quad(weight, -np.inf, 1)[0] + integrate.quad(weight, 1, 4, points=[2, 3])[0]
+    above = integrate.quad(weight, 4, 12, points=[7, 8])[0] + integrate.quad(weight, 12, np.inf)[0]
+    found = be.Laplace().fit(y).quadrature()["mu"].cdf(4)
+    assert found == pytest.approx(below / (below + above), abs=1e-4)
+
+
+def test_a_negative_binomial_keeps_its_digits_where_it_is_all_but_poisson():
+    y = np.array([0, 3, 4, 9])
+    target = be.NegativeBinomial().fit(y).target()
+    for n in (9e3, 2e4, 2.0**40):
+        values = {"n": np.array(n), "p": np.array(p := n / (n + 4))}
+        rising = sum(np.log(n + np.arange(k)).sum() - np.log(np.arange(1, k + 1)).sum() for k in y)
+        expected = rising + len(y) * n * np.log(p) + y.sum() * np.log1p(-p)
+        assert target.terms(values, ())[1] == pytest.approx(expected, abs=1e-8)
+
+
+def test_a_likelihood_of_many_distinct_rows():
+    y = np.random.default_rng(0).weibull(1.5, 600)
+    fit, (shape, _, scale) = be.Weibull().fit(y), stats.weibull_min.fit(y, floc=0)
+    assert [fit.mle()["alpha"], fit.mle()["beta"]] == pytest.approx([shape, scale], rel=1e-4)
+    assert fit.crosscheck(seed=1).verdict == "agree"

@@ -73,6 +73,8 @@ class Kernel:
         with np.errstate(all="ignore"):
             (expected,) = reference.run([self._output], {x: example[0], data: example[1]})
         self._expected = np.ravel(expected)
+        self.cells: int = reference.cells
+        """Elements that one evaluation computes."""
         self._call_cost = _PYTHON_CALL + _PYTHON_CELL * reference.cells
         self._small = reference.cells < 2 * MAX_OPERATIONS
         self.width: int = len(self._expected) + gradient * len(example[0])

@@ -24,6 +24,7 @@ _COMPARISONS = {"lt": "olt", "le": "ole", "eq": "oeq"}
 _FROM_SCIPY = ("psi", "erfcx")  # the C library has the rest
 _WORTH_OPTIMISING = 4000  # instructions; past this, optimising costs more time than it saves
 
+_BLOCK = 200  # instructions
 _LOOP = """
 define void @kernel(i64 %count, i64 %groups, ptr %xs, ptr %datas, ptr %outs) {{
 entry:
@@ -31,12 +32,14 @@ entry:
   %sums = alloca [{sums} x double]
   br label %row
 row:
-  %i = phi i64 [0, %entry], [%next, %row]
+  %i = phi i64 [0, %entry], [%next, %end]
   %group = urem i64 %i, %groups
   %x = getelementptr [{x} x double], ptr %xs, i64 %i
   %data = getelementptr [{data} x double], ptr %datas, i64 %group
   %out = getelementptr [{out} x double], ptr %outs, i64 %i
 {body}
+  br label %end
+end:
   %next = add i64 %i, 1
   %more = icmp slt i64 %next, %count
   br i1 %more, label %row, label %done
@@ -127,11 +130,20 @@ def compile_tape(
     body += _lines(tape, sorted(set(_needed(tape, outputs)) - set(before)), declarations)
     body += _stores(tape, outputs, "out")
     sizes = {"x": x_size, "data": data_size, "out": len(outputs), "sources": len(sources)}
-    kernel = _LOOP.format(**sizes, sums=len(sources) + 1, body="\n".join(body))
+    kernel = _LOOP.format(**sizes, sums=len(sources) + 1, body=_in_blocks(body))
     return MachineCode(
         "\n".join([*sorted(declarations), *functions, kernel]),
         len(body) < _WORTH_OPTIMISING * (5 if loops else 1),
         [loop.table for loop, _ in loops],
+    )
+
+
+def _in_blocks(lines: list[str]) -> str:
+    """LLVM's time grows with the square of a block's length, so a long one is cut up."""
+    step = _BLOCK if len(lines) > _WORTH_OPTIMISING else len(lines)
+    return "\n".join(
+        "\n".join([f"br label %block{start}", f"block{start}:", *lines[start : start + step]])
+        for start in range(0, len(lines), step)
     )
 
 
