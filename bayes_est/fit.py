@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from bayes_est.errors import (
     ConvergenceWarning,
     LimitExceeded,
     ModelError,
+    NoOptimum,
     NoReference,
     NotConjugate,
 )
@@ -94,20 +96,29 @@ class Fit(Tabular, ABC):
         return values
 
     @cached_property
-    def _mle(self) -> Estimate:
-        return self._maximum_likelihood()
+    def _answers(self) -> dict[str, Any]:
+        return {}
 
-    @cached_property
-    def _map(self) -> Estimate:
-        return self._maximum_posterior()
+    def _once[T](self, question: str, find: Callable[[], T]) -> T:
+        """A refusal is kept too: a search that fails is the slowest kind."""
+        if question not in self._answers:
+            try:
+                self._answers[question] = find()
+            except (NoOptimum, NoReference) as refusal:
+                self._answers[question] = copy(refusal)
+                raise
+        answer: T = self._answers[question]
+        if isinstance(answer, Exception):
+            raise copy(answer)
+        return answer
 
     def mle(self) -> Estimate:
         """`pm.find_MAP` under flat priors, verified. Raises NoOptimum if there is none."""
-        return self._mle
+        return self._once("mle", self._maximum_likelihood)
 
     def map(self) -> Estimate:
         """`pm.find_MAP` under the stated priors, verified. Raises NoOptimum if there is none."""
-        return self._map
+        return self._once("map", self._maximum_posterior)
 
     def run(
         self,
@@ -188,13 +199,9 @@ class Fit(Tabular, ABC):
 
     def quadrature(self) -> QuadraturePosterior:
         """The posterior of one or two unknowns by numerical integration, or NoReference."""
-        return self._quadrature
-
-    @cached_property
-    def _quadrature(self) -> QuadraturePosterior:
         from bayes_est.checks.quadrature import QuadraturePosterior
 
-        return QuadraturePosterior(self)
+        return self._once("quadrature", lambda: QuadraturePosterior(self))
 
     def posterior_from(self, chains: Values) -> SampledPosterior:
         target = self.target()

@@ -208,8 +208,11 @@ class Climb:
                 continue
             for _ in range(60):
                 middle = (low + high) / 2
-                rises = self._slope_along(column, middle) > 0
+                rises = (slope := self._slope_along(column, middle)) > 0
                 low, high = np.where(rises, middle, low), np.where(rises, high, middle)
+                rising, falling = np.where(rises, slope, rising), np.where(rises, falling, slope)
+                if not (inside & ((rising - falling) * scale > 1e-5)).any():
+                    break  # the slope is smooth
             x = self.x.copy()
             x[:, column] = np.where(abs(high) < 1e-15 * scale, 0.0, high)
             logp, gradient = self.objective(x)
@@ -236,3 +239,11 @@ def falls_away(objective: Objective, peak: Peak, bounded: Array) -> Array:
     hidden = logp < peak.logp + rounding_noise(objective, peak.x, peak.frame)
     lower = (logp < peak.logp) | (hidden & ((gradient * moves).sum(axis=-1) < -0.1))
     return (lower.all(axis=0) | peak.held.T).all(axis=0)
+
+
+def stays_level_at_ends(objective: Objective, peak: Peak) -> Array:
+    """Whether the density holds up nearer the ends. It drops if the climb only ran along a ridge
+    towards one, as a negative binomial's p nears 1 while its n grows without limit."""
+    further, _ = objective(peak.x + peak.side)
+    fall = np.nan_to_num(peak.logp - further, posinf=0)  # rounding may have reached the very end
+    return fall < 1e-3 + rounding_noise(objective, peak.x, peak.frame)

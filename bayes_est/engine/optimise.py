@@ -21,7 +21,7 @@ from bayes_est.engine.compiler.kernel import PYTHON
 from bayes_est.engine.density import Density, Objective
 from bayes_est.engine.failure import why_not
 from bayes_est.engine.frame import rounding_noise, scales
-from bayes_est.engine.newton import Climb, Peak, bends_evenly, falls_away
+from bayes_est.engine.newton import Climb, Peak, bends_evenly, falls_away, stays_level_at_ends
 from bayes_est.errors import LimitExceeded
 
 MAX_UNKNOWNS = 1500
@@ -57,7 +57,8 @@ def maximise(density: Density) -> Optimum:
                 peak,
                 verified=peak.verified
                 & falls_away(objective, peak, bounded)
-                & bends_evenly(objective, peak, bounded),
+                & bends_evenly(objective, peak, bounded)
+                & stays_level_at_ends(objective, peak),
             )
             for peak in peaks
         ]

@@ -11,6 +11,8 @@ from arviz_stats.base import array_stats
 from bayes_est.arrays import Array
 from bayes_est.engine.top_level import top_level_log_priors
 from bayes_est.errors import BayesEstError, BayesEstWarning, listing
+from bayes_est.estimator_fit import EstimatorFit
+from bayes_est.fit import Fit
 from bayes_est.report import figures as f
 from bayes_est.report.analysis import Analysis
 from bayes_est.report.page import Block, Finding, Picture, Pictures, Section, Table, Text
@@ -19,7 +21,7 @@ from bayes_est.results.text import counted, number
 
 _CHAIN_PLOTS, _SENSITIVITIES, _SENSITIVE = 4, 60, 0.05
 _POWERS = (0.99, 1.01)
-_LOO_CELLS = 50_000_000
+_LOO_CELLS, _LOO_OPERATIONS = 50_000_000, 5e9
 
 
 def cross_check_table(table: Any) -> Table:
@@ -179,9 +181,19 @@ def _sensitivity(draws: Array, logs: Array) -> float:
         return float(array_stats.power_scale_sense(standard, lower, upper, *_POWERS))
 
 
+def _exact_loo_cost(fit: Fit) -> float:
+    """Each row has its own statistic, and a matrix among these is factorised."""
+    if not isinstance(fit, EstimatorFit):
+        return 0.0
+    return float(fit.digest.n_rows * fit.estimator.cells(fit.outcomes.shapes.width) ** 1.5)
+
+
 def leave_one_out(analysis: Analysis) -> Section:
     title, fit = "Leave-one-out", analysis.fit
     posterior = analysis.exact
+    if posterior is not None and _exact_loo_cost(fit) > _LOO_OPERATIONS:
+        why = "With so many rows and columns it is slow, so it is left to exact().loo()."
+        return Section.not_applicable(title, why)
     if posterior is None:
         chains, draws = analysis.run.statistics["diverging"].shape
         draws = int(np.clip(_LOO_CELLS / (chains * max(fit.n, 1)), 100, min(draws, 1000)))

@@ -232,9 +232,11 @@ def test_other_improper_posteriors(estimator, y):
         estimator.fit(y).sample()
 
 
-def test_counts_less_variable_than_poisson_have_no_mle():
+@pytest.mark.parametrize("copies", [1, 5, 200])
+@pytest.mark.parametrize("counts", [[4, 5, 5, 6, 4, 5], [2, 3, 3, 4], [0, 1, 1]])
+def test_counts_less_variable_than_poisson_have_no_mle(counts, copies):
     with pytest.raises(be.NoOptimum):
-        be.NegativeBinomial().fit([4, 5, 5, 6, 4, 5]).mle()
+        be.NegativeBinomial().fit(counts * copies).mle()
 
 
 def test_without_statistics_every_row_is_kept():

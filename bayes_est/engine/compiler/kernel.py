@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -28,6 +30,7 @@ PYTHON = Mode(linker="py", optimizer=None)
 # compiled already, so that one seed always gives one result.
 _PYTHON_CALL, _PYTHON_CELL, _NUMBA_COMPILE = 5e-4, 2e-8, 3.0
 _FEWEST_LOOPED = 12  # rows
+_WORTH_THREADS = 20_000_000  # elements computed
 
 
 @contextmanager
@@ -86,7 +89,8 @@ class Kernel:
         out = np.empty((*x.shape[:-1], self.width))
         if self.unrolled or rows * calls * self._call_cost > _NUMBA_COMPILE:
             if rows:
-                self._function(rows, len(data), x.ctypes.data, data.ctypes.data, out.ctypes.data)
+                shape = (-1, len(data))
+                self._fill(out.reshape(*shape, self.width), x.reshape(*shape, x.shape[-1]), data)
             return out
         for index in np.ndindex(x.shape[:-1]):
             try:
@@ -94,6 +98,19 @@ class Kernel:
             except np.linalg.LinAlgError:  # a failed factorisation, outside the support
                 out[index] = np.nan
         return out
+
+    def _fill(self, out: Array, x: Array, data: Array) -> None:
+        function, groups = self._function, len(data)
+
+        def fill(part: Array, xs: Array) -> None:
+            function(len(xs) * groups, groups, xs.ctypes.data, data.ctypes.data, part.ctypes.data)
+
+        if len(x) == 1 or len(x) * groups * self.cells < _WORTH_THREADS:
+            fill(out, x)
+            return
+        threads = min(len(x), os.cpu_count() or 1)
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(fill, np.array_split(out, threads), np.array_split(x, threads)))
 
     @cached_property
     def address(self) -> int:
