@@ -220,30 +220,3 @@ class Climb:
             self._move(inside, x, logp, gradient)
             self.corner[:, column] |= inside & self._is_corner(column)
         return (self.corner != before).any(axis=-1)
-
-
-def bends_evenly(objective: Objective, peak: Peak, bounded: Array) -> Array:
-    """Whether shorter probes find the same curvature. Along a level ridge that curves, a straight
-    probe meets the ridge's side, and finds the less curvature the shorter it is."""
-    _, curvature = restandardise(objective, peak.x, peak.frame, bounded, peak.held, finer=2.0)
-    return (curvature > 0.5).all(axis=-1)
-
-
-def falls_away(objective: Objective, peak: Peak, bounded: Array) -> Array:
-    """Whether the density is lower a standard error away in every direction of the frame."""
-    reach = np.maximum((abs(peak.frame) * bounded[:, None]).max(axis=-2) / 20, 1.0)
-    moves = np.moveaxis(peak.frame / reach[:, None, :], -1, 0) / 2
-    moves = np.stack([moves, -moves])
-    logp, gradient = objective(peak.x + moves)
-    # Where rounding hides the fall, the slope still shows it.
-    hidden = logp < peak.logp + rounding_noise(objective, peak.x, peak.frame)
-    lower = (logp < peak.logp) | (hidden & ((gradient * moves).sum(axis=-1) < -0.1))
-    return (lower.all(axis=0) | peak.held.T).all(axis=0)
-
-
-def stays_level_at_ends(objective: Objective, peak: Peak) -> Array:
-    """Whether the density holds up nearer the ends. It drops if the climb only ran along a ridge
-    towards one, as a negative binomial's p nears 1 while its n grows without limit."""
-    further, _ = objective(peak.x + peak.side)
-    fall = np.nan_to_num(peak.logp - further, posinf=0)  # rounding may have reached the very end
-    return fall < 1e-3 + rounding_noise(objective, peak.x, peak.frame)

@@ -21,7 +21,8 @@ from bayes_est.engine.compiler.kernel import PYTHON
 from bayes_est.engine.density import Density, Objective
 from bayes_est.engine.failure import why_not
 from bayes_est.engine.frame import rounding_noise, scales
-from bayes_est.engine.newton import Climb, Peak, bends_evenly, falls_away, stays_level_at_ends
+from bayes_est.engine.newton import Climb, Peak
+from bayes_est.engine.summit import is_summit
 from bayes_est.errors import LimitExceeded
 
 MAX_UNKNOWNS = 1500
@@ -52,16 +53,7 @@ def maximise(density: Density) -> Optimum:
     with np.errstate(all="ignore"):
         first, *rest = feasible_starts(density, objective)
         peaks = explore(objective, [_find_map(objective, first, bounded), *rest], bounded)
-        peaks = [
-            replace(
-                peak,
-                verified=peak.verified
-                & falls_away(objective, peak, bounded)
-                & bends_evenly(objective, peak, bounded)
-                & stays_level_at_ends(objective, peak),
-            )
-            for peak in peaks
-        ]
+        peaks = [replace(peak, verified=is_summit(objective, peak, bounded)) for peak in peaks]
         best, *lower = ranked(peaks)
         highest = max_by(peaks, lambda peak: peak.logp)
         values, errors, boundary = _describe(density, best)

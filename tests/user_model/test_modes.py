@@ -331,3 +331,33 @@ def test_components_that_change_places_are_named_and_an_order_settles_them():
         mixture().sample(seed=1)
     ordered = mixture(transform=pm.distributions.transforms.ordered).posterior(seed=1)["mu"]
     assert (abs(ordered.mean() - y.reshape(2, -1).mean(axis=1)) < ordered.std()).all()
+
+
+@pytest.mark.parametrize("copies", [1, 3, 20])
+@pytest.mark.parametrize("counts", [[5, 5, 4, 6, 5, 5, 4, 6], [2, 3, 2, 1, 2]])
+def test_rounding_far_along_a_ridge_is_no_maximum(counts, copies):
+    with pm.Model() as model:  # less variable than a binomial, so alpha + beta has no limit
+        alpha, beta = pm.HalfNormal("alpha", 5), pm.HalfNormal("beta", 5)
+        pm.BetaBinomial("y", n=10, alpha=alpha, beta=beta, observed=counts * copies)
+    with pytest.raises(be.NoOptimum):
+        be.from_pymc(model).mle()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_tails_lighter_than_a_normals_give_no_nu(seed):
+    y = np.random.default_rng(seed).uniform(-1, 1, 600)
+    with pm.Model() as model:
+        pm.StudentT("y", nu=pm.HalfNormal("nu", 5), sigma=pm.HalfNormal("s", 5), observed=y)
+    with pytest.raises(be.NoOptimum):
+        be.from_pymc(model).mle()
+
+
+def test_counts_barely_more_variable_than_poisson_still_have_an_mle():
+    y = np.repeat([2, 3, 7, 8], [41, 159, 159, 41])  # mean 5, variance 5.025
+    ways = [np.arange(k) for k in y]
+
+    def slope(n):
+        return sum((1 / (n + k)).sum() for k in ways) - len(y) * np.log1p(5 / n)
+
+    mle = be.NegativeBinomial().fit(y).mle()
+    assert abs(mle["n"] - optimize.brentq(slope, 10, 1e5)) < 1e-5 * mle.se["n"]

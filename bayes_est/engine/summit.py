@@ -1,0 +1,63 @@
+"""Tests that tell a maximum from a ridge, a plateau or rounding error, where a climb has ended."""
+
+import numpy as np
+
+from bayes_est.arrays import Array
+from bayes_est.engine.density import Objective
+from bayes_est.engine.frame import restandardise, rounding_noise
+from bayes_est.engine.newton import Peak
+
+_VAGUE = 2.0  # a standard error in a logarithmic coordinate
+_TINY_STEPS = np.pi * 1e-8 * np.arange(1, 49)  # no multiple of the spacing of floats
+
+
+def is_summit(objective: Objective, peak: Peak, bounded: Array) -> Array:
+    return (
+        peak.verified
+        & _falls_away(objective, peak, bounded)
+        & _bends_evenly(objective, peak, bounded)
+        & _stays_level_at_ends(objective, peak)
+        & _slope_is_resolved(objective, peak, bounded)
+    )
+
+
+def _bends_evenly(objective: Objective, peak: Peak, bounded: Array) -> Array:
+    """Whether shorter probes find the same curvature. Along a level ridge that curves, a straight
+    probe meets the ridge's side, and finds the less curvature the shorter it is."""
+    _, curvature = restandardise(objective, peak.x, peak.frame, bounded, peak.held, finer=2.0)
+    return (curvature > 0.5).all(axis=-1)
+
+
+def _falls_away(objective: Objective, peak: Peak, bounded: Array) -> Array:
+    """Whether the density is lower a standard error away in every direction of the frame."""
+    reach = np.maximum((abs(peak.frame) * bounded[:, None]).max(axis=-2) / 20, 1.0)
+    moves = np.moveaxis(peak.frame / reach[:, None, :], -1, 0) / 2
+    moves = np.stack([moves, -moves])
+    logp, gradient = objective(peak.x + moves)
+    # Where rounding hides the fall, the slope still shows it.
+    hidden = logp < peak.logp + rounding_noise(objective, peak.x, peak.frame)
+    lower = (logp < peak.logp) | (hidden & ((gradient * moves).sum(axis=-1) < -0.1))
+    return (lower.all(axis=0) | peak.held.T).all(axis=0)
+
+
+def _stays_level_at_ends(objective: Objective, peak: Peak) -> Array:
+    """Whether the density holds up nearer the ends. It drops if the climb only ran along a ridge
+    towards one, as a negative binomial's p nears 1 while its n grows without limit."""
+    if not peak.side.any():
+        return np.ones(len(peak.x), dtype=bool)
+    further, _ = objective(peak.x + peak.side)
+    fall = np.nan_to_num(peak.logp - further, posinf=0)  # rounding may have reached the very end
+    return fall < 1e-3 + rounding_noise(objective, peak.x, peak.frame)
+
+
+def _slope_is_resolved(objective: Objective, peak: Peak, bounded: Array) -> Array:
+    """Far out on a logarithmic scale, rounding in the slope passes for a summit or a corner, as
+    when Student's nu runs off. Such a slope jumps about between all but equal points."""
+    spread = np.linalg.norm(peak.frame, axis=-1)
+    doubtful = bounded & ((spread > _VAGUE) | peak.corner)
+    if not doubtful.any():
+        return np.ones(len(spread), dtype=bool)
+    _, slopes = objective(peak.x + _TINY_STEPS[:, None, None] * doubtful)
+    jitter = abs(np.diff(slopes, 2, axis=0)).max(axis=0)
+    resolved = np.where(peak.corner, jitter < 1e-3 * abs(slopes[0]), jitter * spread < 1e-5)
+    return (resolved | ~doubtful).all(axis=-1)
