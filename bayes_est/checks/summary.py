@@ -22,8 +22,9 @@ from bayes_est.lazy import pd
 from bayes_est.results.convergence import Convergence
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.layout import merged_chains
+from bayes_est.results.marginal import moments_and_ends
 from bayes_est.results.posterior import Posterior
-from bayes_est.results.text import interval_labels, number
+from bayes_est.results.text import number
 
 if TYPE_CHECKING:
     from bayes_est.target import Run
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 def summarise(fit: Fit, run: Run, prob: float = 0.95, part: Fit | None = None) -> Any:
     """One row for each element. What could not be computed is NaN, with the reason in `note`
     and in `attrs["notes"]`. The run may be of a `part` of the groups."""
-    ends, notes = interval_labels(prob), []
+    notes: list[str] = []
     columns: dict[str, Values] = {}
     for method, find in (("mle", fit.mle), ("map", fit.map)):
         columns[method] = columns[f"{method}_se"] = {}
@@ -48,17 +49,17 @@ def summarise(fit: Fit, run: Run, prob: float = 0.95, part: Fit | None = None) -
         exact = fit.exact()
     except NotConjugate as error:
         notes.append(str(error).partition(". ")[0].removesuffix(".") + ".")
-    columns |= _moments("exact", dict(exact or {}), prob, ends, notes)
+    columns |= _moments("exact", dict(exact or {}), prob, notes)
     if exact is None:
         with suppress(NoReference):
-            columns |= _moments("quadrature", dict(fit.quadrature()), prob, ends, notes)
+            columns |= _moments("quadrature", dict(fit.quadrature()), prob, notes)
     if improper := [(fit.groups or ())[block] for block in fit.target().left_out]:
         notes.append(f"These groups have an improper posterior: {listing(improper)}.")
     part = part or fit
     notes += subset_note(part, fit)
     flat = {name: _floats(fit.layout.flatten(values)) for name, values in columns.items()}
     sampled = {name: Empirical(value) for name, value in merged_chains(run.values).items()}
-    for name, values in _moments("mcmc", sampled, prob, ends, notes).items():
+    for name, values in _moments("mcmc", sampled, prob, notes).items():
         flat[name] = _floats(part.layout.flatten(values))
 
     order = ["mcmc_mean", *flat] if part is fit else flat
@@ -81,24 +82,19 @@ def _floats(values: Values) -> dict[str, float]:
 
 
 def _moments(
-    source: str, marginals: dict[str, Frozen], prob: float, ends: tuple[str, str], notes: list[str]
+    source: str, marginals: dict[str, Frozen], prob: float, notes: list[str]
 ) -> dict[str, Values]:
-    parts: list[Values] = [{}, {}, {}, {}]
-    means, sds, lows, highs = parts
-    for name, marginal in marginals.items():
-        means[name], sds[name] = marginal.mean(), marginal.std()
-        try:
-            lows[name], highs[name] = marginal.interval(prob)
-        except NotConjugate:
+    columns = moments_and_ends(marginals, prob)
+    _, sds, lows, _ = columns.values()
+    for name in marginals:
+        if name not in lows:
             notes.append(f"The entries of {name} have exact moments, but no exact intervals.")
-            continue
-        if (np.isfinite(lows[name]) & ~np.isfinite(sds[name])).any():
+        elif (np.isfinite(lows[name]) & ~np.isfinite(sds[name])).any():
             notes.append(
                 f"The posterior of {name} has tails too heavy for a variance, so the MCMC mean "
                 "and sd are unstable: read its interval."
             )
-    names = [f"{source}_{part}" for part in ("mean", "sd", *ends)]
-    return dict(zip(names, parts, strict=True))
+    return {f"{source}_{part}": values for part, values in columns.items()}
 
 
 def _about(estimate: Estimate, fit: Fit) -> list[str]:

@@ -23,7 +23,7 @@ def key_columns(table: Table, names: Sequence[str], counters: bool) -> list[str]
         name
         for name in tested
         if _never_repeats(values := first[name].dropna())
-        and (name in suspects or (counters and _counts_rows(values, table.rows)))
+        and (name in suspects or _counts_rows(values, table.rows))
     ]
 
 

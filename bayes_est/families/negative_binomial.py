@@ -54,7 +54,7 @@ class NegativeBinomial(ChanceFamily):
         if isinstance(s, Trials):
             return super().collapsed(theta, s)
         n = theta["n"][..., None]
-        ways = (s.weights * (_log_rising(n, s.values))).sum(axis=-1)
+        ways = (s.weights * _log_rising(n, s.values)).sum(axis=-1)
         failures = (s.weights * s.values).sum(axis=-1)
         return ways + super().collapsed(theta, Trials(s.count, 0, theta["n"] * s.count, failures))
 

@@ -1,13 +1,16 @@
 """Marginals and predictives as users get them."""
 
 import warnings
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 
 import numpy as np
 
-from bayes_est.arrays import Array, Frozen
-from bayes_est.errors import ModelError
+from bayes_est.arrays import Array, Frozen, Values
+from bayes_est.errors import ModelError, NotConjugate
 from bayes_est.laws.averaged import Empirical
+from bayes_est.results.text import interval_labels
 
 # Pareto shapes. A mean exists below 1 and a variance below 1/2; near 1, draws no longer settle it.
 _NO_MEAN, _NO_VARIANCE = 0.8, 0.5
@@ -25,6 +28,17 @@ def with_default_interval(distribution: Frozen) -> Frozen:
     if hasattr(distribution, "dist") and hasattr(type(distribution), "interval"):
         distribution.interval = partial(_interval, distribution)
     return distribution
+
+
+def moments_and_ends(marginals: Mapping[str, Frozen], prob: float) -> dict[str, Values]:
+    """The columns of a summary: mean, sd and the two ends of an equal-tailed interval."""
+    columns: dict[str, Values] = {name: {} for name in ("mean", "sd", *interval_labels(prob))}
+    means, sds, lows, highs = columns.values()
+    for name, marginal in marginals.items():
+        means[name], sds[name] = marginal.mean(), marginal.std()
+        with suppress(NotConjugate):  # the entries of a covariance have moments alone
+            lows[name], highs[name] = marginal.interval(prob)
+    return columns
 
 
 class Drawn(Empirical):

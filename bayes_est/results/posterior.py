@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -25,10 +24,10 @@ from bayes_est.errors import (
 from bayes_est.lazy import pd, xr
 from bayes_est.results.contrast import Contrast, ExactContrast, SampledContrast, chances_of_highest
 from bayes_est.results.layout import Layout, merged_chains
-from bayes_est.results.marginal import Drawn, with_default_interval
+from bayes_est.results.marginal import Drawn, moments_and_ends, with_default_interval
 from bayes_est.results.named import ByName, given
 from bayes_est.results.outcomes import Outcomes
-from bayes_est.results.text import Tabular, interval_labels, with_error
+from bayes_est.results.text import Tabular, with_error
 
 
 def require_counts(**counts: Any) -> None:
@@ -92,12 +91,7 @@ class Posterior(Tabular, ByName[Frozen], ABC):
 
     def summary(self, prob: float = 0.95) -> Any:
         """A DataFrame of each element's mean, sd and equal-tailed interval, under its label."""
-        columns: dict[str, Values] = {name: {} for name in ("mean", "sd", *interval_labels(prob))}
-        means, sds, lows, highs = columns.values()
-        for name, marginal in self.items():
-            means[name], sds[name] = marginal.mean(), marginal.std()
-            with suppress(NotConjugate):  # the entries of a covariance have moments alone
-                lows[name], highs[name] = marginal.interval(prob)
+        columns = moments_and_ends(self, prob)
         flat = {name: self.layout.flatten(values) for name, values in columns.items()}
         return pd.DataFrame(flat, pd.Index(list(flat["mean"]), name="parameter"), dtype=float)
 
