@@ -144,8 +144,9 @@ def test_a_level_summit():
     assert found == pytest.approx(below / (below + above), abs=1e-4)
 
 
-def test_a_negative_binomial_keeps_its_digits_where_it_is_all_but_poisson():
-    y = np.array([0, 3, 4, 9])
+@pytest.mark.parametrize("largest", [9, 500])
+def test_a_negative_binomial_keeps_its_digits_where_it_is_all_but_poisson(largest):
+    y = np.array([0, 3, 4, largest])
     target = be.NegativeBinomial().fit(y).target()
     for n in (9e3, 2e4, 2.0**40):
         values = {"n": np.array(n), "p": np.array(p := n / (n + 4))}

@@ -83,6 +83,16 @@ def test_bayes_equals_the_integral_over_nuts_draws(kind, blobs):
     assert np.median(errors) < 0.02
 
 
+@pytest.mark.parametrize("rows", [3, 200, 5000])
+def test_a_column_predicts_by_students_t(rows):
+    y = np.repeat([0, 1], rows)
+    x, new = np.random.default_rng(0).normal(y, 1 + y), np.array([[-2.0], [0.3], [4.0]])
+    classifier = be.GaussianClassifier("diagonal").fit(x[:, None], y)
+    students = stats.t(*classifier.fits_["0"].exact().predictive().args)
+    expected = students.logpdf(new) + np.log(0.5)
+    assert_allclose(classifier.predict_joint_log_proba(new), expected, rtol=1e-10)
+
+
 @pytest.mark.parametrize("kind", COVARIANCES)
 def test_pymc_engine_and_crosscheck(kind, blobs):
     X, y = blobs

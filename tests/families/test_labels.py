@@ -144,5 +144,5 @@ def test_arrays_that_treat_columns_alike_take_any_order():
 def test_grouped_laplace_locations_have_no_standard_error():
     estimate = be.Laplace().fit(Y[:11], by=[0] * 5 + [1] * 6).mle()
     assert np.isnan(estimate.se["mu"]).all()
-    found = np.isfinite(estimate.se["b"])
-    assert_allclose(estimate.se["b"][found], (estimate["b"] / np.sqrt([5, 6]))[found], rtol=1e-3)
+    assert np.isfinite(estimate.se["b"]).all()
+    assert_allclose(estimate.se["b"], estimate["b"] / np.sqrt([5, 6]), rtol=1e-3)

@@ -56,10 +56,21 @@ def test_classifiers(learner, client):
     np.testing.assert_allclose(spread.predict_proba(X), expected, rtol=1e-10)
 
 
-def test_a_classifier_of_arrays(client):
+def test_a_classifier_with_stated_estimators(client, flowers):
+    frame = flowers.assign(petals=np.random.default_rng(0).poisson(5, len(flowers)))
+    X = frame.drop(columns="kind")
+    classifier = be.NaiveBayes({"petals": be.Poisson(), "width": be.Normal(sigma=1)}, m=2)
+    expected = classifier.fit(X, frame["kind"]).predict_proba(X)
+    spread = classifier.fit(dd.from_pandas(frame, npartitions=7), "kind")
+    np.testing.assert_allclose(spread.predict_proba(X), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("missing", [0, 0.03])
+def test_a_classifier_of_arrays(client, missing):
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=200)
     X = rng.normal(y[:, None], 1, (200, 4))
+    X[rng.random(X.shape) < missing] = np.nan
     spread = be.GaussianClassifier().fit(da.from_array(X, (50, 2)), da.from_array(y, 50))
     expected = be.GaussianClassifier().fit(X, y).predict_proba(X)
     np.testing.assert_allclose(spread.predict_proba(X), expected, rtol=1e-10)

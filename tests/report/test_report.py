@@ -47,6 +47,13 @@ def test_every_family_has_a_complete_offline_report(family, tmp_path):
     assert "Exact posterior" in page.plot_text
 
 
+def test_a_costly_exact_leave_one_out_is_left_out(tmp_path, monkeypatch):
+    monkeypatch.setattr("bayes_est.report.diagnostics._LOO_OPERATIONS", 1)
+    page = report(be.Poisson().fit([3, 0, 9, 2, 5]), tmp_path)
+    assert "left to exact().loo()" in page.text
+    assert "Verdict: agree" in page.text
+
+
 def test_labels_stay_text(tmp_path):
     labels = ["<script>alert(1)</script>", r"$\frac{$ 5", "_東京\x07 & {{ 1 }}"]
     data = pd.Series(RNG.choice(labels, 60), name="<img src=x>")
