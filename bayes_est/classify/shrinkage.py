@@ -60,7 +60,7 @@ def _typical_variance(scatter: Array, freedom: Array, total: Array) -> Array:
 
 def _restraint(scatter: Array, freedom: Array, target: Array) -> Array:
     """A factor that keeps the others' variance from swamping a class that is much tighter.
-    A small class may borrow 100 times its own variance, and one of some hundred rows 3 times."""
+    A small class may borrow over 100 times its own variance, and one of 300 rows about 3 times."""
     rows = np.maximum(freedom, 0.25)
     doubt = 1e4 ** (1 / rows)  # few rows may lie close together by chance
     most = doubt * np.minimum(3 + (150 / rows) ** 3, 100) * scatter / _safe(freedom)
