@@ -9,6 +9,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
 from bayes_est.arrays import Array, Tensor
+from bayes_est.engine.compiler.names import class_name
 from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.errors import ModelError
 from bayes_est.priors import Prior
@@ -67,7 +68,7 @@ def is_random(variable: Tensor) -> bool:
 
 def describe_distribution(dist: Tensor) -> tuple[str, dict[str, Any]]:
     """What to pass to Prior for the result of `pm.Something.dist(...)`."""
-    kind = type(getattr(dist.owner, "op", None)).__name__
+    kind = class_name(getattr(dist.owner, "op", None))
     if kind == "MixtureRV":
         return _describe_mixture(dist)
     if kind not in _READINGS:

@@ -9,10 +9,11 @@ import pytensor.tensor as pt
 from pymc.distributions.continuous import PositiveContinuous
 from pymc.distributions.dist_math import check_parameters, multigammaln
 from pymc.distributions.shape_utils import rv_size_is_none
-from pymc.distributions.transforms import CholeskyCovTransform, _default_transform
+from pymc.distributions.transforms import CholeskyCovTransform
 from pytensor.tensor.random.op import RandomVariable
 
 from bayes_est.arrays import Array, Tensor
+from bayes_est.engine.internals import set_default_transform
 from bayes_est.errors import ImproperPrior
 from bayes_est.laws import mvnormal
 
@@ -131,11 +132,13 @@ class InverseWishart(pm.Continuous):
         return check_parameters(twice / 2, nu > d - 1, msg="nu > d - 1")
 
 
-@_default_transform.register(DeterminantPowerRV)
-@_default_transform.register(InverseWishartRV)
 def _covariance_transform(op: Any, rv: Tensor) -> Any:
     matrix = rv.owner.inputs[-1]
     return CholeskyCovTransform(matrix.type.shape[-1] or matrix.shape[-1])
+
+
+set_default_transform(DeterminantPowerRV, _covariance_transform)
+set_default_transform(InverseWishartRV, _covariance_transform)
 
 
 def lkj_covariance(

@@ -14,6 +14,7 @@ from pytensor.graph.replace import graph_replace
 from bayes_est.arrays import Tensor
 from bayes_est.engine.compiler.kernel import quiet_rewrites
 from bayes_est.engine.compiler.unroll import evaluate
+from bayes_est.engine.internals import is_packed_lkj
 
 # This shortcut for MvNormal(tau=) mixes the rows of a batch together.
 _QUERY = logprob_rewrites_basic_query.excluding("mv_normal_to_precision_mv_normal")
@@ -26,7 +27,7 @@ def log_densities(values: Mapping[Tensor, Tensor]) -> dict[Tensor, Tensor]:
         terms = conditional_logp(dict(values), warn_rvs=False, ir_rewriter=rewriter)
     found = {rv: terms[value] for rv, value in values.items()}
     for rv, value in values.items():
-        if type(rv.owner.op).__name__ == "_LKJCholeskyCovRV":
+        if is_packed_lkj(rv):
             *_, n, eta, sd = rv.owner.inputs
             sd, eta = graph_replace([sd, eta], dict(values), strict=False)
             found[rv] = _packed_lkj(value, int(evaluate([n], {})[0]), eta, sd)

@@ -10,7 +10,7 @@ import numpy as np
 from pytensor.graph.traversal import ancestors
 
 from bayes_est.arrays import Array, Frozen, Tensor, Values
-from bayes_est.engine.compiler.trace import MOVERS, VIEWS, operation
+from bayes_est.engine.compiler.names import MOVERS, VIEWS, operation
 from bayes_est.engine.graphs.blocks import Block, Evidence
 from bayes_est.engine.graphs.graph import ModelGraph
 from bayes_est.engine.graphs.links import Links

@@ -10,10 +10,11 @@ import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
 
 from bayes_est.arrays import Array, Tensor
+from bayes_est.engine.compiler.names import operation
 from bayes_est.engine.compiler.picker import Picker
 from bayes_est.engine.compiler.stable import stabilised
 from bayes_est.engine.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
-from bayes_est.engine.compiler.trace import Trace, operation
+from bayes_est.engine.compiler.trace import Trace
 from bayes_est.engine.compiler.unroll import Unknown, Unroller
 
 _CONJUNCTIONS = ("All", "AND", "MakeVector", "ScalarFromTensor", "DimShuffle", "Join", "Reshape")

@@ -10,7 +10,8 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce
 
 from bayes_est.arrays import Array, Tensor
-from bayes_est.engine.compiler.trace import MOVERS, VIEWS, Trace, operation
+from bayes_est.engine.compiler.names import MOVERS, VIEWS, class_name, operation
+from bayes_est.engine.compiler.trace import Trace
 from bayes_est.engine.compiler.unroll import perform
 
 _ALONG_AXES = ("Softmax", "LogSoftmax", "LogSumExp")
@@ -84,7 +85,7 @@ class Picker:
         if name in ("Alloc", "Second"):
             value = pt.atleast_Nd(node.inputs[name == "Second"], n=len(shape))
             return pt.broadcast_to(*each([value]), (len(self._rows), *shape[1:]))
-        kind, axis = type(op).__name__, getattr(op, "axis", None)
+        kind, axis = class_name(op), getattr(op, "axis", None)
         across = axis is not None and 0 not in np.mod(axis, max(first.ndim, 1)).reshape(-1)
         if (
             kind == "Elemwise"

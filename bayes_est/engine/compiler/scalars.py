@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.arrays import Array
+from bayes_est.engine.compiler.names import class_name
 from bayes_est.engine.compiler.tape import CannotUnroll, Tape, sign
 
 
@@ -84,7 +85,7 @@ _LOGICAL: dict[str, Callable[..., int]] = {
 
 def scalar_form(op: Any, dtype: str) -> Callable[..., int]:
     """How to write a PyTensor scalar operation that returns `dtype`."""
-    name = type(op).__name__
+    name = class_name(op)
     if name == "Cast" and dtype != "float32":
         if dtype == "bool":
             return lambda t, a: _not(t, _not(t, a))

@@ -10,7 +10,7 @@ from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from bayes_est.arrays import Tensor
-from bayes_est.engine.compiler.trace import operation
+from bayes_est.engine.compiler.names import operation
 
 
 def copied(graphs: list[Tensor]) -> list[Tensor]:

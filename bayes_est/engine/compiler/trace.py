@@ -9,21 +9,8 @@ import numpy as np
 from pytensor.graph.traversal import toposort
 
 from bayes_est.arrays import Array, Tensor
+from bayes_est.engine.compiler.names import operation
 from bayes_est.engine.compiler.unroll import remember
-
-MOVERS = frozenset(
-    {"Subtensor", "AdvancedSubtensor", "Reshape", "Repeat", "ExtractDiag", "JoinDims", "SplitDims"}
-)
-"""Operations that rearrange the elements of their first input."""
-VIEWS = frozenset({"ViewOp", "Identity", "SpecifyShape", "SpecifyAssumptions", "DeepCopyOp"})
-
-
-def operation(variable: Tensor) -> str:
-    """The name of what makes a variable, looking inside elementwise and batched operations."""
-    op = getattr(variable.owner, "op", None)
-    if type(op).__name__ == "Elemwise":
-        op = getattr(op, "scalar_op", op)
-    return type(getattr(op, "core_op", op)).__name__
 
 
 def value_inputs(variable: Tensor) -> list[Tensor]:

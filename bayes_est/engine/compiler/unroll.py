@@ -19,6 +19,7 @@ from pytensor.tensor.elemwise import CAReduce, Elemwise
 from scipy import special
 
 from bayes_est.arrays import Array, Tensor
+from bayes_est.engine.compiler.names import class_name
 from bayes_est.engine.compiler.scalars import MATRIX_FORMS, scalar_form
 from bayes_est.engine.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
 
@@ -131,7 +132,7 @@ class Unroller:
             results = perform(node, inputs)
             self.cells += sum(np.size(result) for result in results)
             return results
-        name = type(op).__name__
+        name = class_name(op)
         if name in ("Shape", "Shape_i"):
             return perform(node, [inputs[0].nodes])
         if name in ("ScalarFromTensor", "TensorFromScalar"):
@@ -147,7 +148,7 @@ class Unroller:
         return [Unknown(np.asarray(self._computed(node, inputs), dtype=np.int64))]
 
     def _computed(self, node: Any, inputs: list[Any]) -> Array:
-        op, name = node.op, type(node.op).__name__
+        op, name = node.op, class_name(node.op)
         first = self.nodes(inputs[0])
         if name in ("IncSubtensor", "AdvancedIncSubtensor"):
             return self._assigned(node, first, self.nodes(inputs[1]), _known(inputs[2:]))
@@ -234,9 +235,9 @@ def _known(values: list[Any]) -> list[Any]:
 
 
 def perform(node: Any, inputs: list[Any]) -> list[Any]:
-    if type(node.op) is Elemwise and (fast := _VECTORISED.get(type(node.op.scalar_op).__name__)):
+    if type(node.op) is Elemwise and (fast := _VECTORISED.get(class_name(node.op.scalar_op))):
         return [np.asarray(fast(*inputs), dtype=node.outputs[0].dtype)]
-    if type(node.op).__name__ == "IfElse":  # lazy, so it has no `perform`
+    if class_name(node.op) == "IfElse":  # lazy, so it has no `perform`
         count = len(node.outputs)
         return inputs[1 : 1 + count] if inputs[0] else inputs[1 + count :]
     storage: list[list[Any]] = [[None] for _ in node.outputs]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_est.arrays import Tensor
-from bayes_est.engine.compiler.trace import operation
+from bayes_est.engine.compiler.names import operation
 from bayes_est.engine.graphs.blocks import SHARED_COEFFICIENTS, Binding, Block, Recipe
 from bayes_est.engine.graphs.kinds import op_name, title
 from bayes_est.engine.graphs.links import Links, Term

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_est.arrays import Array, Tensor, Values, inverse, is_positive_definite
-from bayes_est.engine.compiler.trace import operation
+from bayes_est.engine.compiler.names import operation
 from bayes_est.engine.graphs.kinds import Part, op_name, parts
 from bayes_est.engine.graphs.links import Link, Links
 from bayes_est.engine.graphs.rows import columns_of, design
 from bayes_est.engine.graphs.snapshot import Snapshot
+from bayes_est.engine.internals import is_packed_lkj
 
 _ROWS, _COLUMNS = 4000, 400
 _SPIKES = (1e-60, 1e-70)
@@ -77,7 +78,7 @@ class Aim:
         if len(sources) != 1 or not is_positive_definite(cov):
             return
         (source,), shape = sources, self._trace.shape(sources[0])
-        if op_name(source) == "_LKJCholeskyCovRV" and shape == (cov.size // 2 + -(-len(cov) // 2),):
+        if is_packed_lkj(source) and shape == (cov.size // 2 + -(-len(cov) // 2),):
             self.values[source.name] = np.linalg.cholesky(cov)[np.tril_indices(len(cov))]
         elif term and shape[-2:] == cov.shape:
             matrix = inverse(cov) if term.source in self._links.inverses else cov

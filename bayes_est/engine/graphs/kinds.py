@@ -10,7 +10,9 @@ import pytensor.tensor as pt
 from scipy import stats
 
 from bayes_est.arrays import Frozen, Tensor
+from bayes_est.engine.compiler.names import class_name, class_names
 from bayes_est.engine.convert import is_random
+from bayes_est.engine.internals import printed_name
 from bayes_est.laws.multivariate import Choice, CountVector, MultivariateT
 
 _CORE_NDIM = {"centre": 1, "shares": 1, "covariance": 2}
@@ -86,17 +88,16 @@ KINDS = {
 
 
 def op_name(rv: Tensor) -> str:
-    return type(rv.owner.op).__name__
+    return class_name(rv.owner.op)
 
 
 def is_improper(rv: Tensor) -> bool:
-    classes = {each.__name__ for each in type(rv.owner.op).__mro__}
-    return not classes.isdisjoint({"FlatRV", "HalfFlatRV", "_ImproperRV"})
+    return not class_names(rv.owner.op).isdisjoint({"FlatRV", "HalfFlatRV", "_ImproperRV"})
 
 
 def title(rv: Tensor) -> str:
     """The distribution's name, for messages."""
-    return str(getattr(rv.owner.op, "_print_name", [op_name(rv).removesuffix("RV")])[0])
+    return printed_name(rv) or op_name(rv).removesuffix("RV")
 
 
 def arguments(rv: Tensor) -> list[Tensor]:
@@ -126,7 +127,7 @@ class Part:
 
 def parts(rv: Tensor) -> Iterator[Part]:
     name, op = op_name(rv), rv.owner.op
-    if name == "TruncatedRV" and (kind := KINDS.get(type(op.base_rv_op).__name__)):
+    if name == "TruncatedRV" and (kind := KINDS.get(class_name(op.base_rv_op))):
         yield Part(kind, arguments(rv)[-2 - len(kind.roles) : -2])
     elif name == "CensoredRV":
         yield from parts(uncensored(rv))

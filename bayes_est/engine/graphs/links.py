@@ -16,7 +16,8 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import toposort
 
 from bayes_est.arrays import Array, Tensor, inverse, is_positive_definite
-from bayes_est.engine.compiler.trace import MOVERS, VIEWS, Trace, operation
+from bayes_est.engine.compiler.names import MOVERS, VIEWS, class_name, operation
+from bayes_est.engine.compiler.trace import Trace
 from bayes_est.engine.compiler.unroll import perform
 from bayes_est.engine.graphs.kinds import op_name
 
@@ -183,7 +184,7 @@ class Links:
                 return reduce(Link.summed, reversed(axes), link)
         if name == "MatrixInverse":
             return self._inverse(self(inputs[0]))
-        if type(node.op).__name__ == "Elemwise":
+        if class_name(node.op) == "Elemwise":
             result = self._elementwise(name, [self(v) for v in inputs])
             return result and replace(result, shape=shape)
         return None

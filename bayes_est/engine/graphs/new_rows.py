@@ -15,7 +15,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
 from bayes_est.arrays import Array, Tensor, Values
-from bayes_est.engine.compiler.trace import Trace, operation
+from bayes_est.engine.compiler.names import operation
+from bayes_est.engine.compiler.trace import Trace
 from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.graphs.graph import ModelGraph
 from bayes_est.engine.graphs.kinds import KINDS, arguments, op_name, uncensored

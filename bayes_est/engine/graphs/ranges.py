@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.transforms import _default_transform
 from pymc.logprob import transforms
 from pytensor.graph.traversal import toposort
 
 from bayes_est.arrays import Array, Tensor
 from bayes_est.engine.between import Between
-from bayes_est.engine.compiler.trace import MOVERS, VIEWS, Trace, operation, value_inputs
+from bayes_est.engine.compiler.names import MOVERS, VIEWS, class_name, operation
+from bayes_est.engine.compiler.trace import Trace, value_inputs
 from bayes_est.engine.compiler.unroll import perform
 from bayes_est.engine.graphs.kinds import KINDS, arguments, op_name, parts
 from bayes_est.engine.graphs.links import Links
 from bayes_est.engine.graphs.snapshot import Snapshot
+from bayes_est.engine.internals import default_transform
 from bayes_est.errors import DataError
 
 type Ends = tuple[Array, Array]
@@ -112,7 +113,7 @@ class Ranges:
 
     def is_restricted(self, rv: Tensor) -> bool:
         """Whether its transform keeps it from values that its prior and the data both allow."""
-        transform, default = self._model.rvs_to_transforms[rv], _default_transform(rv.owner.op, rv)
+        transform, default = self._model.rvs_to_transforms[rv], default_transform(rv)
         stated, own = self.ends(rv, transform), self.ends(rv, default)
         if stated is None or own is None:
             return type(transform) is not type(default)
@@ -216,6 +217,6 @@ class Ranges:
             reached = np.zeros(positions.size, dtype=bool)
             reached[moved[np.broadcast_to(where, moved.shape)]] = True
             return reached.reshape(shape)
-        if type(node.op).__name__ == "Elemwise" and np.shape(where) == trace.shape(variable):
+        if class_name(node.op) == "Elemwise" and np.shape(where) == trace.shape(variable):
             return where
         return np.any(where)

@@ -11,16 +11,16 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pymc.distributions import transforms
-from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import IntervalTransform
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import clone_get_equiv
 from pytensor.graph.traversal import ancestors, graph_inputs
 
 from bayes_est.arrays import Tensor
-from bayes_est.engine.compiler.trace import operation
+from bayes_est.engine.compiler.names import operation
 from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.convert import is_random
+from bayes_est.engine.internals import default_transform
 from bayes_est.errors import DataError, ModelError, listing
 
 
@@ -50,10 +50,7 @@ class Snapshot:
         if not free:
             raise ModelError("The model has nothing to estimate: it has no unobserved variable.")
         derived = [d for d in model.deterministics if imputed.isdisjoint(ancestors([d]))]
-        chosen = {
-            rv: model.rvs_to_transforms.get(rv) or _default_transform(rv.owner.op, rv)
-            for rv in free
-        }
+        chosen = {rv: model.rvs_to_transforms.get(rv) or default_transform(rv) for rv in free}
         # An interval's ends may be the model's own variables, so they are copied along with it.
         ends = {
             rv: [end if end is None else pt.as_tensor(end) for end in t.args_fn(*rv.owner.inputs)]

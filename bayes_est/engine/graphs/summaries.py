@@ -15,7 +15,8 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce
 
 from bayes_est.arrays import Tensor
-from bayes_est.engine.compiler.trace import MOVERS, VIEWS, Trace, operation
+from bayes_est.engine.compiler.names import MOVERS, VIEWS, class_name, operation
+from bayes_est.engine.compiler.trace import Trace
 from bayes_est.engine.compiler.unroll import perform
 from bayes_est.engine.convert import is_random
 from bayes_est.errors import ModelError
@@ -98,7 +99,7 @@ class _Walk:
     def _uses_sizes_as_numbers(self, variable: Tensor) -> bool:
         """As a mean does with the number of rows. A size that only gives a shape stays new."""
         node = variable.owner
-        return type(node.op).__name__ == "Elemwise" and (
+        return class_name(node.op) == "Elemwise" and (
             "float" in variable.dtype or any(v in self._rows for v in node.inputs)
         )
 
@@ -148,9 +149,9 @@ class _Walk:
         op, first = node.op, node.inputs[0]
         if axis is None:
             return _Rows(None, name)
-        if type(op).__name__ == "Elemwise" or name in VIEWS or isinstance(op, CheckAndRaise):
+        if class_name(op) == "Elemwise" or name in VIEWS or isinstance(op, CheckAndRaise):
             return _Rows(axis)
-        if type(op).__name__ == "Blockwise" and axis < op.batch_ndim(node):
+        if class_name(op) == "Blockwise" and axis < op.batch_ndim(node):
             return _Rows(axis)
         if name == "Alloc":
             return _Rows(axis + variable.ndim - source.ndim)
