@@ -1,13 +1,17 @@
-"""Numbers that came with labels, which are kept until the data say in which order they belong."""
+"""Labels: those in a column, and those that numbers came with and are put in order by."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from bayes_est.arrays import Array
+from bayes_est.containers import as_column, as_exact_array, beyond_whole_numbers
+from bayes_est.errors import DataError
+from bayes_est.lazy import pd
 
 type Axes = tuple[tuple[Any, ...], ...]
 """The labels along each axis; none where it goes by position."""
@@ -75,3 +79,71 @@ def order_of(given: Sequence[Any], wanted: Sequence[Any]) -> list[int] | None:
     if len(given) != len(wanted) or set(where) != set(wanted):
         return None
     return [where[label] for label in wanted]
+
+
+def factorise(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:
+    """Any column as codes, with −1 for a missing label, and its sorted labels.
+
+    Groups, classes, levels and categories all come from here. Text stays text, so "3.1" is not
+    "3.10", and a whole number keeps every digit.
+    """
+    if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
+        categorical = pd.Categorical(values)
+        present = np.flatnonzero(np.bincount(categorical.codes.astype(np.intp) + 1)[1:])
+        order, labels = factorise(categorical.categories[present], what)
+        renumbered = np.full(len(categorical.categories) + 1, -1)
+        renumbered[present] = order
+        return renumbered.take(categorical.codes), labels
+    is_pandas = isinstance(values, pd.Series | pd.api.extensions.ExtensionArray)
+    column = values if is_pandas else as_column(as_exact_array(values, what), what)
+    whole = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and len(column)
+    if whole and (dense := _factorise_dense(np.asarray(column))):
+        return dense
+    try:
+        codes, labels = pd.factorize(column, sort=True)
+    except TypeError:
+        raise DataError(f"The labels in {what} cannot be put in order.") from None
+    if labels.dtype.kind in "mM":
+        return codes, tuple(pd.Index(labels))
+    if labels.dtype.kind in "biu" or isinstance(labels.dtype, pd.StringDtype):
+        return codes, tuple(labels.tolist())
+    _refuse_rounded(np.asarray(labels), what)
+    return codes, tuple(map(plain_label, labels.tolist()))
+
+
+def _refuse_rounded(labels: Array, what: str) -> None:
+    if labels.dtype.kind != "f":
+        labels = np.array([x for x in labels if isinstance(x, float | np.floating)], dtype=float)
+    for label in labels[beyond_whole_numbers(labels)][:1]:
+        raise DataError(
+            f"{what} holds the label {label} as a float, which has too few digits to keep such "
+            "labels apart. Read the column as text or as whole numbers (dtype 'Int64')."
+        )
+
+
+def _factorise_dense(numbers: Array) -> tuple[Array, tuple[int, ...]] | None:
+    """Whole numbers in a short range need no hash table."""
+    least, most = int(numbers.min()), int(numbers.max())
+    if most - least > len(numbers) or most >= 2**62:
+        return None
+    base = 0 if 0 <= least <= most <= len(numbers) else least
+    slots = numbers.astype(np.intp, copy=False)
+    slots = slots - base if base else slots
+    present = np.zeros(most - base + 1, dtype=bool)
+    present[slots] = True
+    labels = tuple((np.flatnonzero(present) + base).tolist())
+    return (np.cumsum(present) - 1).take(slots), labels
+
+
+def plain_label(label: Any) -> Any:
+    """One missing cell turns a column of 1, 2 into 1.0, 2.0; its labels should not change."""
+    label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, Decimal) and label.is_finite() and label == int(label):
+        return int(label)
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def label_array(labels: Sequence[Any]) -> Array:
+    """Labels as an array from which each comes back as it is."""
+    array = np.array(labels)
+    return array if array.tolist() == list(labels) else np.array(labels, dtype=object)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est import cluster
+from bayes_est.containers import as_pandas
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.families import intake
@@ -102,7 +103,7 @@ def _summarise[S](
     elif isinstance(batch, tuple) and len(batch) == 2 and np.ndim(batch[0]):
         batch, beside["y"] = batch
     if hasattr(batch, "to_pandas") and hasattr(batch, "column_names"):  # from Arrow
-        batch = batch.to_pandas()
+        batch = as_pandas(batch)
     if named := {name: value for name, value in beside.items() if isinstance(value, str)}:
         columns = list(getattr(batch, "columns", ()))
         if absent := [column for column in named.values() if column not in columns]:

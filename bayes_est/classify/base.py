@@ -17,16 +17,16 @@ from bayes_est.classify import decisions
 from bayes_est.classify.arguments import restored, stored
 from bayes_est.classify.decisions import RULES, Rule, normalised, require_choice
 from bayes_est.classify.parts import Method, Part, Shares
-from bayes_est.classify.targets import Tally, Targets, label_array, read_targets
+from bayes_est.classify.targets import Tally, Targets, read_targets
 from bayes_est.classify.training import Memo, NotFitted, Summary
 from bayes_est.classify.training import Training as Training
 from bayes_est.errors import DataError, ModelError, NoOptimum
 from bayes_est.fit import Fit, whole_seed
+from bayes_est.labelled import factorise, label_array
 from bayes_est.lazy import pd
 from bayes_est.record import Record
 from bayes_est.results.posterior import generator
 from bayes_est.results.text import counted
-from bayes_est.statistics.columns import factorise
 from bayes_est.statistics.digest import Labels
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from bayes_est.classify import compiled
 from bayes_est.classify.table import Table, require_plain_cells
 from bayes_est.classify.targets import Targets
 from bayes_est.errors import DataError
+from bayes_est.labelled import factorise
 from bayes_est.lazy import pd
-from bayes_est.statistics.columns import factorise
 from bayes_est.statistics.digest import Labels
 
 _WIDEST_RANGE = 256

@@ -10,9 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from bayes_est.arrays import Array
+from bayes_est.containers import as_exact_array, as_pandas
 from bayes_est.errors import DataError, listing
 from bayes_est.lazy import pd
-from bayes_est.statistics.columns import as_array, as_numbers, column_labels
+from bayes_est.statistics.columns import as_numbers, column_labels
 from bayes_est.statistics.digest import Labels, positions_in
 
 _NUMERIC = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
@@ -44,9 +45,8 @@ class Table:
         names = column_labels(X)
         if names is not None and len(set(names)) < len(names):
             raise DataError("Two columns of X have the same name.")
-        if names is not None and not isinstance(X, pd.DataFrame):
-            names = tuple(getattr(X, "column_names", names))
-            X = X.to_pandas() if hasattr(X, "to_pandas") else X
+        if hasattr(type(X), "schema") and hasattr(X, "to_pandas"):
+            X = as_pandas(X)
         cells = X if isinstance(X, pd.DataFrame) else _matrix(X)
         if len(cells) and not cells.shape[1]:
             raise DataError(
@@ -121,7 +121,7 @@ class Table:
 
 
 def _matrix(X: Any) -> Any:
-    array = as_array(X, "X")
+    array = as_exact_array(X, "X")
     if array.shape == (0,):
         array = array.reshape(0, 0)
     if array.ndim != 2:

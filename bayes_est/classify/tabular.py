@@ -34,10 +34,10 @@ from bayes_est.classify.targets import Targets
 from bayes_est.classify.tied import fit_of
 from bayes_est.classify.vectors import VectorColumns
 from bayes_est.errors import NoOptimum, RowsNeeded, listing
+from bayes_est.labelled import factorise
 from bayes_est.lazy import pd
 from bayes_est.record import Record
 from bayes_est.results.text import counted
-from bayes_est.statistics.columns import factorise
 from bayes_est.statistics.digest import Digest, Labels
 
 if TYPE_CHECKING:

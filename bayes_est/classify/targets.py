@@ -10,10 +10,12 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from bayes_est.arrays import Array
+from bayes_est.containers import as_exact_array
 from bayes_est.errors import DataError, listing
 from bayes_est.families.intake import without_unused
+from bayes_est.labelled import factorise
 from bayes_est.priors import format_value
-from bayes_est.statistics.columns import as_array, as_numbers, factorise
+from bayes_est.statistics.columns import as_numbers
 from bayes_est.statistics.digest import Labels, positions_in, union
 
 
@@ -85,16 +87,11 @@ def all_of(first: Labels, second: Labels) -> Labels:
     return first if first == second or not second else union(first, second) if first else second
 
 
-def label_array(labels: Labels) -> Array:
-    mixed = len({isinstance(label, str) for label in labels}) > 1
-    return np.array(labels, dtype=object if mixed else None)
-
-
 def read_targets(y: Any, sample_weight: Any = None, declared: Labels | None = None) -> Targets:
     if y is None:
         raise DataError("A classifier requires y to be passed, but the target y is None.")
     if not hasattr(y, "shape"):
-        y = as_array(y, "y")
+        y = as_exact_array(y, "y")
     if isinstance(y, np.ndarray) and y.ndim == 2 and y.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=4)

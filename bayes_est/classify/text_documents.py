@@ -12,11 +12,12 @@ from scipy import sparse
 from bayes_est.arrays import Array
 from bayes_est.classify.targets import Targets
 from bayes_est.classify.text_words import Matrix, Tokeniser
+from bayes_est.containers import as_array
 from bayes_est.errors import DataError, ModelError
 from bayes_est.families.parameters import COUNTS, NON_NEGATIVE
 from bayes_est.lazy import pd
 from bayes_est.priors import format_value
-from bayes_est.statistics.columns import as_array, as_table, column_labels
+from bayes_est.statistics.columns import as_table, column_labels
 from bayes_est.statistics.digest import ROWS_KEPT, Labels, positions_in
 
 

@@ -147,7 +147,7 @@ class StoredFit(Stored):
             codes = frame.groupby(binding.names, sort=False).ngroup().to_numpy()
         distinct = frame.iloc[np.unique(codes, return_index=True)[1]]
         conditions = {
-            "group" if name == "by" else name: np.asarray(value)
+            "group" if name == "by" else name: np.asarray(value, object if name == "by" else None)
             for name, value in binding.arguments(distinct).items()
         }
         if estimator.takes_predictors:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self
 import numpy as np
 
 from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.containers import as_column
 from bayes_est.errors import DataError, NotConjugate, listing
 from bayes_est.families.mixing import mixture_law
 from bayes_est.families.parameters import Example, Extra, Support
@@ -17,7 +18,7 @@ from bayes_est.laws.base import Law
 from bayes_est.laws.mixture import Blend, Mixture, NumberBlend, stacked
 from bayes_est.laws.multivariate import log_density
 from bayes_est.laws.named_columns import NamedColumns
-from bayes_est.statistics.columns import as_column, as_numbers, column_name
+from bayes_est.statistics.columns import as_numbers, column_name
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.rows import Rows
 

@@ -8,10 +8,10 @@ from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.families.intake import without_unused
 from bayes_est.families.parameters import COUNTS, Example
 from bayes_est.families.shares import SharesFamily
+from bayes_est.labelled import factorise
 from bayes_est.laws.multivariate import Choice
 from bayes_est.laws.scalar import Dirichlet
 from bayes_est.lazy import pm
-from bayes_est.statistics.columns import factorise
 from bayes_est.statistics.digest import Labels, union
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Counts

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date, time, timedelta
 from functools import cached_property
 from numbers import Number
 from typing import Any
@@ -11,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from bayes_est.arrays import Array, Values
+from bayes_est.containers import as_array, as_column, as_exact_array
 from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.labelled import factorise
 from bayes_est.lazy import pd
 from bayes_est.statistics import limits
-from bayes_est.statistics.columns import as_array, as_column, as_numbers, column_labels, factorise
+from bayes_est.statistics.columns import as_numbers, column_labels
 from bayes_est.statistics.digest import Labels, union
 
 INTERCEPT = "intercept"
@@ -31,7 +34,7 @@ def named_columns(table: Any) -> dict[str, Any] | None:
         pairs = list(table.items())
     elif (labels := column_labels(table)) is not None:
         if hasattr(table, "columns"):
-            pairs = [(label, table[label]) for label in table.columns]
+            pairs = [(label, table[label]) for label in labels]
         else:
             pairs = list(zip(labels, np.asarray(table).T, strict=True))
     elif isinstance(name := getattr(table, "name", None), str) and name and np.ndim(table) == 1:
@@ -46,7 +49,7 @@ def named_columns(table: Any) -> dict[str, Any] | None:
 
 def numbered_columns(table: Any) -> dict[str, Any]:
     """The columns of a bare array, as x1, x2, …"""
-    array = as_array(table, "X")
+    array = as_exact_array(table, "X")
     if array.ndim > 2:
         raise DataError(f"X must be a table with one row per observation, not {array.shape}.")
     if array.ndim < 2:
@@ -64,15 +67,24 @@ def _number_in(label: Any) -> float | None:
 def _levels_or_numbers(name: str, column: Any, declared: bool) -> tuple[Array, Labels | None]:
     """Codes and levels of a column of text or of categories; otherwise its numbers."""
     declared = declared or str(getattr(column, "dtype", "")).lower().startswith(("categ", "enum"))
+    if declared:
+        codes, levels = factorise(column, name)
+        return (codes, levels) if levels else (np.full(len(codes), np.nan), None)
     array = as_column(as_array(column, name), name)
-    if not declared and array.dtype.kind not in "OUST":
+    if array.dtype.kind not in "OUST" or _are_numbers(array):
         return as_numbers(array, name), None
     codes, levels = factorise(array, name)
-    if not levels or (not declared and all(isinstance(level, Number) for level in levels)):
-        return as_numbers(array, name), None
-    if not declared:
-        _refuse_dirty_numbers(name, codes, levels)
+    if any(isinstance(level, date | time | timedelta | pd.Period) for level in levels):
+        raise DataError(
+            f"{name} holds dates or times; convert them to real numbers first, or give the column "
+            "the dtype 'category' if each is a label."
+        )
+    _refuse_dirty_numbers(name, codes, levels)
     return codes, levels
+
+
+def _are_numbers(cells: Array) -> bool:
+    return all(isinstance(cell, Number | np.bool_) or pd.isna(cell) is True for cell in cells)
 
 
 def _refuse_dirty_numbers(name: str, codes: Array, levels: Labels) -> None:
@@ -222,7 +234,7 @@ class Coding:
         columns = named_columns(table)
         unnamed_fit = wanted == [f"x{i + 1}" for i in range(len(wanted))]
         if columns is None or (unnamed_fit and not set(wanted) & set(columns)):
-            array = as_array(table, "X")
+            array = as_exact_array(table, "X")
             if len(wanted) == 1 and array.ndim < 2:
                 array = array[..., None]
             if array.ndim > 2 or array.shape[-1:] != (len(wanted),):

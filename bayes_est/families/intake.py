@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from bayes_est.arrays import Array, Values
+from bayes_est.containers import as_column
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.families.alignment import depends_on_order
 from bayes_est.families.base import Estimator
 from bayes_est.families.parameters import NON_NEGATIVE, NUMBERS, Extra, Support
+from bayes_est.labelled import factorise
 from bayes_est.priors import format_value
 from bayes_est.statistics import limits
 from bayes_est.statistics.base import Statistic
-from bayes_est.statistics.columns import as_column, as_numbers, factorise
+from bayes_est.statistics.columns import as_numbers
 from bayes_est.statistics.digest import ROWS_KEPT, Digest, Labels
 from bayes_est.statistics.rows import Rows
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import stats
 
 from bayes_est.arrays import Array, Frozen, Tensor, Values, expand, transform
+from bayes_est.containers import as_column
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.families.base import Conditional
 from bayes_est.families.design import Coding, named_columns, numbered_columns
@@ -19,13 +20,14 @@ from bayes_est.families.parameters import (
     symmetric_inverse,
 )
 from bayes_est.families.spread import normal_gamma_conditionals, vector_normal
+from bayes_est.labelled import factorise
 from bayes_est.laws.base import Law
 from bayes_est.laws.certain import Certain, PointMass
 from bayes_est.laws.normal import InverseGamma
 from bayes_est.laws.regression import COLLINEAR, Coefficients, CoefficientsAndNoise, unit_columns
 from bayes_est.lazy import pm, pt
 from bayes_est.priors import Prior
-from bayes_est.statistics.columns import as_column, as_numbers, column_name, factorise
+from bayes_est.statistics.columns import as_numbers, column_name
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.factor import Factor
 from bayes_est.statistics.rows import Rows

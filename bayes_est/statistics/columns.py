@@ -1,34 +1,14 @@
-"""Lists, NumPy, pandas, Polars and xarray objects as plain arrays."""
+"""Lists, NumPy, pandas, Polars and xarray objects as columns and tables of numbers."""
 
-from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
 
 from bayes_est.arrays import Array
+from bayes_est.containers import as_array
 from bayes_est.errors import DataError
+from bayes_est.labelled import plain_label
 from bayes_est.lazy import pd
-
-
-def as_array(values: Any, what: str) -> Array:
-    """Any supported container as an array, with its missing values as NaN or None."""
-    if isinstance(values, Mapping | Set | str | bytes) or values is None:
-        raise DataError(f"{what} must be an array, a list or a column, not {_kind(values)}.")
-    if isinstance(values, np.ma.MaskedArray):
-        return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise DataError(f"The rows of {what} differ in length.") from None
-    if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
-        return np.asarray(values, dtype=object)  # NumPy would have made text of NaN and numbers
-    if array.ndim == 0 and hasattr(values, "__iter__") and not hasattr(values, "shape"):
-        raise DataError(f"{what} must be an array, a list or a column, not {_kind(values)}.")
-    return array
-
-
-def _kind(values: object) -> str:
-    return "None" if values is None else f"a {type(values).__name__}"
 
 
 def as_numbers(values: Any, what: str) -> Array:
@@ -54,60 +34,12 @@ def _is_number(cell: Any) -> bool:
     return True
 
 
-def as_column(array: Array, what: str) -> Array:
-    if array.ndim > 2 or (array.ndim == 2 and array.shape[1] != 1 and array.size):
-        raise DataError(f"{what} must be one column, but its shape is {array.shape}.")
-    return array.reshape(-1)
-
-
-def factorise(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:
-    """Codes, with −1 for a missing label, and the sorted labels."""
-    if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
-        categorical = pd.Categorical(values)
-        present = np.flatnonzero(np.bincount(categorical.codes.astype(np.intp) + 1)[1:])
-        order, labels = factorise(np.asarray(categorical.categories[present]), what)
-        renumbered = np.full(len(categorical.categories) + 1, -1)
-        renumbered[present] = order
-        return renumbered.take(categorical.codes), labels
-    column = values if isinstance(values, pd.Series) else as_column(as_array(values, what), what)
-    whole = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and len(column)
-    if whole and (dense := _factorise_dense(np.asarray(column))):
-        return dense
-    try:
-        codes, labels = pd.factorize(column, sort=True)
-    except TypeError:
-        raise DataError(f"The labels in {what} cannot be put in order.") from None
-    if labels.dtype.kind in "mM":
-        return codes, tuple(pd.Index(labels))
-    if labels.dtype.kind in "biu" or isinstance(labels.dtype, pd.StringDtype):
-        return codes, tuple(labels.tolist())
-    return codes, tuple(map(_plain_label, labels.tolist()))
-
-
-def _factorise_dense(numbers: Array) -> tuple[Array, tuple[int, ...]] | None:
-    """Whole numbers in a short range need no hash table."""
-    least, most = int(numbers.min()), int(numbers.max())
-    if most - least > len(numbers) or most >= 2**62:
-        return None
-    base = 0 if 0 <= least <= most <= len(numbers) else least
-    slots = numbers.astype(np.intp, copy=False)
-    slots = slots - base if base else slots
-    present = np.zeros(most - base + 1, dtype=bool)
-    present[slots] = True
-    labels = tuple((np.flatnonzero(present) + base).tolist())
-    return (np.cumsum(present) - 1).take(slots), labels
-
-
-def _plain_label(label: Any) -> Any:
-    """One missing cell turns a column of 1, 2 into 1.0, 2.0; its labels should not change."""
-    label = label.item() if isinstance(label, np.generic) else label
-    return int(label) if isinstance(label, float) and label.is_integer() else label
-
-
 def column_labels(values: Any) -> tuple[Any, ...] | None:
     """Names of the columns of a data frame or of a two-dimensional xarray."""
+    if hasattr(type(values), "column_names"):  # Arrow's `columns` holds the values
+        return tuple(values.column_names)
     if hasattr(values, "columns"):
-        return tuple(map(_plain_label, values.columns))
+        return tuple(map(plain_label, values.columns))
     dims = list(getattr(values, "dims", ()))
     if len(dims) == 2 and dims[1] in values.coords:
         return tuple(values.coords[dims[1]].values.tolist())

@@ -9,8 +9,8 @@ import numpy as np
 
 from bayes_est.arrays import Array
 from bayes_est.errors import DataError, listing
+from bayes_est.labelled import factorise
 from bayes_est.statistics.base import Statistic
-from bayes_est.statistics.columns import factorise
 from bayes_est.statistics.rows import Rows
 
 ROWS_KEPT = 100_000

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import bayes_est as be
+from bayes_est.labelled import factorise
 from bayes_est.statistics import limits
-from bayes_est.statistics.columns import factorise
 
 RNG = np.random.default_rng(0)
 NOISE = RNG.standard_normal(100_003)
