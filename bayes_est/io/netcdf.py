@@ -25,7 +25,7 @@ from bayes_est.record import Record
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.digest import Digest
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 2 << 30
 _MAGIC = b"\x89HDF\r\n\x1a\n"
 _SEAL = re.compile(rb"\nbayes_est format (\d{1,9}) sha256 ([0-9a-f]{64})\n\Z")

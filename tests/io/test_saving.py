@@ -128,12 +128,12 @@ def test_the_format_is_as_documented(path):
     be.Poisson().fit([1, 2, 4], by=["a", "b", "b"]).save(path)
     tree = xr.load_datatree(path, engine="h5netcdf")
     contents = json.loads(tree.attrs["contents"])
-    assert (tree.attrs["format"], tree.attrs["kind"]) == (1, "Fit")
+    assert (tree.attrs["format"], tree.attrs["kind"]) == (2, "Fit")
     assert contents["settings"] == {"estimator": "Poisson()"}
     assert contents["digests"]["data"]["groups"] == {"$tuple": ["a", "b"]}
     assert tree["digest0"]["events"].values.tolist() == [1, 6]
     body, seal, _ = path.read_bytes().rsplit(b"\n", 2)
-    assert seal.decode() == f"bayes_est format 1 sha256 {hashlib.sha256(body).hexdigest()}"
+    assert seal.decode() == f"bayes_est format 2 sha256 {hashlib.sha256(body).hexdigest()}"
 
 
 def test_any_damage_is_noticed(path):
