@@ -1,6 +1,7 @@
 """Reducing on Dask. Scheduling, retries and recovery from lost workers are all Dask's."""
 
 import importlib
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
@@ -9,6 +10,8 @@ from typing import Any
 from bayes_est.errors import BayesEstError, DataError, ModelError
 
 _FAN_IN = 4
+_REORDERS = re.compile(r"shuffle|hash-?join|broadcast-?join|p2p", re.IGNORECASE)
+_WAY_OUT = "Take both from one Dask data frame, or give the name of a column."
 _CONNECT_SECONDS, _WORKER_SECONDS = 10, 60
 
 
@@ -23,14 +26,93 @@ def is_dask(data: object) -> bool:
     return hasattr(type(data), "__dask_graph__") and hasattr(data, "to_delayed")
 
 
-def _partitions(collection: Any) -> list[Any]:
+def _partitions(collection: Any, optimised: bool) -> list[Any]:
     """Blocks of whole rows."""
     if hasattr(collection, "chunks"):
         whole_rows = dict.fromkeys(range(1, collection.ndim), -1)
-        return list(
-            (collection.rechunk(whole_rows) if whole_rows else collection).to_delayed().flat
-        )
-    return list(collection.to_delayed())
+        collection = collection.rechunk(whole_rows) if whole_rows else collection
+        return list(collection.to_delayed(optimize_graph=optimised).flat)
+    return list(collection.to_delayed(optimize_graph=optimised))
+
+
+def _split_together(columns: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """The partitions of each collection, such that the same place holds the same row.
+
+    Optimising each apart would give each a shuffle of its own, with its own order of rows.
+    """
+    (first, data), *others = columns.items()
+    if not others:
+        return {first: _partitions(data, optimised=True)}
+    if (together := _split_one_frame(columns)) is not None:
+        return together
+    parts, order = {first: _partitions(data, optimised=False)}, _reorderings(data)
+    for name, other in others:
+        if _reorderings(other) != order:
+            raise DataError(
+                f"The rows of {name} may not be in the order of the data's: they were shuffled, "
+                f"merged or computed apart. {_WAY_OUT}"
+            )
+        if hasattr(data, "chunks") and hasattr(other, "chunks") and len(other.chunks):
+            known = not any(size != size for size in (*data.chunks[0], *other.chunks[0]))
+            if known and len(other) == len(data):
+                other = other.rechunk({0: data.chunks[0]})
+        parts[name] = _partitions(other, optimised=False)
+        if len(parts[name]) != len(parts[first]):
+            raise DataError(
+                f"{name} has {len(parts[name])} partitions and the data has {len(parts[first])}. "
+                f"{_WAY_OUT}"
+            )
+    return parts
+
+
+def _split_one_frame(columns: Mapping[str, Any]) -> dict[str, list[Any]] | None:
+    """Plain selections from one frame are taken from its partitions, so no other column is read."""
+    expressions = {name: getattr(each, "expr", None) for name, each in columns.items()}
+    if any(hasattr(each, "chunks") or not hasattr(each, "expr") for each in columns.values()):
+        return None
+    dask_expr = _dask("dask.dataframe.dask_expr")
+    selections: dict[str, Any] = {
+        name: each for name, each in expressions.items() if type(each).__name__ == "Projection"
+    }
+    frames = {each.frame._name: each.frame for each in selections.values()}
+    if len(selections) < len(columns) or len(frames) > 1:
+        return None
+    (frame,) = frames.values()
+    used = list(dict.fromkeys(name for each in selections.values() for name in each.columns))
+    parts = _partitions(dask_expr.new_collection(frame)[used], optimised=True)
+    take = _dask().delayed(_selected, pure=False)
+    return {
+        name: [take(part, each.columns, each.ndim) for part in parts]
+        for name, each in selections.items()
+    }
+
+
+def _selected(frame: Any, columns: list[Any], ndim: int) -> Any:
+    return frame[columns[0] if ndim == 1 else columns]
+
+
+def _reorderings(collection: Any) -> set[str]:
+    """Names of the steps that may have left its rows in another order than they are stored in."""
+    if hasattr(collection, "chunks") or not hasattr(collection, "expr"):
+        keys = (key[0] if isinstance(key, tuple) else key for key in collection.__dask_graph__())
+        return {key for key in set(map(str, keys)) if _REORDERS.search(key)}
+    found, seen, waiting = set(), set(), [collection.expr]
+    while waiting:
+        step = waiting.pop()
+        if step._name in seen:
+            continue
+        seen.add(step._name)
+        kinds = {kind.__name__ for kind in type(step).__mro__}
+        if kinds & {"FromGraph", "Sample"} or not kinds & {"Blockwise", "Repartition", "IO"}:
+            found.add(step._name)
+        elif "IO" not in kinds:
+            # A mean that is taken from every row has no rows of its own.
+            waiting += [
+                each
+                for each in step.dependencies()
+                if each.ndim and (each.npartitions > 1 or each.ndim >= step.ndim)
+            ]
+    return found
 
 
 def _tree(leaves: Sequence[Any], merge: Callable[[Any, Any], Any]) -> Any:
@@ -48,18 +130,8 @@ def reduce_collection[S](
     data: Any, summarise: Callable[..., S], merge: Callable[[S, S], S], beside: Mapping[str, Any]
 ) -> S:
     """Calls `summarise(number, partition, **beside)` on Dask's current scheduler."""
-    parts, others = _partitions(data), {}
-    for name, other in beside.items():
-        if hasattr(data, "chunks") and hasattr(other, "chunks") and len(other.chunks):
-            known = not any(size != size for size in (*data.chunks[0], *other.chunks[0]))
-            if known and len(other) == len(data):
-                other = other.rechunk({0: data.chunks[0]})
-        others[name] = _partitions(other)
-        if len(others[name]) != len(parts):
-            raise DataError(
-                f"{name} has {len(others[name])} partitions and the data has {len(parts)}. "
-                "Take both from one Dask collection, or give the name of a column."
-            )
+    others = _split_together({"": data, **beside})
+    parts = others.pop("")
     task = _dask().delayed(summarise, name="summarise", pure=False)
     leaves = [
         task(number, part, **{name: each[number] for name, each in others.items()})

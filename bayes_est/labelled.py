@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -79,6 +79,38 @@ def order_of(given: Sequence[Any], wanted: Sequence[Any]) -> list[int] | None:
     if len(given) != len(wanted) or set(where) != set(wanted):
         return None
     return [where[label] for label in wanted]
+
+
+def require_paired(columns: Mapping[str, Any]) -> None:
+    """Rows are paired by position, so refuse columns whose indexes would pair them otherwise."""
+    indexes = [
+        (name, index)
+        for key, value in columns.items()
+        for name, column in (value.items() if isinstance(value, Mapping) else [(key, value)])
+        if (index := _row_index(column)) is not None
+    ]
+    distinct: list[tuple[Any, Any]] = []
+    for name, index in indexes:
+        if any(index.equals(seen) for _, seen in distinct):
+            continue
+        for other, seen in distinct:
+            if len(index) == len(seen) and index.isin(seen).all() and seen.isin(index).all():
+                raise DataError(
+                    f"The rows of {other} and of {name} have the same index labels in different "
+                    "orders. To pair them by label, put them in one order with .reindex() or "
+                    ".sort_index(); to pair them by position, pass .to_numpy()."
+                )
+        distinct.append((name, index))
+
+
+def _row_index(value: Any) -> Any:
+    if hasattr(value, "iloc"):
+        return value.index
+    if isinstance(value, Labelled):
+        return pd.Index(value.axes[0]) if value.axes and value.axes[0] else None
+    if hasattr(value, "indexes") and hasattr(value, "dims") and np.ndim(value):
+        return value.indexes.get(value.dims[0])
+    return None
 
 
 def factorise(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:

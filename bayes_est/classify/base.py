@@ -22,7 +22,7 @@ from bayes_est.classify.training import Memo, NotFitted, Summary
 from bayes_est.classify.training import Training as Training
 from bayes_est.errors import DataError, ModelError, NoOptimum
 from bayes_est.fit import Fit, whole_seed
-from bayes_est.labelled import factorise, label_array
+from bayes_est.labelled import factorise, label_array, require_paired
 from bayes_est.lazy import pd
 from bayes_est.record import Record
 from bayes_est.results.posterior import generator
@@ -280,6 +280,11 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """The class of least expected loss. `decide` also says which rows to reject."""
         choices = self._choices(self.predict_joint_log_proba(X))
         return self.classes_[choices]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted."""
+        require_paired({"X": X, "y": y, "sample_weight": sample_weight})
+        return float(super().score(X, y, sample_weight))
 
     def decide(self, X: Any) -> Any:
         """A DataFrame of the best `label`, its `risk`, and whether rejecting the row costs less."""

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from bayes_est.classify.base import Classifier, Training
 from bayes_est.errors import DataError, listing
+from bayes_est.labelled import require_paired
 from bayes_est.sources import is_batched, reduce_batches
 
 
@@ -38,6 +39,7 @@ def learn(learner: Learner, X: Any, y: Any, sample_weight: Any) -> Training:
 
 def separated(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
     """X without the columns that `y` and `sample_weight` name, and those columns."""
+    require_paired({"X": X, "y": y, "sample_weight": sample_weight})
     named = [name for name in (y, sample_weight) if isinstance(name, str)]
     if not named:
         return X, y, sample_weight

@@ -11,6 +11,7 @@ from bayes_est.classify.base import Classifier
 from bayes_est.classify.decisions import normalised
 from bayes_est.classify.targets import read_targets
 from bayes_est.errors import DataError
+from bayes_est.labelled import require_paired
 from bayes_est.lazy import xr
 from bayes_est.results.layout import Layout
 from bayes_est.results.outcomes import require_room
@@ -21,6 +22,7 @@ def predictive_tree(
     classifier: Classifier, X: Any, y: Any, draws: int, chains: int, seed: Seed
 ) -> Any:
     require_counts(draws=draws, chains=chains)
+    require_paired({"X": X, "y": y})
     rows, rng = classifier._read(X), generator(classifier._fresh_seed() if seed is None else seed)
     bayes = normalised(classifier._joint(rows, "bayes"))
     require_room(draws * chains, bayes.size)

@@ -19,6 +19,7 @@ from bayes_est.errors import DataError, ImproperPosterior, ModelError, NoOptimum
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.families.mvnormal import MvNormal
 from bayes_est.fit import whole_seed
+from bayes_est.labelled import require_paired
 from bayes_est.sources import is_batched, reduce_batches
 
 
@@ -107,6 +108,7 @@ class Whitener(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _summarise(X: Any, sample_weight: Any = None, y: Any = None) -> TableSummary:
+    require_paired({"X": X, "sample_weight": sample_weight})
     table = Table.of(X)
     targets = read_targets(np.zeros(len(table), dtype=int), sample_weight, declared=(0,))
     return summarise(table, targets, Plan(terms=(Term(table.names, MvNormal()),) * bool(table)))

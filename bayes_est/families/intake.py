@@ -12,7 +12,7 @@ from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.families.alignment import depends_on_order
 from bayes_est.families.base import Estimator
 from bayes_est.families.parameters import NON_NEGATIVE, NUMBERS, Extra, Support
-from bayes_est.labelled import factorise
+from bayes_est.labelled import factorise, require_paired
 from bayes_est.priors import format_value
 from bayes_est.statistics import limits
 from bayes_est.statistics.base import Statistic
@@ -26,6 +26,7 @@ _CELLS_AT_ONCE = 1 << 16
 def digest(
     estimator: Estimator, data: Any, weights: Any = None, by: Any = None, **extras: Any
 ) -> Digest:
+    require_paired({"the data": data, "weights": weights, "by": by, **extras})
     columns, labels, name = estimator.read_columns(data, extras)
     limits.require_width(_width(estimator, labels), estimator.label_dim)
     if weights is None and by is None and _none_of(extras) and _proves_itself(estimator, columns):
@@ -99,6 +100,7 @@ def all_rows(
     **extras: Any,
 ) -> Rows:
     """Every row of data that was fitted before, numbered as in its digest."""
+    require_paired({"the data": data, "weights": weights, "by": by, **extras})
     columns, labels, _ = estimator.read_columns(data, extras)
     rows, groups, labels, _ = _clean(estimator, columns, labels, weights, by, extras)
     again = Digest(_statistics(estimator, rows), 0, len(rows), 0, groups, labels, rows)

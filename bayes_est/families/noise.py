@@ -12,6 +12,7 @@ from bayes_est.errors import ModelError
 from bayes_est.families.base import Estimator
 from bayes_est.families.parameters import POSITIVE_NUMBERS, Extra, Spread
 from bayes_est.families.spread import spread_is_improper, variance_law
+from bayes_est.labelled import axes_of, with_axes
 from bayes_est.laws.base import Law
 from bayes_est.laws.normal import InverseGamma, NormalInverseGamma
 from bayes_est.laws.regression import CoefficientsAndNoise
@@ -41,7 +42,7 @@ class NoiseFamily(Estimator):
             if spread.ndim == 1:
                 if (spread <= 0).any():
                     raise ModelError(f"Every value of {key} must be positive.")
-                return np.asarray(spread)  # by row, like every column beside the data
+                return spread  # by row, like every column beside the data
         return super()._checked(key, value)
 
     @cached_property
@@ -57,6 +58,7 @@ class NoiseFamily(Estimator):
     def with_row_values(self, extras: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
         if np.ndim(sigma := self.known.get("sigma", 0.0)) == 0:
             return self, extras
+        sigma = with_axes(np.asarray(sigma), axes_of(self.arguments[self.spread]))
         return self.replace(**{self.spread: None} | {"sigma": PER_ROW}), {"sigma": sigma} | extras
 
     def by_precision(self, rows: Rows) -> tuple[Rows, Array]:

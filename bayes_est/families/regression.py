@@ -20,7 +20,7 @@ from bayes_est.families.parameters import (
     symmetric_inverse,
 )
 from bayes_est.families.spread import normal_gamma_conditionals, vector_normal
-from bayes_est.labelled import factorise
+from bayes_est.labelled import factorise, require_paired
 from bayes_est.laws.base import Law
 from bayes_est.laws.certain import Certain, PointMass
 from bayes_est.laws.normal import InverseGamma
@@ -109,6 +109,7 @@ class LinearRegression(NoiseFamily):
         y = extras.pop("y", None)
         if y is None and isinstance(data, tuple) and len(data) == 2 and np.ndim(data[0]):
             data, y = data
+            require_paired({"X": data, "y": y})
         named = named_columns(data)
         predictors = numbered_columns(data) if named is None else named
         name = y if isinstance(y, str) else column_name(y)

@@ -13,6 +13,7 @@ from bayes_est.errors import DataError, LimitExceeded, RowsNeeded, listing
 from bayes_est.families import intake
 from bayes_est.families.base import Estimator
 from bayes_est.families.shapes import Shapes
+from bayes_est.labelled import require_paired
 from bayes_est.laws.averaged import Average
 from bayes_est.results.layout import Layout, merged_chains
 from bayes_est.statistics.digest import ROWS_KEPT, Digest
@@ -109,6 +110,7 @@ class EstimatorOutcomes(Outcomes):
 
     def conditions(self, group: Any, given: dict[str, Any]) -> tuple[Values, tuple[int, ...]]:
         """A predictive's checked arguments, and the shape of the batch of new rows."""
+        require_paired({"group": group, **given})
         conditions = intake.checked_conditions(self.estimator, given, self.digest.labels)
         groups = self.group_index(group).shape
         if group is None and groups > (1,) and np.prod(np.shape(conditions.get("X", 0))[:-1]) > 1:

@@ -24,6 +24,7 @@ from bayes_est.engine.graphs.simulate import along_draws, simulate
 from bayes_est.engine.graphs.summaries import with_fitted_summaries
 from bayes_est.engine.program import replaced
 from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.labelled import axes_of, require_paired
 from bayes_est.statistics.columns import as_numbers
 
 
@@ -47,8 +48,12 @@ class NewRows:
         known |= {"trials": known["n"]} if "n" in known else {}
         self._given: dict[Tensor, Array] = {}
         stated: dict[int, Tensor] = {}
+        by_row = {}
         for name, value in conditions.items():
+            if name not in data or _runs_along_rows(graph, observed, data[name], value):
+                by_row[name] = value
             if name in data:
+                value = _by_name(graph, data[name], value, skip=int(name in by_row))
                 self._given[data[name]] = _like(data[name], value, name)
             elif name in known:
                 stated[known[name]] = pt.constant(_finite(value, name))
@@ -58,6 +63,7 @@ class NewRows:
                     f"The predictive of {observed.name} takes {takes}, not {name}=. To predict at "
                     f"new values, declare them as pm.Data({name!r}, ...) in the model."
                 )
+        require_paired(by_row)
         if self._given and observed in graph.model.incomplete:
             self._rv = _unmasked(self._rv)
         shape = graph.trace.shape(observed if self._rv is uncensored(observed) else self._rv)
@@ -67,6 +73,25 @@ class NewRows:
                 self._rv = with_fitted_summaries(self._rv, variable, graph.trace, rows)
         self.slots = [stated.get(i, slot) for i, slot in enumerate(arguments(self._rv))]
         self.trace = Trace(graph.trace.unknown, graph.trace.known | self._given)
+        self._refuse_negative_positions(graph.trace)
+
+    def _refuse_negative_positions(self, fitted: Trace) -> None:
+        """pandas codes an unknown group as −1, which as an index would pick the last one."""
+        leaves = [*self.trace.unknown, *self.trace.known]
+        for picked in ancestors(self.slots, blockers=leaves) if self._given else ():
+            if operation(picked) not in ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1"):
+                continue
+            for index in picked.owner.inputs[1:]:
+                if "int" not in getattr(index, "dtype", ""):
+                    continue
+                given = [v.name for v in ancestors([index], blockers=leaves) if v in self._given]
+                with suppress(IndexError):  # `batch` says what does not fit
+                    least = np.min(self.trace.value(index), initial=0) if given else 0
+                    if least < 0 <= np.min(fitted.value(index), initial=0):
+                        raise DataError(
+                            f"The new values of {listing(given)} give the position {least}. "
+                            "Positions count from 0, and a group that was not fitted has none."
+                        )
 
     @cached_property
     def batch(self) -> tuple[int, ...]:
@@ -162,6 +187,47 @@ def _finite(value: Any, name: str) -> Array:
     if not np.isfinite(array).all():
         raise DataError(f"{name} must be finite numbers, with none missing.")
     return array
+
+
+def _runs_along_rows(graph: ModelGraph, observed: Tensor, variable: Tensor, value: Any) -> bool:
+    """Whether the first axis of a new value has an entry for each row to predict."""
+    if not variable.ndim or np.ndim(value) < variable.ndim:
+        return False
+    own, theirs = (graph.model.dims.get(v.name, (None,))[:1] for v in (variable, observed))
+    if any(own) and any(theirs):
+        return own == theirs
+    fitted = graph.trace.shape(variable)[:1]
+    return observed in graph.model.incomplete or fitted == graph.trace.shape(observed)[:1]
+
+
+def _by_name(graph: ModelGraph, variable: Tensor, value: Any, skip: int) -> Any:
+    """With each labelled axis, but for the first `skip`, in the order of the model's coords."""
+    name = variable.name
+    dims = graph.model.dims.get(name, (None,) * variable.ndim)
+    if hasattr(value, "indexes") and set(value.dims) == set(dims):
+        value = value.transpose(*dims)
+    axes = axes_of(value)
+    if not 0 < len(axes) <= len(dims):
+        return value
+    for axis, (given, dim) in enumerate(zip(axes, dims[-len(axes) :], strict=True)):
+        wanted = graph.model.coords.get(dim or "")
+        if axis < skip or not given or (wanted is None and len(given) == 1):
+            continue
+        if wanted is None:
+            if axis + 1 < variable.ndim == len(axes) or variable.ndim == 1:
+                continue  # not columns, and the model gives them no names to match
+            raise DataError(
+                f"{name} has the columns {listing(map(repr, given))}, but the model kept no names "
+                "to match them with. Give its pm.Data dims that have coords, or pass .to_numpy() "
+                "with the columns in the fitted order."
+            )
+        if len(set(given)) < len(given) or not set(wanted) <= set(given):
+            raise DataError(
+                f"{name} is labelled {listing(map(repr, given))}, but {dim} has "
+                f"{listing(map(repr, wanted))}. Give it those, or pass .to_numpy() in that order."
+            )
+        value = np.take(np.asarray(value), [given.index(label) for label in wanted], axis)
+    return value
 
 
 def _like(variable: Tensor, value: Any, name: str) -> Array:

@@ -41,6 +41,8 @@ class Snapshot:
     n_missing: int
     incomplete: list[Tensor]
     """The observed variables whose missing values were left out."""
+    dims: dict[str, tuple[str | None, ...]]
+    coords: dict[str, tuple[Any, ...] | None]
 
     @classmethod
     def of(cls, model: Any) -> Snapshot:
@@ -78,6 +80,8 @@ class Snapshot:
             {data.name: copy[data] for data in model.data_vars if data in copy},
             sum(map(_size, imputed)),
             [copy[model[f"{stem}_observed"]] for stem in stems],
+            {name: tuple(dims) for name, dims in model.named_vars_to_dims.items()},
+            dict(model.coords),
         )
 
     def __getitem__(self, name: str) -> Tensor:
