@@ -16,6 +16,7 @@ from bayes_est.families.base import Estimator
 from bayes_est.fit import Fit
 from bayes_est.laws.base import Law
 from bayes_est.lazy import xr
+from bayes_est.record import History
 from bayes_est.results.degenerate import DegenerateEstimate
 from bayes_est.results.estimate import Estimate, by_name
 from bayes_est.results.exact import ExactPosterior, improper_groups
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 class EstimatorFit(Fit):
     outcomes: EstimatorOutcomes
+    history = History()
 
     def __init__(self, estimator: Estimator, digest: Digest) -> None:
         if "shared" in estimator.arguments and digest.groups is None:
@@ -55,7 +57,7 @@ class EstimatorFit(Fit):
         return cls(estimator, intake.digest(estimator, data, **columns))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.estimator, self.digest)
+        return type(self), (self.estimator, self.digest), {"history": self.history}
 
     def update(
         self, data: Any, y: Any = None, *, weights: Any = None, by: Any = None, **extras: Any
@@ -73,14 +75,19 @@ class EstimatorFit(Fit):
                     f"This fit has {name}=, so update needs it as well: one number, or one for "
                     "each row."
                 )
-        return EstimatorFit(self.estimator, intake.merge(self.estimator, self.digest, batch))
+        return self._with(batch, History())
+
+    def _with(self, batch: Digest, history: History) -> EstimatorFit:
+        fit = EstimatorFit(self.estimator, intake.merge(self.estimator, self.digest, batch))
+        fit.history = self.history.merge(history)
+        return fit
 
     def merge(self, other: EstimatorFit) -> EstimatorFit:
         """A new fit of the data of both. The prior counts once."""
         if getattr(other, "estimator", None) != self.estimator:
             theirs = getattr(other, "title", type(other).__name__)
             raise ModelError(f"Only fits of one estimator merge, not {self.title} and {theirs}.")
-        return EstimatorFit(self.estimator, intake.merge(self.estimator, self.digest, other.digest))
+        return self._with(other.digest, other.history)
 
     @property
     def extras_used(self) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from bayes_est.arrays import Array
 from bayes_est.statistics.digest import Digest
@@ -18,3 +18,28 @@ class Record:
     """Saved without their rows."""
     arrays: Mapping[str, Array] = field(default_factory=dict)
     """Numbers of any shape, or strings along one axis."""
+
+
+class Counted(NamedTuple):
+    """A file whose rows are in a fit."""
+
+    sha256: str
+    size: int
+    name: str
+    sheet: str | None
+
+
+@dataclass(frozen=True)
+class History:
+    """What the commands remember of the files behind a fit or a classifier."""
+
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    """What each column of a file is for."""
+    reading: Mapping[str, Any] | None = None
+    """The reading options that were stated. None until a command has read a file."""
+    inputs: tuple[Counted, ...] = ()
+
+    def merge(self, other: "History") -> "History":
+        reading = other.reading if self.reading is None else self.reading
+        inputs = tuple(dict.fromkeys(self.inputs + other.inputs))
+        return History(self.columns or other.columns, reading, inputs)

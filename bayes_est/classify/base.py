@@ -24,7 +24,7 @@ from bayes_est.errors import DataError, ModelError, NoOptimum
 from bayes_est.fit import Fit, whole_seed
 from bayes_est.labelled import factorise, label_array, require_paired
 from bayes_est.lazy import pd
-from bayes_est.record import Record
+from bayes_est.record import History, Record
 from bayes_est.results.posterior import generator
 from bayes_est.results.text import counted
 from bayes_est.statistics.digest import Labels
@@ -49,6 +49,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     reject_cost: float | None
     random_state: Any
     engine: str
+    history = History()
 
     # What a subclass supplies
 
@@ -134,6 +135,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             raise DataError("Found 0 sample(s) with a label and a weight above zero to learn from.")
         decisions.stated_shares(self.class_prior, tally.classes)
         decisions.loss_matrix(self.loss, tally.classes)
+        self.__dict__.pop("history", None)
         return self._adopt(training, self._fresh_seed())
 
     def partial_fit(

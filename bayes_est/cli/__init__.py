@@ -4,14 +4,31 @@ import gc
 import io
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from bayes_est.cli import catalogue, classify, estimate, saved, study
 from bayes_est.errors import BayesEstError
 
 BAD_INPUT = 2
+
+
+class _Command(TyperCommand):
+    """Refuses a second value of an option that takes one. The parser would drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            for option, times in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+                is_switch = getattr(option, "is_flag", False) and not option.secondary_opts
+                if times > 1 and not (option.multiple or is_switch):
+                    names = "/".join([*option.opts, *option.secondary_opts])
+                    ctx.fail(f"{names} is given {times} times, and takes one value.")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="MLE, MAP, exact and sampled posteriors from one model, and whether they agree.",
@@ -23,7 +40,7 @@ app = typer.Typer(
 )
 for module in (estimate, classify, saved, study, catalogue):
     for command in module.COMMANDS:
-        app.command()(command)
+        app.command(cls=_Command)(command)
 
 
 def run() -> None:

@@ -1,6 +1,7 @@
 """The `classify` command."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -67,11 +68,12 @@ def classify(
     """Learn to predict a column, and score each rule on rows that it has not seen."""
     from bayes_est.cli.classify_data import Request, learn
     from bayes_est.fit import whole_seed
-    from bayes_est.io.output import writable
+    from bayes_est.io.output import previous_of, writable
 
     inputs = [data, *([test] if test else [])]
-    output, save = (path and writable(path, inputs) for path in (output, save))
-    if output and save and output.resolve() == save.resolve():
+    output = output and writable(output, inputs)
+    save = save and writable(save, inputs, keep_previous=True)
+    if output and save and output.resolve() in (save.resolve(), previous_of(save)):
         raise ModelError("--output and --save name the same file.")
     seed = whole_seed(seed)
     settings = {"rule": rule, "class_prior": _shares(class_prior), "reject_cost": reject_cost}
@@ -79,13 +81,20 @@ def classify(
     settings = {name: value for name, value in settings.items() if value is not None}
     chosen = (column or [], ignore or [], family or [])
     request = Request(data, target, text, test, model, *chosen, settings, folds, scheduler, reading)
-    classifier, evaluation = learn(request)
+    if save:
+        from bayes_est.cli.keeping import save_first, workers_for
+        from bayes_est.io.inputs import identified
+
+        with identified(data, reading.sheet) as source:
+            request = replace(request, data=source.path, scheduler=workers_for(source, scheduler))
+            classifier, evaluation = learn(request)
+    else:
+        classifier, evaluation = learn(request)
     if not as_json:
         _print_scores(classifier, evaluation)
     if save:
-        from bayes_est.io import loading
-
-        loading.save(classifier, save, {"target": target, "text": text, "weights": None})
+        columns = {"target": target, "text": text, "weights": None}
+        save_first(classifier, save, columns, reading, source)
     status, check = 0, None
     if output:
         options = {"target": target, "text": text, "test": test and Path(test).name}

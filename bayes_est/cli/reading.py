@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from bayes_est.cli.console import printable
+from bayes_est.errors import ModelError
 from bayes_est.io.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -42,9 +43,11 @@ _OPTIONS = {
     "sheet": _option(str | None, "The sheet of a workbook."),
     "skip": _option(int | None, "The number of lines above the header.", min=0),
     "header": _option(bool | None, "Whether the first row holds names.", "--header/--no-header"),
-    "footer": _option(int, "The number of rows at the end that are not data.", min=0),
+    "footer": _option(int | None, "The number of rows at the end that are not data.", min=0),
     "missing": _option(list[str] | None, "Another mark of a missing value, such as -999."),
-    "na_is_label": _option(bool, "Among labels, NA and the like are labels.", "--na-is-label"),
+    "na_is_label": _option(
+        bool | None, "Among labels, NA and the like are labels.", "--na-is-label"
+    ),
     "labels": _option(list[str] | None, "A column of categories that look like numbers."),
     "spelling": _option(Literal["merge", "keep"] | None, "For labels such as Yes Sir and yes sir."),
     "totals": _option(Literal["drop", "keep"] | None, "For rows that look like totals."),
@@ -52,13 +55,18 @@ _OPTIONS = {
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Put one option for each field of `ReadOptions` in the place of the parameter `reading`."""
+    """Put one option for each field of `ReadOptions` in the place of the parameter `reading`.
+
+    A command that calls it `stated` gets only the options that were given, by name.
+    """
     own = inspect.signature(command, eval_str=True).parameters
-    parameters = [parameter for name, parameter in own.items() if name != "reading"] + [
+    parameters = [
+        parameter for name, parameter in own.items() if name not in ("reading", "stated")
+    ] + [
         inspect.Parameter(
             field.name,
             inspect.Parameter.KEYWORD_ONLY,
-            default=None if field.default == () else field.default,
+            default=None,
             annotation=_OPTIONS[field.name],
         )
         for field in dataclasses.fields(ReadOptions)
@@ -67,13 +75,31 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     def with_options(**arguments: Any) -> None:
         given = {name: value for name in _OPTIONS if (value := arguments.pop(name)) is not None}
         given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
-        command(**arguments, reading=ReadOptions(**given))
+        options = ReadOptions(**given)
+        command(**arguments, **({"stated": given} if "stated" in own else {"reading": options}))
 
     functools.update_wrapper(with_options, command, ("__module__", "__name__", "__doc__"))
     vars(with_options).clear()
     vars(with_options)["__signature__"] = inspect.Signature(parameters)
     with_options.__annotations__ = {each.name: each.annotation for each in parameters}
     return with_options
+
+
+def stated_options(options: ReadOptions) -> dict[str, Any]:
+    """Those that differ from the defaults."""
+    return {k: v for k, v in vars(options).items() if v != getattr(ReadOptions(), k)}
+
+
+def with_remembered(stated: Mapping[str, Any], remembered: Mapping[str, Any]) -> ReadOptions:
+    """A stated option overrules a remembered one, or adds to it if it may repeat."""
+    if unknown := remembered.keys() - vars(ReadOptions()).keys():
+        raise ModelError(f"The fit was read with --{min(unknown)}. Upgrade bayes-est.")
+    both = {
+        name: tuple(dict.fromkeys(remembered[name] + value))
+        for name, value in stated.items()
+        if isinstance(value, tuple) and name in remembered
+    }
+    return ReadOptions(**{**remembered, **stated, **both})
 
 
 def option_words(options: ReadOptions) -> list[str]:

@@ -209,7 +209,14 @@ def fit_file(
 
 
 def _estimator(model: str, binding: Binding, shared: Sequence[str]) -> Estimator:
-    estimator = parse(model)
+    try:
+        estimator = parse(model)
+    except ModelError:
+        from bayes_est.io.netcdf import is_saved
+
+        if is_saved(model):
+            raise ModelError(f"{model} is a saved fit. Give it alone, or to `update`.") from None
+        raise
     if "sigma" in binding.beside and "sigma" in estimator.keywords():
         if "sigma" in estimator.arguments and not isinstance(estimator.arguments["sigma"], str):
             raise ModelError("sigma is stated twice: in the model, and by --sigma.")

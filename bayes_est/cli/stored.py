@@ -6,18 +6,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bayes_est.arrays import Array
-from bayes_est.cli.reading import note, reading_progress
+from bayes_est.cli.reading import note, reading_progress, with_remembered
 from bayes_est.cli.source import Binding, Named, digest_table
+from bayes_est.cli.updated import surprises
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.families import intake
-from bayes_est.io import loading
 from bayes_est.io.options import ReadOptions
 from bayes_est.io.scan import Scan
 from bayes_est.io.tables import Table, open_table
@@ -38,8 +37,12 @@ class Stored(ABC):
     """Columns that a file is expected to have."""
 
     @abstractmethod
-    def add(self, path: str, reading: ReadOptions, scheduler: str | None) -> str:
-        """Learn from a file, and say how many rows that was."""
+    def add(self, path: str, reading: ReadOptions, scheduler: str | None) -> tuple[int, str]:
+        """Learn from a file. Returns the number of rows used, and that in words."""
+
+    @abstractmethod
+    def read_to_predict(self) -> list[str]:
+        """Those of `names` that a file of new rows must have."""
 
     @abstractmethod
     def _predictor(
@@ -51,8 +54,13 @@ class Stored(ABC):
         """On the rows that were predicted."""
         return []
 
-    def save(self, path: Path) -> None:
-        loading.save(self.fitted, path, self.columns)
+    def reading(
+        self, stated: Mapping[str, Any], remembered: Mapping[str, Any], names: Sequence[str]
+    ) -> ReadOptions:
+        """How to read these columns of a file."""
+        wanted = set(map(_loosely, names))
+        labels = tuple(name for name in remembered.get("labels", ()) if _loosely(name) in wanted)
+        return with_remembered(stated, {**remembered, "labels": labels})
 
     def predictions(
         self, path: str, reading: ReadOptions, keep: Sequence[str], prob: float, seed: int | None
@@ -82,6 +90,10 @@ class Stored(ABC):
             note(remark)
 
 
+def _loosely(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
 class StoredFit(Stored):
     fitted: EstimatorFit
 
@@ -102,7 +114,12 @@ class StoredFit(Stored):
                 else f"This fit has the groups {listing(fit.groups)}. Name their column with --by."
             )
 
-    def add(self, path: str, reading: ReadOptions, scheduler: str | None) -> str:
+    def read_to_predict(self) -> list[str]:
+        by = self._binding.beside.get("by")
+        predictors = self._binding.data if self.fitted.estimator.takes_predictors else []
+        return [*predictors, *([by] if isinstance(by, str) else [])]
+
+    def add(self, path: str, reading: ReadOptions, scheduler: str | None) -> tuple[int, str]:
         fit, estimator = self.fitted, self.fitted.estimator
         with open_table(path, reading, self.names) as table:
             binding = self._binding
@@ -112,7 +129,9 @@ class StoredFit(Stored):
             batch = digest_table(estimator, table, binding, scheduler, like=fit.digest)
         self.fitted = EstimatorFit(estimator, intake.merge(estimator, fit.digest, batch))
         self.columns = self.columns or vars(binding)
-        return f"{counted(batch.n, 'row')}, {batch.n_missing:,} left out as missing"
+        if moved := surprises(fit, self.fitted):
+            note(f"{table.name} is far outside what the fit predicted. It moves {moved}.")
+        return batch.n_rows, f"{counted(batch.n, 'row')}, {batch.n_missing:,} left out as missing"
 
     def _predictor(
         self, table: Table, prob: float, seed: int | None

@@ -86,7 +86,10 @@ class StoredClassifier(Stored):
             raise DataError(f"Choose the documents with --text among {listing(names, 20)}.")
         return Features({"text": names[0]}, is_text=True)
 
-    def add(self, path: str, reading: ReadOptions, scheduler: str | None) -> str:
+    def read_to_predict(self) -> list[str]:
+        return [name for name in self.names if name != self._given.get("target")]
+
+    def add(self, path: str, reading: ReadOptions, scheduler: str | None) -> tuple[int, str]:
         classifier = self.fitted
         _ = classifier.partial_fit  # a classifier that cannot be updated says why
         target, weights = self._given.get("target"), self._given.get("weights")
@@ -99,7 +102,7 @@ class StoredClassifier(Stored):
             batch = reduce_scan(scan, learn, Training.merge, scheduler)
         classifier._adopt(classifier.training_.merge(batch), classifier._seed)
         unlabelled = f"{batch.tally.n_unlabelled:,} left out for a missing label"
-        return f"{counted(batch.tally.n_rows, 'row')}, {unlabelled}"
+        return batch.tally.n_rows, f"{counted(batch.tally.n_rows, 'row')}, {unlabelled}"
 
     def _predictor(
         self, table: Table, prob: float, seed: int | None

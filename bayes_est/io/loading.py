@@ -1,6 +1,5 @@
 """Fits and classifiers to files, and back."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,19 +10,24 @@ from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.families.text import parse
 from bayes_est.io.netcdf import damaged, read_record, write_record
 from bayes_est.io.output import PathLike
-from bayes_est.record import Record
+from bayes_est.record import Counted, History, Record
 from bayes_est.sources import require_statistics
 
 FIT = "Fit"
-_COLUMNS = "command_columns"
+_COLUMNS, _READING, _INPUTS = "command_columns", "command_reading", "command_inputs"
 
 
-def save(fitted: Any, path: PathLike, columns: Mapping[str, Any] | None = None) -> Path:
-    """`columns` tells the commands `update` and `predict` what each column of a file is for."""
+def save(
+    fitted: Any, path: PathLike, history: History | None = None, keep_previous: bool = False
+) -> Path:
+    """`history` takes the place of the one that `fitted` was loaded with."""
     record = _record(fitted)
-    if columns is not None:
-        record = replace(record, settings={**record.settings, _COLUMNS: dict(columns)})
-    return write_record(record, path)
+    history = history or fitted.history
+    if history != History():
+        inputs = [each._asdict() for each in history.inputs]
+        kept = {_COLUMNS: history.columns, _READING: history.reading, _INPUTS: inputs}
+        record = replace(record, settings={**record.settings, **kept})
+    return write_record(record, path, keep_previous)
 
 
 def _record(fitted: Any) -> Record:
@@ -43,15 +47,14 @@ def _record(fitted: Any) -> Record:
 
 def load(path: PathLike) -> Any:
     """The fit or classifier that `save` wrote. It holds statistics and no rows."""
-    return load_with_columns(path)[0]
-
-
-def load_with_columns(path: PathLike) -> tuple[Any, dict[str, Any]]:
     record = read_record(path)
     try:
         settings = dict(record.settings)
-        columns = dict(settings.pop(_COLUMNS, {}))
-        return _restored(replace(record, settings=settings)), columns
+        inputs = tuple(Counted(**each) for each in settings.pop(_INPUTS, ()))
+        history = History(dict(settings.pop(_COLUMNS, {})), settings.pop(_READING, None), inputs)
+        fitted = _restored(replace(record, settings=settings))
+        fitted.history = history
+        return fitted
     except BayesEstError as error:
         raise DataError(f"Cannot load {path}: {error}") from None
     except (LookupError, TypeError, ValueError, AttributeError) as error:

@@ -32,7 +32,7 @@ _SEAL = re.compile(rb"\nbayes_est format (\d{1,9}) sha256 ([0-9a-f]{64})\n\Z")
 _DIGEST_FIELDS = ("n", "n_rows", "n_missing", "groups", "labels", "name")
 
 
-def write_record(record: Record, path: PathLike) -> Path:
+def write_record(record: Record, path: PathLike, keep_previous: bool = False) -> Path:
     """Built in memory, so that a full disk is a plain error that HDF5 never sees."""
     path, buffer = writable(path), io.BytesIO()
     digests = {
@@ -53,7 +53,7 @@ def write_record(record: Record, path: PathLike) -> Path:
     _require_size(len(body), path)
     seal = f"\nbayes_est format {FORMAT} sha256 {hashlib.sha256(body).hexdigest()}\n"
     try:
-        with replacing(path) as temporary:
+        with replacing(path, keep_previous) as temporary:
             temporary.write_bytes(body + seal.encode())
     except OSError as error:
         raise DataError(f"Cannot write {path}: {error.strerror}. It is as it was.") from error
@@ -131,6 +131,15 @@ def read_record(given: PathLike) -> Record:
         raise
     except (OSError, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise damaged(path, f"{type(error).__name__}: {error}") from None
+
+
+def is_saved(given: PathLike) -> bool:
+    """Whether this file begins as a saved fit does."""
+    try:
+        with Path(given).expanduser().open("rb") as file:
+            return file.read(len(_MAGIC)) == _MAGIC
+    except (OSError, ValueError, RuntimeError):  # not a file at all, such as a model's text
+        return False
 
 
 def damaged(path: PathLike, reason: str) -> DataError:

@@ -9,32 +9,8 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 import bayes_est as be
-from bayes_est.cli import results
 
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def write(tmp_path):
-    def to_file(name, content):
-        text = content if isinstance(content, str) else content.to_csv(index=False)
-        (tmp_path / name).write_text(text, encoding="utf-8")
-        return name
-
-    return to_file
-
-
-@pytest.fixture
-def presented(monkeypatch):
-    """The fits that the commands would have sampled and printed."""
-    fits = []
-    monkeypatch.setattr(results, "present", lambda fit, *_: fits.append(fit) or results)
-    monkeypatch.setattr(results, "check", None, raising=False)
-    monkeypatch.setattr(results, "exit_status", lambda _: 0)
-    return fits
+pytestmark = pytest.mark.usefixtures("in_a_folder")
 
 
 @pytest.fixture
@@ -58,7 +34,7 @@ def test_update_remembers_the_columns(cli, write, predict):
     write("a.csv", "arm,sold,visits\nA,3,10\nB,9,12\n")
     write("b.csv", "Visits;SOLD;Arm\n5;1;A\n4;;C\n")
     cli("fit", "Binomial", "a.csv", "--trials", "visits", "--by", "arm", "--save", "f.nc")
-    run = cli("update", "f.nc", "b.csv", "--seed", 1)
+    run = cli("update", "f.nc", "b.csv", "--check", "--seed", 1)
     assert run.status == 0
     assert "Added 1 row, 1 left out" in run.out
     assert "Verdict: agree" in run.out
@@ -194,6 +170,7 @@ def test_a_refusal_changes_no_file(cli, write, tmp_path, command, message):
     run = cli(*command.split())
     assert run.status == 2
     assert message in run.err
+    (tmp_path / ".f.lock").unlink(missing_ok=True)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
@@ -201,7 +178,7 @@ def test_an_update_does_not_overwrite_another(cli, write, monkeypatch):
     from bayes_est.cli.stored import StoredFit
 
     be.Poisson().fit([1, 2]).save("f")
-    monkeypatch.setattr(StoredFit, "add", lambda *_: be.Poisson().fit([1, 2, 3]).save("f"))
+    monkeypatch.setattr(StoredFit, "add", lambda *_: (1, be.Poisson().fit([1, 2, 3]).save("f")))
     assert "changed while" in cli("update", "f", write("a.csv", "4\n")).err
     assert be.load("f").n == 3
 

@@ -207,3 +207,11 @@ def test_a_real_failure_leaves_the_old_file(path, root, mishap, message):
 def test_a_private_file_stays_private(path):
     be.Normal().fit([1, 2, 4]).save(path).chmod(0o600)
     assert stat.S_IMODE(be.Poisson().fit([1]).save(path).stat().st_mode) == 0o600
+
+
+def test_any_fit_can_be_compared_with_its_update(case):
+    from bayes_est.cli.updated import surprises
+
+    for rows in (0, 1, 2, 45):
+        assert isinstance(surprises(case.fit(slice(rows)), case.fit()), str)
+    assert surprises(case.fit(), case.fit().merge(case.fit())) == ""
