@@ -98,6 +98,8 @@ def _from_table(request: Request) -> tuple[Classifier, Evaluation]:
     target = request.target
     with open_table(request.data, request.reading, [target, *request.columns]) as table:
         families = dict(_family(table, text) for text in request.families)
+        if len(families) < len(request.families):
+            raise ModelError("--family names one column twice.")
         scan, left_out = _chosen(table, request, target, families)
         labelled = [
             name for name in map(table.column, request.reading.labels) if name in scan.columns

@@ -24,6 +24,7 @@ from bayes_est.sources import require_statistics
 from bayes_est.statistics.digest import Digest
 
 _CODED_CELLS = 1 << 22
+_DATE = r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:\d\d.*)?\s*"
 
 type Named = Mapping[str, str | None]
 """What was given for the options that name one column, by the options' names."""
@@ -200,12 +201,28 @@ def fit_file(
         require_statistics(estimator, "be saved" if saving else "be fitted on a cluster")
     with open_table(path, reading, binding.names) as table:
         binding = binding.completed(estimator, table)
+        if estimator.takes_predictors:
+            stated = [*reading.labels, *dict(estimator.arguments.get("baseline", ()))]
+            declared = {table.column(name) for name in stated if table.has(name)}
+            _refuse_dates(table, [n for n in binding.data if table.column(n) not in declared])
         digest = digest_table(estimator, table, binding, scheduler)
     if not digest.n_rows:
         why = f"all {digest.n_missing:,} lack a value in {listing(map(repr, binding.names))}"
         why = why if digest.n_missing else "there is only a header, or every weight is 0"
         raise DataError(f"{table.name} has no rows to fit: {why}.")
     return EstimatorFit(estimator, digest), binding
+
+
+def _refuse_dates(table: Table, predictors: Sequence[str]) -> None:
+    """A file's dates arrive as text, which would get one indicator a day."""
+    names = [name for name in predictors if table.kind(name) == "label"]
+    first = next(table.select(names, text=names).batches(), None) if names else None
+    for name, column in () if first is None else first.items():
+        if len(cells := column.dropna().astype("str")) and cells.str.fullmatch(_DATE).mean() > 0.5:
+            raise DataError(
+                f"{name} holds dates. Convert them to numbers, such as days since the first; leave "
+                f"the column out with --column; or give --labels {name} if each is a category."
+            )
 
 
 def _estimator(model: str, binding: Binding, shared: Sequence[str]) -> Estimator:
@@ -264,6 +281,8 @@ def _digest_part(
     estimator: Estimator, binding: Binding, like: Digest | None, frame: Any, start: int
 ) -> Digest:
     data = binding.table_of(estimator, frame, like)
+    if estimator.takes_predictors:  # the reader has settled that these are labels, even 3.10
+        data = data.astype({name: "category" for name in data if data[name].dtype == "str"})
     try:
         return intake.digest(estimator, data, **binding.arguments(frame))
     except DataError as error:

@@ -268,3 +268,9 @@ def test_no_option_drops_a_value(cli, name):
 
 def test_opposite_switches_are_refused(cli):
     assert "given 2 times" in cli("fit", "Normal", "a.csv", "--header", "--no-header").err
+
+
+def test_a_column_takes_one_family(cli, write):
+    data = write("a.csv", "x,k\n1,a\n2,b\n")
+    run = cli("classify", data, "--target", "k", "--family", "x=Poisson", "--family", "X=Normal")
+    assert run.status == 2 and "one column twice" in run.err

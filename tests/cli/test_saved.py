@@ -234,3 +234,21 @@ def test_a_fit_with_exposure_never_assumes_it_for_later_rows(cli, write, predict
         assert done.status == 2 and "--exposure" in done.err
     predicted = predict("rate.nc", later, "--exposure", "years")
     assert predicted["mean"][0] == pytest.approx(80.5 / 4)
+
+
+@pytest.mark.parametrize("form", ["to_parquet", "to_csv"])
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_dates_in_a_file_are_no_categories_unless_declared(cli, presented, form, zone):
+    days = pd.date_range("2024-01-01", periods=3, tz=zone).repeat(3)
+    getattr(pd.DataFrame({"day": days, "y": np.arange(9.0) ** 2}), form)("a", index=False)
+    run = cli("fit", "LinearRegression", "a", "--target", "y")
+    assert run.status == 2 and "day holds dates" in run.err
+    cli("fit", "LinearRegression", "a", "--target", "y", "--labels", "day")
+    assert len(presented[0].labels) == 3
+
+
+def test_levels_that_look_like_numbers(cli, write, predict, presented):
+    write("a.csv", "version,y\n3.1,1\n3.10,11\n3.1,2\n3.10,12\n")
+    cli("fit", "LinearRegression", "a.csv", "--target", "y", "--labels", "version", "--save", "f")
+    assert cli("update", "f", write("b.csv", "version,y\n3.1,3\n3.10,13\n")).status == 0
+    assert list(predict("f", "b.csv")["mean"]) == pytest.approx([2, 12])

@@ -160,3 +160,15 @@ def test_a_killed_worker_changes_no_classifier(fatal, make):
     X = X.mask(rng.random(X.shape) < 0.02)
     spread = make().fit(fatal(X.assign(kind=y)), "kind")
     np.testing.assert_allclose(spread.predict_proba(X), make().fit(X, y).predict_proba(X), 1e-10)
+
+
+@pytest.mark.parametrize("method", ["p2p", "tasks"])
+def test_columns_of_a_shuffled_frame(client, method):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"k": rng.integers(9, size=900), "g": rng.integers(2, size=900)})
+    frame = dd.from_pandas(rows.assign(y=10.0 * rows["g"]), npartitions=5)
+    frame = frame.sort_values("k", shuffle_method=method)
+    for y in (frame["y"], frame["y"] + 0):
+        assert be.Normal(sigma=1).fit(y, by=frame["g"]).exact()["mu"].mean().tolist() == [0, 10]
+    with pytest.raises(be.DataError, match="one Dask data frame"):
+        be.Normal().fit(frame["y"].values, by=frame["g"].values)
