@@ -94,7 +94,8 @@ def require_paired(columns: Mapping[str, Any]) -> None:
         if any(index.equals(seen) for _, seen in distinct):
             continue
         for other, seen in distinct:
-            if len(index) == len(seen) and index.isin(seen).all() and seen.isin(index).all():
+            alike = len(index) == len(seen) and index.nlevels == seen.nlevels
+            if alike and index.isin(seen).all() and seen.isin(index).all():
                 raise DataError(
                     f"The rows of {other} and of {name} have the same index labels in different "
                     "orders. To pair them by label, put them in one order with .reindex() or "
@@ -126,8 +127,9 @@ def factorise(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:
         renumbered = np.full(len(categorical.categories) + 1, -1)
         renumbered[present] = order
         return renumbered.take(categorical.codes), labels
-    is_pandas = isinstance(values, pd.Series | pd.api.extensions.ExtensionArray)
-    column = values if is_pandas else as_column(as_exact_array(values, what), what)
+    column = values
+    if not isinstance(values, pd.Series):
+        column = as_column(as_exact_array(values, what), what)
     whole = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and len(column)
     if whole and (dense := _factorise_dense(np.asarray(column))):
         return dense

@@ -94,3 +94,5 @@ def test_one_index_in_two_orders_is_refused(call):
 def test_other_indexes_are_paired_by_position():
     assert means(be.Normal().fit(MIXED["y"], by=MIXED["g"])) == pytest.approx(MEANS)
     assert means(be.Normal().fit(Y, by=G.set_axis(G.index + 1))) == pytest.approx(MEANS)
+    two_levels = G.set_axis(pd.MultiIndex.from_arrays([G.index, G]))
+    assert means(be.Normal().fit(Y, by=two_levels)) == pytest.approx(MEANS)

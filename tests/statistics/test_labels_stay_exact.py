@@ -14,6 +14,7 @@ A, B = 2**60 + 1, 2**60 + 2
 IDS, Y = [A, A, A, B, B, B, None], [1.0, 2, 3, 11, 12, 13, 99]
 COLUMNS = {
     "pandas array": pd.array(IDS),
+    "pandas objects": pd.array(IDS, dtype=object),
     "pandas series": pd.Series(IDS, dtype="Int64"),
     "pandas frame": pd.DataFrame({"id": pd.array(IDS)}),
     "pandas index": pd.Index(IDS, dtype="Int64"),
