@@ -139,7 +139,15 @@ class Fit(Tabular, ABC):
                 f"steps in {density.blocks * density.size:,} unknowns exceed that. Ask for fewer "
                 "draws, or fit independent groups in parts."
             )
-        return self.target().sample(draws, chains, whole_seed(seed), tune, target_accept)
+        settings = (draws, chains, whole_seed(seed), tune, target_accept)
+        run = self.target().sample(*settings)
+        return run if self.confirm_density(run.values) else self.target().sample(*settings)
+
+    def confirm_density(self, draws: Values) -> bool:
+        """Whether the compiled density is PyMC's at these draws. If not, PyTensor takes over."""
+        if not (confirmed := self.target().confirm(draws)):
+            self._answers.clear()
+        return confirmed
 
     def run_long_enough(self, seed: Seed = None) -> Run:
         """Longer and longer runs, until one has 4,000 effective draws or reaches the cap."""

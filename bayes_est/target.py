@@ -15,7 +15,7 @@ from bayes_est.engine.optimise import maximise
 from bayes_est.errors import NoOptimum
 from bayes_est.results.convergence import Convergence
 from bayes_est.results.estimate import Estimate, Mode
-from bayes_est.results.layout import Layout
+from bayes_est.results.layout import Layout, merged_chains
 from bayes_est.results.outcomes import Outcomes
 
 if TYPE_CHECKING:
@@ -75,6 +75,14 @@ class Target:
         single = {name: np.expand_dims(value, len(batch)) for name, value in declared.items()}
         prior, likelihood = self.density.terms(single, batch)
         return prior[..., 0], likelihood[..., 0]
+
+    def confirm(self, draws: Values) -> bool:
+        """`Density.confirm`, for draws that lead with chain and draw."""
+        merged = merged_chains({name: draws[name] for name in self.variables})
+        blocks = None if self.groups is None else self._kept
+        if not (confirmed := self.live.confirm({k: v[:, blocks] for k, v in merged.items()})):
+            vars(self).pop("_geometry", None)
+        return confirmed
 
     def estimate(self, method: str, outcomes: Outcomes, log_prior: float = 0.0) -> Estimate:
         """`log_prior` is a constant in each block's density that the estimate should not report."""

@@ -64,8 +64,14 @@ def crosscheck(
         reference = reference_for(fit) if claim is None else ClaimReference(fit, claim)
     except NoReference as error:
         no_reference = f"There is no closed form to check the draws against. {error}"
+    program = fit.target().density.program
+    unrolled = program.unrolls
     run = fit.run_long_enough(seed) if samples is None else None
     draws, convergence = (run.values, run.convergence) if run else _supplied(fit, samples)
+    if run is None:  # a run has confirmed its own
+        fit.confirm_density(draws)
+    if program.unrolls != unrolled:  # the reference may rest on the density that was wrong
+        return crosscheck(fit, samples, claim, seed)
     unconverged = f"The draws cannot be trusted: {'; '.join(convergence.problems)}."
     if reference is None:
         reason = unconverged if convergence.problems else no_reference

@@ -15,6 +15,7 @@ type Objective = Callable[[Array], tuple[Array, Array]]
 """From coordinates (..., blocks, size) to each block's log density and gradient."""
 
 _CALLS_IN_A_SEARCH = 500
+_DRAWS_CONFIRMED, _WIDENED = 4, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,29 @@ class Density:
         """Coordinates of declared values; not finite where these are outside the support."""
         packed = self.program.declared.pack(self.support_point | values, (*batch, self.blocks))
         return self.program.to_coordinates(packed, self.data)
+
+    def confirm(self, draws: Values) -> bool:
+        """Whether the compiled model is PyMC's at draws that lead with (draws, blocks). If it is
+        not, PyTensor takes over, and what was worked out before must be worked out again."""
+        declared = self.program.declared
+        packed = declared.pack(draws, (len(next(iter(draws.values()))), self.blocks))
+        rng = np.random.default_rng(0)
+        blocks = rng.integers(self.blocks, size=_DRAWS_CONFIRMED)
+        # A fault that holds in one tail alone shows at the ends of some unknown's range.
+        columns = np.resize(rng.permutation(declared.size).repeat(2), _DRAWS_CONFIRMED)
+        sides = np.resize([1, -1], _DRAWS_CONFIRMED)
+        ends = np.argmax(packed[:, blocks, columns] * sides, axis=0)
+        chosen = np.append(rng.integers(len(packed), size=_DRAWS_CONFIRMED), ends)
+        blocks = np.tile(blocks, 2)
+        values, data = packed[chosen, blocks], self.data[blocks]
+        x = self.program.to_coordinates(values, data)
+        # And one that keeps the draws out of a region shows only beyond them.
+        with np.errstate(invalid="ignore"):
+            inner, outer = np.split(x, 2)
+            x = np.vstack([x, inner + _WIDENED * (outer - inner)])
+        values, data = (np.vstack([part, part[_DRAWS_CONFIRMED:]]) for part in (values, data))
+        usable = np.isfinite(x).all(axis=1)
+        return self.program.confirm(x[usable], values[usable], data[usable])
 
     def starts(self) -> list[Array]:
         """Where to search from: the first guess and, if there may be several modes, the priors'

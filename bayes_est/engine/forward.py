@@ -4,6 +4,7 @@ import numpy as np
 import pymc as pm
 
 from bayes_est.arrays import Values, expand
+from bayes_est.engine.compiler.exclusive import PYTENSOR
 from bayes_est.engine.compiler.kernel import PYTHON
 from bayes_est.engine.models import Blueprint
 from bayes_est.errors import ModelError
@@ -17,7 +18,8 @@ def draw_prior(blueprint: Blueprint, draws: int, rng: np.random.Generator) -> Va
     names = [rv.name for rv in model.free_RVs]
     kept: list[Values] = []
     for _ in range(_ATTEMPTS):
-        drawn = pm.draw(model.free_RVs, draws=draws + 1, random_seed=rng, mode=PYTHON)
+        with PYTENSOR:
+            drawn = pm.draw(model.free_RVs, draws=draws + 1, random_seed=rng, mode=PYTHON)
         values = dict(zip(names, drawn, strict=True))
         inside = np.ones(draws + 1, dtype=bool)
         if np.ndim(possible := estimator.possible(estimator.known | _aligned(values))):

@@ -12,7 +12,7 @@ from pymc.logprob.rewriting import logprob_rewrites_basic_query, logprob_rewrite
 from pytensor.graph.replace import graph_replace
 
 from bayes_est.arrays import Tensor
-from bayes_est.engine.compiler.kernel import quiet_rewrites
+from bayes_est.engine.compiler.exclusive import quiet_rewrites
 from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.internals import is_packed_lkj
 

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
-from types import SimpleNamespace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import nutpie
-from nutpie.compile_pymc import CompiledPyMCModel
 
 from bayes_est.arrays import Array, Values, transform
-from bayes_est.engine.compiler.native import MachineCode
 from bayes_est.engine.density import Density
-from bayes_est.engine.driver import driver_assembly
 from bayes_est.engine.frame import scales
 from bayes_est.engine.newton import Climb
+from bayes_est.engine.nutpie_model import nutpie_model
 from bayes_est.engine.optimise import explore, feasible_starts, ranked
 from bayes_est.errors import ModelError
 
@@ -77,11 +74,6 @@ def survey(density: Density) -> Geometry:
     return Geometry(main.x, main.frame, spreads)
 
 
-@cache
-def _driver() -> MachineCode:
-    return MachineCode(driver_assembly())
-
-
 def run(
     density: Density,
     geometry: Geometry,
@@ -98,22 +90,8 @@ def run(
     kernel = density.program.sampling_objective.address
     pointers = [array.ctypes.data for array in arrays]
     settings = [kernel, *pointers, density.blocks, density.size, geometry.frame.shape[-1]]
-    compiled = CompiledPyMCModel(
-        dims={},
-        compiled_logp_func=SimpleNamespace(address=_driver().address_of("logp")),
-        compiled_expand_func=SimpleNamespace(address=_driver().address_of("expand")),
-        initial_point_func=lambda chain_seed: _start(density, geometry, chain_seed),
-        shared_data={},
-        shared_var_keys={},
-        user_data=np.array(settings, dtype=np.uint64),
-        n_expanded=size,
-        shape_info=(["z"], [slice(0, size)], [(size,)]),
-        logp_func=None,
-        expand_func=None,
-        _n_dim=size,
-        _shapes={"z": (size,)},
-        _coords={},
-    )
+    words = np.array(settings, dtype=np.uint64)
+    compiled = nutpie_model(words, size, partial(_start, density, geometry))
     sampler = nutpie.sample(
         compiled,
         draws=draws,

@@ -17,6 +17,7 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
 from bayes_est.arrays import Array, Tensor, Values
+from bayes_est.engine.compiler.exclusive import PYTENSOR
 from bayes_est.engine.compiler.kernel import PYTHON
 from bayes_est.engine.density import Density, Objective
 from bayes_est.engine.failure import why_not
@@ -145,7 +146,8 @@ def _find_map(objective: Objective, start: Array, bounded: Array) -> Array:
         return np.asarray(max(gain, -1e10)), slope.ravel()
 
     _StandardisedLogp.current.function = standardised
-    with warnings.catch_warnings(action="ignore"):  # its own verdict on success means nothing
+    # Its own verdict on success means nothing.
+    with PYTENSOR, warnings.catch_warnings(action="ignore"):
         point = pm.find_MAP(
             model=_standardised_model(start.size),
             jitter=False,

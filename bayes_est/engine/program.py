@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,9 @@ from pytensor.graph.traversal import graph_inputs
 
 from bayes_est.arrays import Array, Tensor, Values
 from bayes_est.engine.between import Between
-from bayes_est.engine.compiler.kernel import Kernel, quiet_rewrites
+from bayes_est.engine.compiler.exclusive import built_once, quiet_rewrites
+from bayes_est.engine.compiler.kernel import Kernel
+from bayes_est.engine.compiler.stable import stabilised
 from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.logp import log_densities
 from bayes_est.errors import ModelError
@@ -106,6 +107,9 @@ class Program:
         if discrete := [rv.name for rv in model.free_RVs if rv.dtype != "float64"]:
             raise ModelError(f"The unknowns must be continuous, and {', '.join(discrete)} is not.")
         self._model, self._inputs, self._flat = model, dict(inputs or {}), flat
+        self.unrolls = True
+        """False once its own machine code has been caught differing from PyTensor."""
+        self._kernels: list[tuple[Kernel, Packing | None]] = []
         self._free = {rv.name: rv for rv in model.free_RVs}
         self._outputs = {name: model[name] for name in outputs} | self._free
         self._transforms = {
@@ -133,7 +137,7 @@ class Program:
         offsets = np.random.default_rng(0).uniform(0.1, 0.4, self.coordinates.size)
         self._example_x = np.nan_to_num(self.coordinates.pack(start), posinf=0, neginf=0) + offsets
 
-    @cached_property
+    @built_once
     def bounded(self) -> Array:
         """The coordinates whose infinite ends can stand for the ends of a range."""
         kinds = (*_ELEMENTWISE, _Softmax)
@@ -157,7 +161,7 @@ class Program:
         values = {rv: self._placeholders[name] for name, rv in self._free.items()}
         return replaced(list(graphs), dict(model.rvs_to_values) | values)
 
-    @cached_property
+    @built_once
     def _terms(self) -> tuple[Tensor, list[Tensor]]:
         """The log prior, and the terms of the log likelihood, among which potentials count."""
         model = self._model
@@ -169,7 +173,12 @@ class Program:
         return _total(prior), rest
 
     def _kernel(
-        self, graphs: list[Tensor], x: Tensor, example: Array, gradient: bool = False
+        self,
+        graphs: list[Tensor],
+        x: Tensor,
+        example: Array,
+        takes: Packing | None,
+        gradient: bool = False,
     ) -> Kernel:
         """Of the first graph, with the elements of the others added to its last."""
         data, parts = self.data.symbolic()
@@ -180,14 +189,31 @@ class Program:
         }
         live = {shared: parts[name] for name, shared in self._inputs.items()}
         output, *summed = replaced(graphs, frozen | live)
-        return Kernel(x, data, output, (example, self._example_data), gradient, summed)
+        kernel = Kernel(x, data, output, (example, self._example_data), gradient, summed)
+        if not self.unrolls:
+            kernel.leave_to_pytensor()
+        self._kernels.append((kernel, takes))
+        return kernel
+
+    def confirm(self, x: Array, declared: Array, data: Array) -> bool:
+        """Whether every kernel made so far gives PyTensor's numbers at these rows of coordinates,
+        or of declared values. If one does not, PyTensor takes over from all of them."""
+        points = {self.coordinates: x, self.declared: declared, None: np.zeros((len(x), 1))[:1]}
+        if all(kernel.matches_pytensor(points[takes], data) for kernel, takes in self._kernels):
+            return True
+        self.unrolls = False
+        for kernel, _ in self._kernels:
+            kernel.leave_to_pytensor()
+        return False
 
     def _at_declared(self, *graphs: Tensor) -> Kernel:
         vector, parts = self.declared.symbolic()
         values = {self._placeholders[name]: part for name, part in parts.items()}
-        return self._kernel(replaced(list(graphs), values), vector, self._example_values)
+        return self._kernel(
+            replaced(list(graphs), values), vector, self._example_values, self.declared
+        )
 
-    @cached_property
+    @built_once
     def _unconstrained(self) -> tuple[Tensor, dict[Tensor, Tensor], Tensor, Tensor]:
         """The coordinates, each declared value in terms of them, the log Jacobian and anchors."""
         vector, parts = self.coordinates.symbolic()
@@ -211,41 +237,47 @@ class Program:
         vector, values, log_jacobian, anchors = self._unconstrained
         logp, *rest = replaced([self._terms[0], *self._terms[1]], values)
         logp = logp + anchors + (log_jacobian if jacobian else 0)
-        return self._kernel([logp, *rest], vector, self._example_x, gradient=True)
+        return self._kernel([logp, *rest], vector, self._example_x, self.coordinates, gradient=True)
 
-    @cached_property
+    @built_once
     def mode_objective(self) -> Kernel:
         """Coordinates to the log density of the declared variables, and its gradient."""
         return self._objective(jacobian=False)
 
-    @cached_property
+    @built_once
     def sampling_objective(self) -> Kernel:
         """Coordinates to their own log density, and its gradient."""
         return self._objective(jacobian=True)
 
-    @cached_property
+    @built_once
     def to_reported(self) -> Kernel:
         vector, values, _, _ = self._unconstrained
-        return self._kernel([_joined(replaced(self._reported, values))], vector, self._example_x)
+        return self._kernel(
+            [_joined(replaced(self._reported, values))], vector, self._example_x, self.coordinates
+        )
 
-    @cached_property
+    @built_once
     def to_coordinates(self) -> Kernel:
         return self._at_declared(_joined(self._forward))
 
-    @cached_property
+    @built_once
     def to_terms(self) -> Kernel:
         prior, rest = self._terms
         return self._at_declared(pt.stack([prior, 0.0]), *rest)
 
-    @cached_property
+    @built_once
     def to_support_point(self) -> Kernel:
         nothing = pt.tensor(dtype="float64", shape=(1,))
-        return self._kernel([_joined(self._support_points)], nothing, np.zeros(1))
+        return self._kernel([_joined(self._support_points)], nothing, np.zeros(1), None)
+
+    @built_once
+    def _stable_totals(self) -> list[Tensor]:
+        return stabilised([self._terms[0], _total(self._terms[1])])
 
     def terms_by_pytensor(self, values: Values) -> tuple[float, float]:
-        """Log prior and log likelihood at one point, with nothing rewritten or compiled."""
+        """Log prior and log likelihood at one point, with nothing compiled."""
         given = {self._placeholders[name]: np.asarray(values[name]) for name in self._free}
-        prior, likelihood = evaluate([self._terms[0], _total(self._terms[1])], given)
+        prior, likelihood = evaluate(self._stable_totals, given)
         return float(prior), float(likelihood)
 
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from functools import cached_property
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,6 +15,8 @@ from pytensor.compile.mode import Mode
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from bayes_est.arrays import Array, Tensor
+from bayes_est.engine.compiler.agreement import agrees, spread_around
+from bayes_est.engine.compiler.exclusive import built_once, quiet_rewrites
 from bayes_est.engine.compiler.loops import loop_over
 from bayes_est.engine.compiler.native import KERNEL, MachineCode, compile_tape
 from bayes_est.engine.compiler.stable import copied, stabilised
@@ -31,18 +31,7 @@ PYTHON = Mode(linker="py", optimizer=None)
 _PYTHON_CALL, _PYTHON_CELL, _NUMBA_COMPILE = 5e-4, 2e-8, 3.0
 _FEWEST_LOOPED = 12  # rows
 _WORTH_THREADS = 20_000_000  # elements computed
-
-
-@contextmanager
-def quiet_rewrites() -> Iterator[None]:
-    """PyTensor logs a traceback for a rewrite that it then skips without harm."""
-    logger = logging.getLogger("pytensor.graph.rewriting.basic")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
+_MOST_CHECKED = 20_000_000  # elements computed, in one comparison with PyTensor
 
 
 def _with_sums(output: Tensor, terms: Sequence[Tensor]) -> Tensor:
@@ -56,7 +45,7 @@ class Kernel:
 
     With `gradient`, the output is a scalar, and its gradient in x follows it in each row.
     The elements of the tensors in `summed` are added to its last element.
-    `example` is an input at which the unrolled code is checked against PyTensor.
+    The unrolled code is checked against PyTensor at the input `example`, and around it.
     """
 
     def __init__(
@@ -69,18 +58,17 @@ class Kernel:
         summed: Sequence[Tensor] = (),
     ) -> None:
         self._head, self._summed = output, summed
-        with quiet_rewrites():
-            (self._output,) = stabilised([_with_sums(output, summed)])
+        (self._output,) = stabilised([_with_sums(output, summed)])
         self._x, self._data, self._gradient, self._example = x, data, gradient, example
         reference = Unroller(Tape())
         with np.errstate(all="ignore"):
             (expected,) = reference.run([self._output], {x: example[0], data: example[1]})
-        self._expected = np.ravel(expected)
+        self._values, self._trusted = int(np.size(expected)), True
         self.cells: int = reference.cells
         """Elements that one evaluation computes."""
         self._call_cost = _PYTHON_CALL + _PYTHON_CELL * reference.cells
         self._small = reference.cells < 2 * MAX_OPERATIONS
-        self.width: int = len(self._expected) + gradient * len(example[0])
+        self.width: int = self._values + gradient * len(example[0])
 
     def __call__(self, x: Array, data: Array, calls: int = 1) -> Array:
         """Outputs for x of shape (..., groups, size). `calls` is how many such calls to expect."""
@@ -93,14 +81,17 @@ class Kernel:
                 self._fill(out.reshape(*shape, self.width), x.reshape(*shape, x.shape[-1]), data)
             return out
         for index in np.ndindex(x.shape[:-1]):
-            try:
-                (out[index],) = self._in_python(x[index], data[index[-1]])
-            except np.linalg.LinAlgError:  # a failed factorisation, outside the support
-                out[index] = np.nan
+            out[index] = self._replayed(self._in_python, x[index], data[index[-1]])
         return out
 
+    def _replayed(self, replay: Replay, x: Array, data: Array) -> Array:
+        try:
+            return replay(x, data)[0]
+        except np.linalg.LinAlgError:  # a failed factorisation, outside the support
+            return np.full(self.width, np.nan)
+
     def _fill(self, out: Array, x: Array, data: Array) -> None:
-        function, groups = self._function, len(data)
+        function, groups = KERNEL(self.address), len(data)
 
         def fill(part: Array, xs: Array) -> None:
             function(len(xs) * groups, groups, xs.ctypes.data, data.ctypes.data, part.ctypes.data)
@@ -112,22 +103,34 @@ class Kernel:
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(fill, np.array_split(out, threads), np.array_split(x, threads)))
 
-    @cached_property
+    @property
     def address(self) -> int:
         """Of a C function with the signature in native.py."""
-        return self.unrolled.address_of("kernel") if self.unrolled else int(self._numba.address)
+        return code.address if (code := self.unrolled) else int(self._numba.address)
 
-    @cached_property
-    def _function(self) -> Callable[..., None]:
-        return KERNEL(self.address)
-
-    @cached_property
+    @property
     def unrolled(self) -> MachineCode | None:
+        return self._code if self._trusted else None
+
+    def matches_pytensor(self, x: Array, data: Array) -> bool:
+        """At rows of x, each with its row of data; at the first few, if they are costly."""
+        return (code := self.unrolled) is None or self._matches(code, x, data)
+
+    def leave_to_pytensor(self) -> None:
+        """The machine code stays in memory, as another thread may be running it."""
+        self._trusted = False
+
+    @built_once
+    def _code(self) -> MachineCode | None:
         trace = Trace(dict(zip((self._x, self._data), self._example, strict=True)), {})
-        long = [term for term in self._summed if trace.shape(term)[:1] >= (_FEWEST_LOOPED,)]
+        long = []
+        with suppress(np.linalg.LinAlgError):
+            long = [term for term in self._summed if trace.shape(term)[:1] >= (_FEWEST_LOOPED,)]
+        points = spread_around(self._example[0])
+        data = np.tile(self._example[1], (len(points), 1))
         for looped in [long] * bool(long) + [[]] * self._small:
             with suppress(CannotUnroll), np.errstate(all="ignore"), quiet_rewrites():
-                if self._agrees_with_pytensor(code := self._machine_code(looped, trace)):
+                if self._matches(code := self._machine_code(looped, trace), points, data):
                     return code
         return None
 
@@ -155,28 +158,46 @@ class Kernel:
             outputs += tape.gradient(outputs[0], xs, slopes)
         return compile_tape(tape, outputs, len(x), len(data), list(zip(loops, feeds, strict=True)))
 
-    def _agrees_with_pytensor(self, code: MachineCode) -> bool:
-        x, data = (np.ascontiguousarray(part, dtype=float) for part in self._example)
-        out = np.empty(self.width)
-        KERNEL(code.address_of("kernel"))(1, 1, x.ctypes.data, data.ctypes.data, out.ctypes.data)
-        found, finite = out[: len(self._expected)], np.isfinite(self._expected)
-        same = np.allclose(found[finite], self._expected[finite], rtol=1e-6, atol=1e-9)
-        return same and not np.isfinite(found[~finite]).any()
+    def _matches(self, code: MachineCode, x: Array, data: Array) -> bool:
+        count = min(len(x), max(1, _MOST_CHECKED // max(self.cells, 1)))
+        x, data = (np.ascontiguousarray(part[:count], dtype=float) for part in (x, data))
+        out = np.empty((count, self.width))
+        if count:
+            KERNEL(code.address)(count, count, x.ctypes.data, data.ctypes.data, out.ctypes.data)
+        with np.errstate(all="ignore"):
+            rows = zip(out, x, data, strict=True)
+            return all(agrees(row, self._by_pytensor, a, b, self._values) for row, a, b in rows)
 
-    @cached_property
+    def _by_pytensor(self, x: Array, data: Array) -> Array:
+        replay, has_slopes = self._unrewritten
+        row = self._replayed(replay, x, data)
+        if has_slopes and np.isfinite(row[0]) and not np.isfinite(row).all():
+            return self._replayed(self._in_python, x, data)  # whose rewrites remove some NaNs
+        return np.append(row, np.full(self.width - len(row), np.nan))
+
+    @built_once
+    def _unrewritten(self) -> tuple[Replay, bool]:
+        """Quicker to make than `_in_python`; and whether it has slopes."""
+        inputs = [self._x, self._data]
+        try:
+            return Replay([self._row], inputs, {}), self._gradient
+        except (TypeError, NotImplementedError):  # PyTensor has no gradient of this graph
+            return Replay([self._output.ravel()], inputs, {}), False
+
+    @built_once
     def _row(self) -> Tensor:
         parts = [self._output.ravel()]
         if self._gradient:
             parts.append(pt.grad(self._output, self._x, disconnected_inputs="ignore"))
         return pt.concatenate(parts).astype("float64")
 
-    @cached_property
+    @built_once
     def _in_python(self) -> Replay:
         with quiet_rewrites():
             row = rewrite_graph(copied([self._row]), include=("canonicalize",))
         return Replay(row, [self._x, self._data], {})
 
-    @cached_property
+    @built_once
     def _numba(self) -> Any:
         import numba
 

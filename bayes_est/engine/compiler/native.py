@@ -8,14 +8,14 @@ import ctypes
 import re
 import struct
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import llvmlite.binding as llvm
 from scipy.special import cython_special
 
 from bayes_est.engine.compiler.loops import Loop
-from bayes_est.engine.compiler.tape import Tape
+from bayes_est.engine.compiler.tape import CannotUnroll, Tape
 
 KERNEL = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 2, *[ctypes.c_void_p] * 3)
 
@@ -77,6 +77,10 @@ class MachineCode:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(assembly), machine)
         self._engine.finalize_object()
 
+    @cached_property
+    def address(self) -> int:
+        return self.address_of("kernel")
+
     def address_of(self, function: str) -> int:
         return int(self._engine.get_function_address(function))
 
@@ -85,21 +89,23 @@ class MachineCode:
 def _target() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    for name in _FROM_SCIPY:
-        llvm.add_symbol(f"bayes_est_{name}", _scipy_address(name))
     return llvm.Target.from_triple(llvm.get_process_triple())
 
 
+@cache
 def _scipy_address(name: str) -> int:
-    """The real-valued version of a special function, from SciPy's Cython interface."""
+    """The real-valued version of a special function, from SciPy's Cython interface.
+
+    Its table is private. Without it, graphs that need the function are left to PyTensor.
+    """
     capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
     pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    for key, capsule in cython_special.__pyx_capi__.items():
+    for key, capsule in getattr(cython_special, "__pyx_capi__", {}).items():
         if re.fullmatch(rf"(__pyx_fuse_\d)?{name}", key):
             signature = capsule_name(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
             if signature.startswith(b"double (double,"):
                 return int(pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature))
-    raise ImportError(f"SciPy's Cython interface has no {name}.")
+    raise CannotUnroll(f"SciPy's Cython interface has no {name}.")
 
 
 def compile_tape(
@@ -227,6 +233,7 @@ def _instructions(node: int, operation: str, args: list[str], declarations: set[
         ]
     typed = [f"double {argument}" for argument in args]
     if operation in _FROM_SCIPY:
-        operation, typed = f"bayes_est_{operation}", [*typed, "i32 0"]
+        llvm.add_symbol(f"scipy_{operation}", _scipy_address(operation))
+        operation, typed = f"scipy_{operation}", [*typed, "i32 0"]
     declarations.add(f"declare double @{operation}({', '.join(t.split()[0] for t in typed)})")
     return [f"{result} = call double @{operation}({', '.join(typed)})"]

@@ -1,5 +1,6 @@
 """Graphs in the forms that keep their digits."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,20 +11,34 @@ from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from bayes_est.arrays import Tensor
+from bayes_est.engine.compiler.exclusive import quiet_rewrites
 from bayes_est.engine.compiler.names import operation
+from bayes_est.engine.compiler.trace import Trace
 
 
 def copied(graphs: list[Tensor]) -> list[Tensor]:
     """Rewrites work in place, and parts of a graph may belong to the model itself."""
     copies = clone_get_equiv([], graphs, copy_inputs=False, copy_orphans=False)
-    return [copies.get(graph, graph) for graph in graphs]
+    return [copies[graph] if graph.owner else graph for graph in graphs]
 
 
 def stabilised(graphs: list[Tensor]) -> list[Tensor]:
-    rewritten: list[Tensor] = rewrite_graph(
-        rewrite_pregrad(copied(graphs)), include=(), custom_rewrite=in2out(_log_complement)
-    )
+    with quiet_rewrites():
+        rewritten: list[Tensor] = rewrite_graph(
+            rewrite_pregrad(copied(graphs)), include=(), custom_rewrite=in2out(_log_complement)
+        )
     return rewritten
+
+
+def stabilised_in(trace: Trace, graphs: Sequence[Tensor]) -> tuple[list[Tensor], Trace]:
+    """For graphs whose inputs have graphs of their own, which rewriting must not look into.
+
+    The new trace holds the same values, under plain inputs of the same names.
+    """
+    inputs = {old: old.type(old.name) for old in (*trace.unknown, *trace.known)}
+    copies = clone_get_equiv(list(inputs), graphs, False, False, memo=dict(inputs))
+    unknown, known = ({inputs[v]: x for v, x in p.items()} for p in (trace.unknown, trace.known))
+    return stabilised([copies[graph] for graph in graphs]), Trace(unknown, known)
 
 
 @node_rewriter([pt.log1p])

@@ -19,6 +19,7 @@ class Tape:
     def __init__(self) -> None:
         self.nodes: list[tuple[Any, ...]] = []
         self._depends_on_x: list[bool] = []
+        self._finite: list[bool] = []  # for finite inputs, short of overflow
         self._index: dict[tuple[Any, ...], int] = {}
         self.zero, self.one = self.constant(0.0), self.constant(1.0)
 
@@ -30,7 +31,15 @@ class Tape:
         self._index[node] = len(self.nodes)
         self.nodes.append(node)
         self._depends_on_x.append(depends_on_x)
+        self._finite.append(self._is_finite(*node))
         return len(self.nodes) - 1
+
+    def _is_finite(self, operation: str, *operands: Any) -> bool:
+        if operation == "constant":
+            return math.isfinite(operands[0])
+        if operation in _TOTAL:
+            return all(self._finite[i] for i in operands)
+        return operation in ("x", "data", "lt", "le", "eq")
 
     def constant(self, value: float) -> int:
         return self._record(("constant", float(value)), False)
@@ -50,6 +59,15 @@ class Tape:
             operands = tuple(sorted(operands))
         varies = operation not in _STEPWISE and any(self._depends_on_x[i] for i in operands)
         return self._record((operation, *operands), varies)
+
+    def strictly(self, operation: str, a: int, b: int) -> int:
+        """A product or ratio in which, as in PyTensor, zero does not hide a NaN or an infinity."""
+        if operation == "mul":
+            a, b = sorted((a, b))
+        hides = not self._finite[b] if operation == "mul" else not self.value_of(b)
+        if a == self.zero and hides:
+            return self._record((operation, a, b), False)
+        return self(operation, a, b)
 
     def _simplified(self, operation: str, a: int, b: int = -1, c: int = -1) -> int | None:
         """Identities that make the zeros of triangular and diagonal matrices cost nothing."""
@@ -103,6 +121,7 @@ def _gaussian(t: Tape, a: int, factor: float) -> int:
 
 _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 _STEPWISE = frozenset({"lt", "le", "eq", "floor", "ceil", "trunc"})
+_TOTAL = frozenset({"add", "sub", "mul", "neg", "select", "exp", "fabs", "tanh"})
 
 # For each operation, its derivative by each operand, given the tape, the result and the operands.
 _PARTIALS: dict[str, tuple[Callable[..., int] | None, ...]] = {

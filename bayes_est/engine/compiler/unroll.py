@@ -14,13 +14,16 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from scipy import special
 
 from bayes_est.arrays import Array, Tensor
+from bayes_est.engine.compiler.exclusive import PYTENSOR
+from bayes_est.engine.compiler.matrices import MATRIX_FORMS
 from bayes_est.engine.compiler.names import class_name
-from bayes_est.engine.compiler.scalars import MATRIX_FORMS, scalar_form
+from bayes_est.engine.compiler.scalars import scalar_form
 from bayes_est.engine.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
 
 # Operations that only move elements about, so that running them on node numbers gives the answer.
@@ -34,6 +37,8 @@ _MOVERS = {
     "Join": _ALL,
 }
 
+_WIDE = ("float32", "float64", "int64")
+
 # PyTensor's Python code takes these one element at a time.
 _VECTORISED: dict[str, Callable[..., Array]] = {
     "Second": lambda a, b: np.array(np.broadcast_to(b, np.broadcast(a, b).shape)),
@@ -41,7 +46,7 @@ _VECTORISED: dict[str, Callable[..., Array]] = {
     "Cast": np.asarray,
     "Softplus": lambda a: np.logaddexp(0.0, a),
     "Log1mexp": lambda a: np.where(a < -np.log(2), np.log1p(-np.exp(a)), np.log(-np.expm1(a))),
-    "Clip": np.clip,
+    "Clip": lambda a, low, high: np.where(a < low, low, np.where(a > high, high, a)),
     "Psi": special.psi,
 }
 
@@ -142,30 +147,31 @@ class Unroller:
         if name in _MOVERS:
             moved = inputs[_MOVERS[name]]
             arguments = [*map(self.nodes, moved), *_known(inputs[len(moved) :])]
-            return [Unknown(np.asarray(r).astype(np.int64)) for r in perform(node, arguments)]
+            results = perform(_for_node_numbers(node, len(moved)), arguments)
+            return [Unknown(np.asarray(result).astype(np.int64)) for result in results]
         if isinstance(op, Blockwise):
             return self._batched(node, [self.nodes(value) for value in inputs], inputs)
         return [Unknown(np.asarray(self._computed(node, inputs), dtype=np.int64))]
 
     def _computed(self, node: Any, inputs: list[Any]) -> Array:
         op, name = node.op, class_name(node.op)
-        first = self.nodes(inputs[0])
+        first, dtype = self.nodes(inputs[0]), node.outputs[0].dtype
         if name in ("IncSubtensor", "AdvancedIncSubtensor"):
             return self._assigned(node, first, self.nodes(inputs[1]), _known(inputs[2:]))
         arguments = [first, *map(self.nodes, inputs[1:])]
-        if name in MATRIX_FORMS:
+        if name in MATRIX_FORMS and dtype in _WIDE:
             if (
                 max(max(argument.shape) for argument in arguments) * first.size
                 > 20 * MAX_OPERATIONS
             ):
                 raise CannotUnroll("too large")
             return MATRIX_FORMS[name](self.tape, op, *arguments)
-        if name == "CumOp":
-            step = np.frompyfunc(partial(self.tape, op.mode), 2, 1)
+        if name == "CumOp" and dtype in _WIDE:  # of a narrow type, PyTensor's backends differ
+            step = np.frompyfunc(partial(scalar_form(op.mode.title(), dtype), self.tape), 2, 1)
             source = first.ravel() if op.axis is None else first
             return step.accumulate(source.astype(object), axis=op.axis or 0)
         scalar_op = op.scalar_op if isinstance(op, Elemwise | CAReduce) else op
-        form = partial(scalar_form(scalar_op, node.outputs[0].dtype), self.tape)
+        form = partial(scalar_form(class_name(scalar_op), dtype), self.tape)
         if isinstance(op, CAReduce):
             return self._reduced(op, form, first)
         if np.broadcast(*arguments).size > MAX_OPERATIONS / 10:
@@ -195,13 +201,14 @@ class Unroller:
             return perform(node, [result, source, *index])[0]
         if source.size * target.size > 100 * MAX_OPERATIONS:
             raise CannotUnroll("too large")
+        add = scalar_form("Add", node.outputs[0].dtype)
         for position in np.ndindex(source.shape):
             probe = np.zeros(source.shape)
             probe[position] = 1
             (hits,) = perform(node, [np.zeros(target.shape), probe, *index])
             for hit in map(tuple, np.argwhere(hits)):
                 term = self.tape("mul", self.tape.constant(hits[hit]), int(source[position]))
-                result[hit] = self.tape("add", int(result[hit]), term)
+                result[hit] = add(self.tape, int(result[hit]), term)
         return result
 
     def _batched(self, node: Any, nodes: list[Array], inputs: list[Any]) -> list[Any]:
@@ -228,6 +235,15 @@ class Unroller:
         return [Unknown(stack.reshape(batch + stack.shape[1:])) for stack in stacks]
 
 
+def _for_node_numbers(node: Any, moved: int) -> Any:
+    """Some movers cast to their output's type, and a narrow one would garble node numbers."""
+    if node.outputs[0].dtype in ("float64", "int64"):
+        return node
+    op = MakeVector("int64") if isinstance(node.op, MakeVector) else node.op
+    wide = [variable.type.clone(dtype="int64")() for variable in node.inputs[:moved]]
+    return op.make_node(*wide, *node.inputs[moved:])
+
+
 def _known(values: list[Any]) -> list[Any]:
     if any(isinstance(value, Unknown) for value in values):
         raise CannotUnroll("an index or a shape depends on the inputs")
@@ -241,6 +257,7 @@ def perform(node: Any, inputs: list[Any]) -> list[Any]:
         count = len(node.outputs)
         return inputs[1 : 1 + count] if inputs[0] else inputs[1 + count :]
     storage: list[list[Any]] = [[None] for _ in node.outputs]
-    node.op.prepare_node(node, None, None, "py")
-    node.op.perform(node, inputs, storage)
+    with PYTENSOR:
+        node.op.prepare_node(node, None, None, "py")
+        node.op.perform(node, inputs, storage)
     return [cell[0] for cell in storage]

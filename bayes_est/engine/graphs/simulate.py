@@ -14,6 +14,7 @@ from pytensor.tensor.random.type import RandomGeneratorType
 
 from bayes_est.arrays import Array, Tensor, Values
 from bayes_est.engine.compiler.picker import Picker
+from bayes_est.engine.compiler.stable import stabilised_in
 from bayes_est.engine.compiler.trace import Trace
 from bayes_est.engine.compiler.unroll import Replay
 from bayes_est.engine.graphs.snapshot import Snapshot
@@ -25,6 +26,7 @@ _FEW_DRAWS, _CELLS_AT_ONCE = 16, 1 << 20
 
 def along_draws(outputs: Sequence[Tensor], trace: Trace, draws: Values) -> list[Array]:
     """Each output at each draw, with the draws along a first axis."""
+    outputs, trace = stabilised_in(trace, outputs)
     leaves, count = trace.sources_of(outputs), len(next(iter(draws.values())))
     columns = [np.asarray(draws[leaf.name]) for leaf in leaves]
     singly = Replay(outputs, leaves, trace.unknown | trace.known)
