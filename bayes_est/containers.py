@@ -8,6 +8,9 @@ import numpy as np
 from bayes_est.arrays import Array
 from bayes_est.errors import DataError
 
+YES = frozenset({"yes", "true", "y", "t"})
+NO = frozenset({"no", "false", "n", "f"})
+
 
 def as_array(values: Any, what: str) -> Array:
     """Any supported container as an array, with its missing values as NaN or None."""

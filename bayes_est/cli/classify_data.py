@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,7 +26,7 @@ from bayes_est.families.categorical import Categorical
 from bayes_est.families.text import parse
 from bayes_est.io.options import ReadOptions
 from bayes_est.io.scan import Scan
-from bayes_est.io.tables import Table, open_table
+from bayes_est.io.tables import Table, open_table, parquet_parts
 from bayes_est.lazy import pd
 
 ROWS_SCORED = 20_000
@@ -50,8 +51,8 @@ class Request:
 
     @property
     def is_text(self) -> bool:
-        folder = Path(self.data).expanduser()
-        return self.text is not None or (folder.is_dir() and not any(folder.rglob("*.parquet")))
+        folder = Path(os.path.expanduser(self.data))
+        return self.text is not None or (folder.is_dir() and not any(parquet_parts(folder)))
 
     def refuse(self, why: str, **given: Any) -> None:
         if flags := [f"--{name}" for name, value in given.items() if value not in (None, [])]:

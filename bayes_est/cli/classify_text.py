@@ -11,7 +11,7 @@ from bayes_est.cli.reading import whole_frame
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.io.cells import fold, tidy
 from bayes_est.io.options import ReadOptions
-from bayes_est.io.tables import open_table
+from bayes_est.io.tables import open_table, parquet_parts
 from bayes_est.results.text import counted
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx"}
@@ -28,8 +28,8 @@ def read(
 
     `known` holds the classes of the training data, so that test data is spelled like them.
     """
-    folder = Path(path).expanduser()
-    if folder.is_dir() and not (text and any(folder.rglob("*.parquet"))):
+    folder = Path(os.path.expanduser(path))
+    if folder.is_dir() and not (text and any(parquet_parts(folder))):
         return _from_folder(folder, reading, known)
     if target is None or text is None:
         raise ModelError("Name the column of classes with --target and that of text with --text.")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from bayes_est.io.tables import Table
 
@@ -16,21 +15,23 @@ def key_columns(table: Table, names: Sequence[str], counters: bool) -> list[str]
     the rows, as a year may."""
     numeric = [name for name in names if table.kind(name) == "number"]
     suspects = [name for name in numeric if _NAMED_AS_KEY.search(name)]
-    tested = numeric if counters else suspects
-    if not tested or (first := next(table.select(tested).batches(), None)) is None:
-        return []
     return [
         name
-        for name in tested
-        if _never_repeats(values := first[name].dropna())
+        for name in (numeric if counters else suspects)
+        if (values := _distinct_wholes(table.first_cells(name)))
         and (name in suspects or _counts_rows(values, table.rows))
     ]
 
 
-def _never_repeats(values: Any) -> bool:
-    return len(values) >= 10 and values.is_unique and not (values % 1).any()
+def _distinct_wholes(texts: list[str]) -> list[int]:
+    """Empty unless the numbers among the cells are whole, ten or more, and never repeat."""
+    numbers = [text for text in texts if not re.search(r"[^\W\d_]{2}", text)]
+    if len(numbers) < 10 or not all(re.fullmatch(r"-?\d+(\.0)?", text) for text in numbers):
+        return []
+    values = [int(text.removesuffix(".0")) for text in numbers]
+    return values if len(set(values)) == len(values) else []
 
 
-def _counts_rows(values: Any, rows: int) -> bool:
-    span = values.max() - values.min() + 1
-    return bool(span == len(values) or (len(values) >= 30 and span <= 1.1 * rows))
+def _counts_rows(values: list[int], rows: int) -> bool:
+    span = max(values) - min(values) + 1
+    return span == len(values) or (len(values) >= 30 and span <= 1.1 * rows)

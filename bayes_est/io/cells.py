@@ -21,8 +21,6 @@ MISSING_NUMBERS = frozenset(
     {word.lower() for word in MISSING_LABELS}
     | {"", "none", "missing", "#nv", ".", "-", "--", "–", "—"}
 )
-YES = frozenset({"yes", "true", "y", "t"})
-NO = frozenset({"no", "false", "n", "f"})
 
 _INVISIBLE = "\u00ad\u200b\u200e\u200f\u2060\ufeff\x1a"
 _WITHOUT_INVISIBLE = str.maketrans("", "", _INVISIBLE)
@@ -47,6 +45,16 @@ def shown(text: object) -> str:
     """A cell as a message quotes it."""
     text = str(text)
     return repr(text if len(text) <= 60 else f"{text[:59]}…")
+
+
+def written(number: Any) -> str:
+    """A stored float as text. One too long to hold every digit shows it by its exponent."""
+    return f"{number:.16E}" if abs(number) >= 1e15 else str(number).removesuffix(".0")
+
+
+def literal(text: str) -> str:
+    """As a pattern for `matches`."""
+    return "".join(f"\\x{{{ord(character):x}}}" for character in text)
 
 
 def is_text(column: Column) -> bool:

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from bayes_est.errors import DataError
 from bayes_est.io import cells
@@ -15,51 +15,44 @@ _ROWS_SEARCHED = 50
 _ROWS_JUDGED = 200
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     number: int
     """Of its first line, from 1."""
     last: int
     cells: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Header:
-    names: list[str]
-    """As written: blank for a column without a name, and all blank where there is no header."""
-    start: int
-    """The position of the first row after the header."""
-    notes: list[str]
-
-
 def find_header(
     lines: Sequence[Line], name: str, options: ReadOptions, expect: Sequence[str]
-) -> Header:
-    """`expect` holds names that the user gave for columns, which mark the header's row."""
-    rows = {
-        position: [cells.tidy(cell[:500]) for cell in line.cells]
-        for position, line in enumerate(lines[: _ROWS_JUDGED + (options.skip or 0)])
-        if line.number > (options.skip or 0)
-    }
+) -> tuple[list[str], int, list[str]]:
+    """The names (blank where there is none), the position of the first row of data, and notes.
+
+    `expect` holds names that the user gave for columns, which mark the header's row.
+    """
+    judged = enumerate(lines[:_ROWS_JUDGED])
+    rows = {position: [cells.tidy(cell[:500]) for cell in line.cells] for position, line in judged}
     rows = {position: row for position, row in rows.items() if any(row)}
     if not rows:
         skipped = f" after the {options.skip} lines of --skip" if options.skip else ""
         raise DataError(f"{name} is empty{skipped}.")
-    named = _row_with(expect, rows) if options.header is not False else None
-    top = min(rows) if options.skip is not None else _top(rows) if named is None else named
-    first, body = rows[top], [row for position, row in rows.items() if position > top]
+    top = min(rows) if options.skip is not None else _top(rows)
+    named = _row_with(expect, rows, top) if options.header is not False else None
+    top = top if named is None or options.skip is not None else named
+    below = [position for position in rows if position > top]
+    first, body = rows[top], [rows[position] for position in below]
     has_header = options.header
     if has_header is None:
         has_header = top == named or _is_header(first, body, f"Line {lines[top].number} of {name}")
     notes = []
-    if titles := [row for position, row in rows.items() if position < top]:
-        title = cells.shown(next(filter(None, titles[0])))
+    if top > min(rows):
+        title = cells.shown(next(filter(None, rows[min(rows)])))
         notes.append(f"The table starts on line {lines[top].number}, below the title {title}.")
     if not has_header:
-        return Header([""] * max(map(_reach, [first, *body])), top, notes)
-    names = list(first)
-    names[0] = names[0].removeprefix("# ")  # as NumPy writes a header
-    return Header(names, top + 1, notes)
+        return [""] * max(map(_reach, [first, *body])), top, notes
+    if len(body) > 1 and _holds_units(body[0], body[1:]):
+        notes.append(f"Left out 1 row of units ({cells.shown(next(filter(None, body[0])))}).")
+        top = below[0]
+    return [first[0].removeprefix("# "), *first[1:]], top + 1, notes  # NumPy writes the "# "
 
 
 def _filled(row: Sequence[str]) -> int:
@@ -70,17 +63,38 @@ def _reach(row: Sequence[str]) -> int:
     return max((place + 1 for place, cell in enumerate(row) if cell), default=0)
 
 
-def _row_with(expect: Sequence[str], rows: dict[int, list[str]]) -> int | None:
-    """The row that has most of the expected names, unless it comes after rows of data."""
+def _row_with(expect: Sequence[str], rows: dict[int, list[str]], top: int) -> int | None:
+    """The first row with most of the expected names. A name may also be a label, so a row below
+    `top` must stand out from the data."""
     wanted = {cells.fold(name) for name in expect if not looks_numeric(name)}
-    top = _top(rows)
-    found: dict[int, tuple[int, int]] = {}
+    found = {}
     for position, row in list(rows.items())[:_ROWS_SEARCHED]:
         if position > top and all(map(_is_value, row)):
             break
-        if hits := len(wanted & {cells.fold(cell) for cell in row}):
-            found[position] = (hits, _filled(row))
+        is_widest = all(_reach(row) > _reach(rows[p]) for p in rows if p < position)
+        if not (hits := len(wanted & set(map(cells.fold, row)))):
+            continue
+        if position > top and not (is_widest or _heads_numbers(rows, position)):
+            continue
+        found[position] = (hits, _reach(row) >= _reach(rows[top]))
     return max(found, key=found.__getitem__, default=None)
+
+
+def _heads_numbers(rows: dict[int, list[str]], position: int) -> bool:
+    """Whether a row has words above every column of numbers, and is like no row above it."""
+    row, numeric = rows[position], _numeric_places([rows[p] for p in rows if p > position])
+    is_new = all(rows[p] != row for p in rows if p < position)
+    return bool(numeric) and is_new and all(p < len(row) and not _is_value(row[p]) for p in numeric)
+
+
+def _holds_units(row: list[str], body: list[list[str]]) -> bool:
+    """No number above the numbers, but words that cannot all be slips of the hand."""
+    above = [row[place] for place in _numeric_places(body) if place < len(row)]
+    words = [cell for cell in above if not _is_value(cell)]
+    if not words or any(re.search(r"(?<![^\W\d_])(?<!\^)\d", cell) for cell in above):
+        return False
+    is_alone = len(row) > 1 and _filled(row) == 1
+    return len(words) > 1 or is_alone or bool(re.fullmatch(r"[(\[].+[)\]]|[$€£¥%]", words[0]))
 
 
 def _top(rows: dict[int, list[str]]) -> int:
@@ -126,15 +140,12 @@ def _after_settings(rows: dict[int, list[str]], top: int) -> int:
     """Lines such as "Operator,Kim" fill the width too. An empty row and a header end them."""
     positions = [position for position in rows if position >= top]
     for before, position in pairwise(positions[:20]):
-        if position > before + 1:
-            row, body = rows[position], [rows[later] for later in positions if later > position]
+        if position > before + 1 and _heads_numbers(rows, position):
             above = [rows[earlier] for earlier in positions if earlier < position]
-            numeric = _numeric_places(body)
-            heads = numeric and all(p < len(row) and not _is_value(row[p]) for p in numeric)
+            numeric = _numeric_places([rows[later] for later in positions if later > position])
             # What is above must not pass for the header and the first rows of the same table.
-            is_wider = _filled(row) > max(map(_filled, above))
             has_words = any(not _is_value(r[p]) for r in above[1:] for p in numeric if p < len(r))
-            if heads and row not in above and (is_wider or has_words):
+            if has_words or _filled(rows[position]) > max(map(_filled, above)):
                 return position
     return top
 

@@ -9,12 +9,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayes_est.arrays import Array
+from bayes_est.containers import NO, YES
 from bayes_est.io import cells
 from bayes_est.io.cells import Column
 from bayes_est.io.options import ReadOptions
@@ -79,7 +81,7 @@ class Evidence:
 
     def __init__(self, sample: Column, options: ReadOptions) -> None:
         text = _plain(sample)
-        self._text = text.filter(~cells.among(text, _missing(options)))
+        self._text = text.filter(~cells.among(text, missing_words(options)))
         self.filled = len(self._text)
         self.unit = ""
         if (marked := cells.matches(self._text, _UNIT)).any():
@@ -97,13 +99,13 @@ class Evidence:
 
     @cached_property
     def is_yes_or_no(self) -> bool:
-        words = cells.among(self._text, cells.YES | cells.NO).sum()
+        words = cells.among(self._text, YES | NO).sum()
         return bool(2 * words > self.filled - cells.among(self._text, frozenset("01")).sum())
 
     @property
     def has_codes(self) -> bool:
-        """Leading zeros, or more digits than a float holds: as labels, these are not numbers."""
-        return bool(cells.matches(self._text, r"^(0\d+|\d{16,})$").any())
+        """Leading zeros: as labels, these may have letters among them."""
+        return bool(cells.matches(self._text, r"^0\d+$").any())
 
     def proofs(self, decimal: str) -> Array:
         """Cells that make sense only with this decimal mark."""
@@ -124,7 +126,7 @@ class Evidence:
         return None if points + commas == 0 else "." if points > commas else ","
 
 
-def _missing(options: ReadOptions) -> frozenset[str]:
+def missing_words(options: ReadOptions) -> frozenset[str]:
     return cells.MISSING_NUMBERS | {cells.tidy(word).lower() for word in options.missing}
 
 
@@ -141,25 +143,29 @@ class Notation:
     missing: frozenset[str] = cells.MISSING_NUMBERS
 
     @classmethod
-    def typed(cls, options: ReadOptions) -> Notation:
-        return cls(missing=_missing(options))
-
-    @classmethod
     def of(
-        cls, own: Evidence, others: Iterable[Evidence], semicolons: bool, options: ReadOptions
+        cls,
+        own: Evidence,
+        in_use: Iterable[Evidence],
+        every: Iterable[Evidence],
+        semicolons: bool,
+        options: ReadOptions,
     ) -> Notation:
-        """`others` is consulted only if the column's own cells leave the decimal mark open."""
-        decimal = options.decimal or own.decimal
-        witnesses = [own]
+        """Where the column's own cells leave the decimal mark open, the columns `in_use` may
+        settle it if they agree. Any column can raise the doubt."""
+        decimal, witnesses = options.decimal or own.decimal, [own]
         if decimal is None:
-            witnesses += [other for other in others if other.is_numbers]
-            marks = {witness.decimal for witness in witnesses}
-            doubtful = semicolons or any(witness.has_commas for witness in witnesses)
-            decimal = "," if "," in marks else "." if "." in marks or not doubtful else None
+            witnesses += in_use
+            marks = {witness.decimal for witness in witnesses} - {None}
+            commas = any(each.has_commas and each.is_numbers for each in chain(witnesses, every))
+            if marks == {"."} or not (marks or semicolons or commas):
+                decimal = "."
+            elif marks == {","} and semicolons:  # between commas, "1,2" may as well be a list
+                decimal = ","
         grouped = options.decimal is not None or (
             decimal is not None and any(witness.proves_grouping(decimal) for witness in witnesses)
         )
-        return cls(decimal, grouped, own.unit, own.is_yes_or_no, _missing(options))
+        return cls(decimal, grouped, own.unit, own.is_yes_or_no, missing_words(options))
 
     def read(self, column: Column) -> tuple[Array, Array]:
         """Floats with NaN for what is missing, and the positions of the unreadable cells."""
@@ -206,7 +212,7 @@ class Notation:
         if self.unit == "%":
             values = values / 100
         if self.yes_or_no:
-            yes, no = cells.among(text, cells.YES), cells.among(text, cells.NO)
+            yes, no = cells.among(text, YES), cells.among(text, NO)
             values, readable = np.where(yes | no, yes, values), readable | yes | no
         return values, np.flatnonzero(~readable & ~missing)
 

@@ -2,135 +2,130 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import groupby
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
+import pyarrow.dataset as ds
 
 from bayes_est.errors import DataError, listing
 from bayes_est.io import cells, source
 from bayes_est.io.cells import Column
 from bayes_est.io.numbers import is_numeric_type
 
-_SMALL_CELLS = 2_000_000
-_BATCH_BYTES = 64 << 20
-
-
-@dataclass(frozen=True)
-class _Group:
-    """One row group."""
-
-    path: Path
-    index: int
-    first_row: int
-    rows: int
-    size: int
+_FORMAT = ds.ParquetFileFormat(
+    use_buffered_stream=True, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+)
 
 
 class Parquet(source.Source):
-    def __init__(self, paths: Sequence[Path], name: str) -> None:
-        self.name, self.notes = name, []
-        self._groups: list[_Group] = []
-        schemas = [self._add(path) for path in paths]
-        self._fields = schemas[0].names
-        for path, schema in zip(paths, schemas, strict=True):
-            if sorted(schema.names) != sorted(self._fields):
-                raise DataError(
-                    f"The columns of {path.name} ({listing(schema.names)}) differ from those of "
-                    f"{paths[0].name} ({listing(self._fields)})."
-                )
-        if len(set(self._fields)) < len(self._fields):
-            raise DataError(f"Two columns of {name} have the same name.")
-        source.require_columns(len(self._fields), name)
-        self._types = schemas[0].types
-        self.headers = [
-            "" if field.startswith("__index_level_") else cells.tidy(field)
-            for field in self._fields
+    is_shared = True
+
+    def __init__(self, root: Path, parts: Sequence[Path], name: str) -> None:
+        if not parts:
+            raise DataError(f"{name} is a folder without Parquet files. Name a file in it.")
+        self.name, self.notes, self._root = name, [], root if root.is_dir() else root.parent
+        with self._explaining():
+            paths, base = list(map(str, parts)), str(self._root)
+            found = partial(ds.dataset, paths, format=_FORMAT, partition_base_dir=base)
+            stored = self._stored(list(found().get_fragments()))
+            # Folders such as year=2024 are columns. As text, so that 007 stays what it is.
+            folders = (name for part in parts for name in part.relative_to(base).parts[:-1])
+            named = dict.fromkeys(unquote(name.split("=")[0]) for name in folders if "=" in name)
+            keys = pa.schema((key, pa.string()) for key in named if key not in stored.names)
+            self._schema = pa.schema([*stored, *keys])
+            files = found(schema=self._schema, partitioning=ds.partitioning(keys, flavor="hive"))
+            self.blocks = [
+                _block(g) for file in files.get_fragments() for g in file.split_by_row_group()
+            ]
+        source.require_columns(len(names := self._schema.names), name)
+        self.headers = ["" if n.startswith("__index_level_") else cells.tidy(n) for n in names]
+        self.rows = sum(block.rows for block in self.blocks)
+        # Only text needs looking at: the type of any other column says what it holds.
+        texts = [each.name for each in self._schema if not is_numeric_type(each.type)]
+        with self._explaining():
+            top = files.head(source.SAMPLE_ROWS if texts else 0, columns=texts, **_frugally(2048))
+        self.sample = [
+            _flat(top[each.name].combine_chunks())
+            if each.name in texts
+            else pa.array([], each.type)
+            for each in self._schema
         ]
-        self.rows = sum(group.rows for group in self._groups)
-        self.small = self.rows * len(self.headers) <= _SMALL_CELLS and (
-            sum(group.size for group in self._groups) <= _BATCH_BYTES
-        )
 
-    def _add(self, path: Path) -> Any:
-        with _opened(path) as file:
-            first_row = 0
-            for index in range(file.num_row_groups):
-                group = file.metadata.row_group(index)
-                size = max(group.total_byte_size, group.num_rows * group.num_columns)
-                self._groups.append(_Group(path, index, first_row, group.num_rows, size))
-                first_row += group.num_rows
-            return file.schema_arrow
+    def _stored(self, files: list[Any]) -> Any:
+        """Types that hold the values of every part, in one unit."""
+        schemas = [pa.schema(map(_decoded, file.physical_schema)) for file in files]
+        for file, schema in zip(files, schemas, strict=True):
+            if len(set(schema.names)) < len(schema.names):
+                raise DataError(f"Two columns of {self.name} have the same name.")
+            if set(schema.names) != set(schemas[0].names):
+                raise DataError(
+                    f"The columns of {self._part(file)} ({listing(schema.names)}) differ from "
+                    f"those of {self._part(files[0])} ({listing(schemas[0].names)})."
+                )
+        return pa.unify_schemas(schemas, promote_options="permissive")
 
-    @cached_property
-    def sample(self) -> list[Column]:  # type: ignore[override]
-        """Only text needs looking at: the type of any other column says what it holds."""
-        columns = [_flat(pa.array([], kind)) for kind in self._types]
-        if places := [place for place, column in enumerate(columns) if cells.is_text(column)]:
-            first = next(self._read(places, source.SAMPLE_ROWS), [])
-            for place, column in zip(places, first, strict=False):
-                columns[place] = column
-        return columns
+    def _part(self, file: Any) -> str:
+        return Path(file.path).relative_to(self._root).as_posix()
 
-    def batches(self, places: Sequence[int]) -> Iterator[list[Column]]:
-        return self._read(places, source.batch_rows(len(places)) * (2 if len(places) == 1 else 1))
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            raise DataError(f"Cannot read {self.name} as Parquet: {error}") from None
 
-    def _read(self, places: Sequence[int], most: int) -> Iterator[list[Column]]:
-        names = [self._fields[place] for place in places]
-        distinct = list(dict.fromkeys(names))
-        if not all(is_numeric_type(self._types[place]) for place in places):
-            size = sum(group.size for group in self._groups)
-            most = min(most, _BATCH_BYTES * self.rows // max(1, size) + 1)
-        for path, groups in groupby(self._groups, lambda group: group.path):
-            with _opened(path) as file:
-                for batch in file.iter_batches(most, [group.index for group in groups], distinct):
-                    yield [_flat(batch.column(name)) for name in names]
+    def batches(self, places: Sequence[int]) -> Iterator[source.Batch]:
+        names = [self._schema.names[place] for place in places]
+        is_numbers = all(is_numeric_type(self._schema.types[place]) for place in places)
+        for rows, stored, group in self.blocks:
+            size = 8 * len(names) if is_numbers else stored // max(1, rows)
+            how, start = _frugally(2 * source.BATCH_BYTES // size + 1), 0
+            with self._explaining():
+                for batch in group.to_batches(self._schema, columns=names, **how):
+                    yield source.Batch(partial(self._columns, group, start, batch))
+                    start += len(batch)
+
+    def _columns(self, group: Any, start: int, batch: Any, places: Sequence[int]) -> Any:
+        for name in (self._schema.names[place] for place in places):
+            if name in batch.schema.names:
+                yield _flat(batch[name])
+                continue
+            with self._explaining():
+                column = group.scanner(self._schema, columns=[name]).head(start + len(batch))[name]
+            yield _flat(column[start:].combine_chunks())
 
     def where(self, row: int) -> str:
-        for group in self._groups:
-            if row < group.rows:
-                return f"row {group.first_row + row + 1} of {group.path.name}"
-            row -= group.rows
+        for rows, _, group in self.blocks:
+            if row < rows:
+                above = map(group.metadata.row_group, range(group.row_groups[0].id))
+                return f"row {sum(g.num_rows for g in above) + row + 1} of {self._part(group)}"
+            row -= rows
         raise IndexError(row)
 
-    def pieces(self) -> list[Self]:
-        runs: list[list[_Group]] = [[]]
-        size = 0
-        for group in self._groups:
-            if size >= source.PIECE_BYTES:
-                runs.append([])
-                size = 0
-            runs[-1].append(group)
-            size += group.size
-        pieces = [copy.copy(self) for _ in runs]
-        for piece, run in zip(pieces, runs, strict=True):
-            piece._groups, piece.rows, piece.sample = run, sum(group.rows for group in run), []
-        return pieces
+
+def _frugally(rows: int) -> dict[str, int]:
+    return {"batch_size": rows, "batch_readahead": 1, "fragment_readahead": 1}
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    try:
-        with pq.ParquetFile(
-            path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-        ) as file:
-            yield file
-    except (pa.ArrowException, OSError) as error:
-        raise DataError(f"Cannot read {path.name} as Parquet: {error}") from None
+def _block(group: Any) -> source.Block:
+    [about] = group.row_groups
+    size = max(1, about.total_byte_size, about.num_rows * group.metadata.num_columns)
+    return source.Block(about.num_rows, size, group)
+
+
+def _decoded(field: Any) -> Any:
+    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    return pa.field(field.name, kind)
 
 
 def _flat(column: Column) -> Column:
     """Numbers, or else text as a CSV file would hold it."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
     if is_numeric_type(column.type) or cells.is_text(column):
         return column
     try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,21 +15,22 @@ import pyarrow.compute as pc
 
 from bayes_est.arrays import Array
 from bayes_est.errors import DataError, LimitExceeded
-from bayes_est.io import asides, cells
-from bayes_est.io.cells import Column
-from bayes_est.io.labels import Spelling, TwoSpellings, merged_spellings
+from bayes_est.io import cells, summaries
+from bayes_est.io.asides import NONE, Cells, sift
+from bayes_est.io.labels import BadLabel, Spelling, merged_spellings
 from bayes_est.io.numbers import Notation
 from bayes_est.io.options import ReadOptions
-from bayes_est.io.source import Source
+from bayes_est.io.source import Batch, Source
+from bayes_est.io.summaries import Ledger
 from bayes_est.lazy import pd
 from bayes_est.results.text import counted
 
 MAX_WHOLE_CELLS = 200_000_000
 
-_FOOT = 20
-
 type Progress = Callable[[int], None]
 """Told how many more rows have been read."""
+type _Sifted = tuple[list[Cells], dict[str, Array], Array, Sequence[int]]
+"""The fields of a batch, what `sift` found, and the short rows."""
 
 
 @dataclass(frozen=True)
@@ -39,43 +39,31 @@ class Field:
 
     place: int
     name: str | None
-    """In the frames. None for a column that is read only to recognise totals and remarks."""
+    """In the frames. None for a column that is read only for the labels of summary rows."""
     notation: Notation | None = None
     spelling: Spelling | None = None
-    is_label: bool = False
 
 
 @dataclass
 class Tally:
     """What a pass over some of the rows met."""
 
-    rows: int = 0
+    ledger: Ledger
+    spellings: dict[int, dict[str, str]] = field(default_factory=dict)
     short_rows: int = 0
     asides: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
-    sums: Counter[int] = field(default_factory=Counter)
-    spellings: dict[int, dict[str, str]] = field(default_factory=dict)
-    suspects: dict[int, float] = field(default_factory=dict)
-    """Values of the last row that are large enough to be their columns' sums."""
+    worded: set[int] = field(default_factory=set)
+    """Columns of labels that cannot all be numbers."""
 
     def merge(self, later: Tally) -> Tally:
-        sums: Any = Counter(self.sums)
-        sums.update(later.sums)
-        try:
-            spellings = {
-                place: merged_spellings(seen, later.spellings[place])
-                for place, seen in self.spellings.items()
-            }
-        except TwoSpellings as clash:
-            raise DataError(f"The label {clash}") from None
         return Tally(
-            self.rows + later.rows,
+            self.ledger.merge(later.ledger),
+            {p: merged_spellings(seen, later.spellings[p]) for p, seen in self.spellings.items()},
             self.short_rows + later.short_rows,
             self.asides + later.asides,
             later.examples | self.examples,
-            sums,
-            spellings,
-            later.suspects,
+            self.worded | later.worded,
         )
 
 
@@ -86,20 +74,20 @@ class Scan:
     source: Source
     fields: Sequence[Field]
     options: ReadOptions
-    has_end: bool = True
-    """False for a piece that others follow."""
-    tally: Tally = field(default_factory=Tally)
-    _cut: int = 0
-    """Rows that --footer took off the end."""
+    words: int
+    """More than these, alone in the first column, may be a remark."""
+    ordinary: frozenset[str]
+    """Labels that are known not to mark summaries or remarks."""
+    tally: Any = None
 
     @property
     def columns(self) -> list[str]:
         return [each.name for each in self.fields if each.name is not None]
 
     def batches(self, progress: Progress | None = None) -> Iterator[Any]:
-        """At least one DataFrame, even from a table without rows."""
+        """At least one DataFrame. A first pass settles which rows are data."""
+        self.reduce(len, max)
         yield from self._frames(progress)
-        self._check_last_row()
 
     def frame(self, progress: Progress | None = None) -> Any:
         """Every row at once. Columns of whole numbers without gaps are integers."""
@@ -109,7 +97,7 @@ class Scan:
                 "are allowed. Choose fewer columns, or a model with sufficient statistics, which "
                 "reads any number of rows in batches."
             )
-        frame = pd.concat(self.batches(progress))
+        frame = pd.concat(self.reduce(lambda frame: [frame], list.__add__, progress))
         numbers = (each.name for each in self.fields if each.name and each.notation)
         return frame.assign(**{name: _whole(frame[name].to_numpy()) for name in numbers})
 
@@ -120,24 +108,36 @@ class Scan:
         progress: Progress | None = None,
         client: Any = None,
     ) -> S:
-        """Summarise each batch and merge the summaries: here, or on a Dask client's workers."""
-        pieces = self.source.pieces() if client is not None else []
-        if not pieces:
-            summary, self.tally = self._reduce(summarise, merge, progress)
-        else:
+        """Summarise each batch and merge the summaries: here, or on a Dask client's workers.
+
+        The file is read again if its end shows that rows or labels were misjudged.
+        """
+        if pieces := self.source.pieces() if client is not None else []:
             from bayes_est.cluster import reduce_tasks
 
-            scans = [
-                replace(self, source=piece, has_end=piece is pieces[-1], tally=Tally())
-                for piece in pieces
-            ]
+            scans = [replace(self, source=piece, tally=None) for piece in pieces]
+            for scan in scans[:-1]:
+                scan.options = replace(self.options, footer=0)
             summary, self.tally = reduce_tasks(
                 client,
                 [partial(scan._reduce, summarise, merge) for scan in scans],
                 partial(_merge_both, merge),
                 lambda index: progress(pieces[index].rows) if progress else None,
             )
-        self._check_last_row()
+        else:
+            summary, self.tally = self._reduce(summarise, merge, progress)
+        ledger, worded = self.tally.ledger, self.tally.worded
+        if (ordinary := ledger.settle(self.options.totals == "drop", self.source.where)) or worded:
+            self.ordinary |= ordinary
+            self.fields = [
+                replace(each, spelling=replace(each.spelling, as_numbers=False))
+                if each.spelling and each.place in worded
+                else each
+                for each in self.fields
+            ]
+            return self.reduce(summarise, merge, None, client)
+        if self.options.totals != "keep":
+            ledger.check_tail([str(f.name) for f in self.fields if f.notation], self.source.where)
         return summary
 
     def _reduce[S](
@@ -162,10 +162,8 @@ class Scan:
         except DataError as error:
             if error.row is None or error.row >= len(frame):
                 raise
-            raise DataError(f"On {self._where(frame.index[error.row])}, {error.problem}") from None
-
-    def _where(self, row: int) -> str:
-        return self.source.where(int(row))
+            where = self.source.where(int(frame.index[error.row]))
+            raise DataError(f"On {where}, {error.problem}") from None
 
     @property
     def notes(self) -> list[str]:
@@ -187,160 +185,123 @@ class Scan:
     # One pass
 
     def _frames(self, progress: Progress | None) -> Iterator[Any]:
+        numbers = [np.empty(0) for each in self.fields if each.notation]
         spellings = {each.place: each.spelling.start() for each in self.fields if each.spelling}
-        self.tally = Tally(spellings=spellings)
-        start = 0
-        for raw, is_last in self._raw_batches():
-            yield self._clean(raw, start, is_last and self.has_end)
-            start += len(raw[0])
+        self.tally = Tally(Ledger.of(numbers, np.empty(0, bool), {}, None), spellings)
+        for sifted in self._without_footer():
+            yield self._clean(sifted)
             if progress:
-                progress(len(raw[0]))
-        empty = self.source.rows - start - self._cut
-        if self.source.rows_are_lines and empty > 0:
+                progress(len(sifted[0][0].raw))
+        if self.source.rows_are_lines and (empty := self.source.rows - self.tally.ledger.rows):
             self.tally.asides["empty row"] += empty
 
-    def _raw_batches(self) -> Iterator[tuple[list[Column], bool]]:
-        """The foot of the table always arrives in one batch, with rows above it."""
-        footer = self.options.footer if self.has_end else 0
-        batches = self.source.batches([each.place for each in self.fields])
-        held = [next(batches, [pa.array([], pa.string())] * len(self.fields))]
-        for batch in batches:
-            held.append(batch)
-            while not self.source.small and sum(len(b[0]) for b in held[1:]) > footer + _FOOT:
-                yield held.pop(0), False
-        last = _joined(held)
-        if footer:
-            filled = np.flatnonzero(~np.logical_and.reduce(list(map(cells.is_blank, last))))
-            is_whole = len({each.place for each in self.fields}) == len(self.source.headers)
-            rows = filled if is_whole else np.arange(len(last[0]))
-            self.tally.asides["footer row"] = len(rows[-footer:])
-            end = min(rows[-footer:], default=0)
-            self._cut, last = len(last[0]) - end, [column[:end] for column in last]
-        yield last, True
+    def _sifted(self, batch: Batch, places: list[int]) -> _Sifted:
+        raw = dict(zip(places, batch.columns(places), strict=True))
+        columns = [
+            Cells(raw[each.place], *(each.notation.read(raw[each.place]) if each.notation else ()))
+            for each in self.fields
+        ]
+        read = {each.place: columns[i] for i, each in reversed(list(enumerate(self.fields)))}
+        return columns, *sift(read, batch, self.source.headers, self.words), batch.short
 
-    def _clean(self, raw: list[Column], start: int, is_last: bool) -> Any:
-        columns = [self._cells(each, column) for each, column in zip(self.fields, raw, strict=True)]
-        kept = self._kept(columns, start, is_last)
-        index = pd.RangeIndex(start, start + len(raw[0]))
-        index = index if kept is None else index[kept]
-        data = {}
-        for each, column in zip(self.fields, columns, strict=True):
-            if each.name is not None:
-                data[each.name] = self._values(each, column, kept, index, start)
-        self._count(columns, kept, is_last)
+    def _without_footer(self) -> Iterator[_Sifted]:
+        """At least one batch. Those that the footer may reach into are held back."""
+        places, footer = sorted({each.place for each in self.fields}), self.options.footer
+        nothing = Batch.of([pa.array([], pa.string())] * len(self.source.headers))
+        held: list[_Sifted] = []
+        for batch in self.source.batches(places):
+            held.append(self._sifted(batch, places))
+            while len(held) > 1 and (
+                not footer or sum(len(_filled(b)) for b in held[1:]) >= footer
+            ):
+                yield held.pop(0)
+        for sifted in reversed(held) if footer else ():
+            rows = sifted[1]["footer row"] = _filled(sifted)[::-1][:footer][::-1]
+            footer -= len(rows)
+        yield from held or [self._sifted(nothing, places)]
+
+    def _clean(self, sifted: _Sifted) -> Any:
+        columns, found, phrases, short = sifted
+        tally, size, start = self.tally, len(columns[0].raw), self.tally.ledger.rows
+        in_place = sorted(zip(self.fields, columns, strict=True), key=lambda pair: pair[0].place)
+        kept = np.ones(size, dtype=bool)
+        for kind, positions in reversed(found.items()):
+            for position in (positions := positions[kept[positions]])[:1]:
+                texts = (column.text(position) for _, column in in_place)
+                tally.examples.setdefault(kind, next(filter(None, texts), ""))
+                tally.asides[kind] += len(positions)
+            kept[positions] = False
+        marked = self._marked(in_place, kept, phrases)
+        for position, (label, role) in sorted(marked.items()):
+            kind, kept[position] = "remark" if role == "remark" else "summary row", False
+            tally.examples.setdefault(kind, label)
+            tally.asides[kind] += 1
+        numbers = [column.values for column in columns if column.values is not None]
+        margin = next((column.raw for _, column in in_place if column.values is None), None)
+        tally.ledger = tally.ledger.merge(Ledger.of(numbers, kept, marked, margin))
+        tally.short_rows += int(kept[list(short)].sum())
+        index = pd.RangeIndex(start, start + size)
+        rows, index = (None, index) if kept.all() else (kept, index[kept])
+        used = (pair for pair in zip(self.fields, columns, strict=True) if pair[0].name is not None)
+        data = {each.name: self._values(each, column, rows, index) for each, column in used}
         return pd.DataFrame(data, index=index, copy=False)
 
-    def _cells(self, how: Field, raw: Column) -> asides.Cells:
-        header = self.source.headers[how.place]
-        if how.notation is None:
-            return asides.Cells(header, raw, is_prose=how.spelling is None and bool(how.name))
-        values, unreadable = how.notation.read(raw)
-        return asides.Cells(header, raw, values, unreadable, sum_before=self.tally.sums[how.place])
+    def _marked(
+        self, in_place: list[tuple[Field, Cells]], kept: Array, phrases: Array
+    ) -> dict[int, tuple[str, str]]:
+        """The rows to set aside until the end, as `Ledger.of` takes them."""
+        marked = {int(row): (in_place[0][1].text(row), "remark") for row in phrases}
+        marked = {row: mark for row, mark in marked.items() if mark[0] not in self.ordinary}
+        used = [(each, column) for each, column in in_place if each.notation or each.spelling]
+        for each, column in in_place if self.options.totals != "keep" else ():
+            is_prose = each.name is not None and not (each.notation or each.spelling)
+            if is_prose or not len(rows := column.find(summaries.LABEL, self.ordinary)):
+                continue
+            others = [other for _, other in used if other is not column]
+            bare = np.full(len(rows), bool(others) or each.notation is not None)
+            for other in others:
+                is_text = other.values is None
+                gaps = cells.is_blank(other.raw.take(rows)) if is_text else None
+                bare &= np.isnan(np.asarray(other.values)[rows]) if gaps is None else gaps
+            for row, is_bare in zip(rows.tolist(), bare, strict=True):
+                marked.setdefault(row, (column.text(row), "bare" if is_bare else ""))
+        return {row: mark for row, mark in marked.items() if kept[row]}
 
-    def _kept(self, columns: list[asides.Cells], start: int, is_last: bool) -> Array | None:
-        by_place = {self.fields[i].place: columns[i] for i in reversed(range(len(columns)))}
-        in_place = [by_place[place] for place in sorted(by_place)]
-        is_whole = len(in_place) == len(self.source.headers) and self.source.small
-        try:
-            found = asides.sift(in_place, is_whole, is_last, self.options.totals)
-        except asides.UnsureTotal as doubt:
-            raise DataError(f"On {self._where(start + doubt.position)}, {doubt}") from None
-        if not found:
-            return None
-        kept = np.ones(len(columns[0].raw), dtype=bool)
-        for kind, positions in found.items():
-            kept[positions] = False
-            self.tally.asides[kind] += len(positions)
-            texts = (column.text(positions[0]) for column in in_place)
-            self.tally.examples.setdefault(kind, next(filter(None, texts), ""))
-        return kept
-
-    def _values(
-        self, how: Field, column: asides.Cells, kept: Array | None, index: Any, start: int
-    ) -> Any:
+    def _values(self, how: Field, column: Cells, kept: Array | None, index: Any) -> Any:
         if how.notation is not None and column.values is not None:
             unreadable = column.unreadable
             for position in (unreadable if kept is None else unreadable[kept[unreadable]])[:1]:
-                raise self._not_a_number(how, column, position, start)
-            values = column.values if kept is None else column.values[kept]
-            return _whole(values) if how.is_label else values
+                row = self.tally.ledger.rows - len(column.raw) + position
+                raise self._not_a_number(how.name, how.notation, column.text(position), row)
+            return column.values if kept is None else column.values[kept]
+        raw = column.raw if kept is None else column.raw.filter(kept)
         if how.spelling is None:
-            text = pc.if_else(column.blank, None, cells.as_text(column.raw))
-            return pd.array(text if kept is None else text.filter(kept), dtype="str")
+            return pd.array(pc.if_else(cells.is_blank(raw), None, cells.as_text(raw)), dtype="str")
         try:
-            return how.spelling.read(column.encoded, kept, self.tally.spellings[how.place])
-        except TwoSpellings as clash:
-            where = self._where(index[clash.position])
-            raise DataError(f"On {where}, in column {how.name!r}, {clash}") from None
+            labels = how.spelling.read(raw, self.tally.spellings[how.place])
+        except BadLabel as problem:
+            where = self.source.where(int(index[problem.position]))
+            raise DataError(f"On {where}, in column {how.name!r}, {problem}") from None
+        if labels is None:  # this pass will be repeated
+            self.tally.worded.add(how.place)
+            return np.zeros(len(raw), dtype=int)
+        return labels
 
-    def _not_a_number(
-        self, how: Field, column: asides.Cells, position: int, start: int
-    ) -> DataError:
-        assert how.notation is not None
-        text = column.text(position)
-        problem = how.notation.ambiguity(text)
-        if problem is None:
+    def _not_a_number(self, name: Any, notation: Notation, text: str, row: int) -> DataError:
+        if (problem := notation.ambiguity(text)) is None:
             ways = [f"--missing {cells.shown(text)} if it marks a missing value"]
-            if start + position < 3:
+            if row < 3:
                 ways.append("--skip N if the header is further down")
-            if start + position >= self.source.rows - 10:
+            if row >= self.source.rows - 10:
                 ways.append("--footer N if the last N rows are not data")
-            ways.append(f"--labels {cells.shown(how.name)} if the column holds categories")
+            ways.append(f"--labels {cells.shown(name)} if the column holds categories")
             problem = f"which is not a number. Correct it, or give {', or '.join(ways)}."
-        where = self._where(start + position)
-        return DataError(f"On {where}, column {how.name!r} has {cells.shown(text)}, {problem}")
-
-    def _count(self, columns: list[asides.Cells], kept: Array | None, is_last: bool) -> None:
-        rows = slice(None) if kept is None else kept
-        tally: Any = self.tally
-        tally.rows += len(columns[0].raw) if kept is None else int(kept.sum())
-        rightmost = columns[int(np.argmax([each.place for each in self.fields]))].raw
-        if self.source.ragged and rightmost.null_count:
-            tally.short_rows += int(cells.flags(rightmost.is_null())[rows].sum())
-        unlabelled = is_last and any(_only_last_is_blank(column, rows) for column in columns)
-        for each, column in zip(self.fields, columns, strict=True):
-            if column.values is None or each.is_label or not len(values := column.values[rows]):
-                continue
-            with np.errstate(over="ignore", invalid="ignore"):
-                total = values.sum()
-                tally.sums[each.place] += float(np.nansum(values) if np.isnan(total) else total)
-            # A few small counts add up to the last one by chance too often to ask about it.
-            if is_last and each.name is not None and values[-1]:
-                terms = np.count_nonzero(np.nan_to_num(values[-1000:-1]))
-                if terms >= (2 if unlabelled else 5):
-                    tally.suspects[each.place] = float(values[-1])
-
-    def _check_last_row(self) -> None:
-        """A row of totals without a label, or with one in a column that was not read."""
-        if self.options.totals == "keep":
-            return
-        for each in self.fields:
-            last = self.tally.suspects.get(each.place, math.nan)
-            if math.isfinite(last) and math.isclose(2 * last, self.tally.sums[each.place]):
-                raise DataError(
-                    f"In the last row of {self.source.name}, {each.name!r} is {last:.12g}, the sum "
-                    "of the rows above. Leave a row of totals out with --footer 1, or count it "
-                    "with --totals keep."
-                )
+        where = self.source.where(row)
+        return DataError(f"On {where}, column {name!r} has {cells.shown(text)}, {problem}")
 
 
-def _only_last_is_blank(column: asides.Cells, rows: Any) -> bool:
-    blank = cells.is_blank(column.raw[-1000:])
-    blank = blank if isinstance(rows, slice) else blank[rows[-1000:]]
-    return bool(blank.sum() == 1 and blank[-1])
-
-
-def _joined(batches: list[list[Column]]) -> list[Column]:
-    if len(batches) == 1:
-        return batches[0]
-    return [_concatenated(parts) for parts in zip(*batches, strict=True)]
-
-
-def _concatenated(parts: Sequence[Column]) -> Column:
-    """The files of one folder may store a column as different types."""
-    if len({part.type for part in parts}) > 1:
-        parts = [part.cast(pa.large_string()) for part in parts]
-    return pa.concat_arrays(list(parts))
+def _filled(sifted: _Sifted) -> Array:
+    return np.delete(np.arange(len(sifted[0][0].raw)), sifted[1].get("empty row", NONE))
 
 
 def _whole(values: Array) -> Array:

@@ -1,8 +1,10 @@
 """What every format gives: names, a first look at the cells, and batches of raw columns."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Self
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import islice, zip_longest
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
@@ -11,8 +13,30 @@ from bayes_est.io.cells import Column
 
 MAX_COLUMNS = 20_000
 SAMPLE_ROWS = 20_000
+BATCH_BYTES = 8 << 20
 PIECE_BYTES = 64 << 20
-_BATCH_CELLS = 1 << 21
+SMALL_CELLS = 2_000_000
+
+
+class Batch(NamedTuple):
+    """Some rows of a table."""
+
+    columns: Callable[[Sequence[int]], Iterable[Column]]
+    """Gives the columns at the places asked for."""
+    short: Sequence[int] = ()
+    """The rows that have fewer cells than the header."""
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], short: Sequence[int] = ()) -> Self:
+        return cls(lambda places: [columns[place] for place in places], short)
+
+
+class Block(NamedTuple):
+    """A part of a file that can be read by itself."""
+
+    rows: int
+    size: int
+    address: Any
 
 
 class Source(ABC):
@@ -24,31 +48,45 @@ class Source(ABC):
     """The first rows of each column."""
     rows: int
     """How many there are at most."""
-    small: bool
-    """Whether all of it can be held at once, so that every cell can be looked at."""
     notes: list[str]
     semicolons = False
     """Semicolons between cells suggest decimal commas."""
+    stored_numbers: Collection[int] = ()
+    """The places of columns whose decimal marks nobody typed, so that they are beyond doubt."""
     rows_are_lines = False
     """Whether `rows` exceeds what the batches give by just the number of empty lines."""
-    ragged = False
-    """Whether a null is a cell that its row stopped short of."""
+    blocks: Sequence[Block] = ()
+    is_shared = False
+    """Whether other processes can read the blocks."""
+
+    @property
+    def small(self) -> bool:
+        """Whether reading is too quick to show its progress."""
+        return self.rows * len(self.headers) <= SMALL_CELLS
 
     @abstractmethod
-    def batches(self, places: Sequence[int]) -> Iterator[list[Column]]:
-        """The columns at these places, some rows at a time."""
+    def batches(self, places: Sequence[int]) -> Iterator[Batch]:
+        """Every row, in order. `places` are the columns that each batch will be asked for."""
 
     @abstractmethod
     def where(self, row: int) -> str:
         """A row of the batches as the user finds it, such as "line 12 of sales.csv"."""
 
+    def require_values(self, places: Collection[int]) -> None:  # noqa: B027
+        """Refuse columns that the file is known to hold wrongly."""
+
     def pieces(self) -> list[Self]:
-        """Parts that other processes can read, in order. Empty if only this one can."""
-        return []
-
-
-def batch_rows(columns: int) -> int:
-    return max(2048, _BATCH_CELLS // max(2, columns))
+        """For other processes, in order. Only the first is short, so the last holds any footer."""
+        runs, size = list[list[Block]](), PIECE_BYTES
+        for block in reversed(self.blocks if self.is_shared else ()):
+            if size >= PIECE_BYTES:
+                runs, size = [[], *runs], 0
+            runs[0].insert(0, block)
+            size += block.size
+        pieces = [copy.copy(self) for _ in runs]
+        for piece, run in zip(pieces, runs, strict=True):
+            piece.blocks, piece.rows, piece.sample = run, sum(block.rows for block in run), []
+        return pieces
 
 
 def require_columns(count: int, name: str) -> None:
@@ -60,7 +98,5 @@ def require_columns(count: int, name: str) -> None:
 
 
 def as_columns(rows: Sequence[Sequence[str]], width: int) -> list[Column]:
-    return [
-        pa.array([row[place] if place < len(row) else "" for row in rows], pa.string())
-        for place in range(width)
-    ]
+    columns = zip_longest(*rows, [""] * width, fillvalue="")
+    return [pa.array(column[:-1], pa.string()) for column in islice(columns, width)]

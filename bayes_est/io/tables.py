@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
@@ -20,15 +23,19 @@ import pyarrow.compute as pc
 
 from bayes_est.errors import DataError, listing
 from bayes_est.io import cells
+from bayes_est.io.asides import usual_words
 from bayes_est.io.labels import Spelling
-from bayes_est.io.numbers import Evidence, Notation
+from bayes_est.io.numbers import Evidence, Notation, looks_numeric, missing_words
 from bayes_est.io.options import ReadOptions
 from bayes_est.io.output import PathLike
 from bayes_est.io.scan import Field, Scan
-from bayes_est.io.source import Source
+from bayes_est.io.source import SAMPLE_ROWS, Source
+from bayes_est.io.summaries import ordinary_labels
+from bayes_est.lazy import pd
 
 STANDARD_INPUT = "-"
 _PROSE_LENGTH = 80
+_WITNESSES = 50  # columns looked at for another's sake, so that a wide table costs no square
 
 type Kind = Literal["number", "label", "text"]
 
@@ -45,8 +52,16 @@ def read_frame(
 ) -> Any:
     """The whole file as a pandas DataFrame. The other arguments are those of `Table.select`."""
     with open_table(path, options, [*(columns or ()), *numbers, *labels, *text]) as table:
-        scan = table.select(columns, numbers=numbers, labels=labels, text=text, known=known)
-        return scan.frame().reset_index(drop=True)
+        select = partial(table.select, columns, numbers=numbers, text=text, known=known)
+        frame = select(labels=labels).frame()
+        # The caller may yet use any column as labels, so long identifiers must keep their digits.
+        floats = frame.select_dtypes(float).drop(columns=list(numbers), errors="ignore")
+        for name in floats.columns[(floats.abs().max() >= 2**53).to_numpy()]:
+            with suppress(DataError):
+                exact = select(labels=[*labels, name]).frame()[name].reindex(frame.index)
+                if exact.dtype.kind != "f" and all(isinstance(x, int) for x in exact.dropna()):
+                    frame[name] = exact if exact.dtype.kind == "i" else pd.array(list(exact))
+        return frame.reset_index(drop=True)
 
 
 @contextmanager
@@ -61,25 +76,22 @@ def open_table(
 
 
 def _source(given: PathLike, options: ReadOptions, expect: list[str], scratch: Path) -> Source:
-    path = Path(given).expanduser()
+    path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path's own fails on "~a.csv")
     name = path.name
     try:
         if str(given) == STANDARD_INPUT:
             path, name = _spooled(sys.stdin.buffer, scratch), "standard input"
-        elif path.is_dir():
-            return _folder(path.resolve())
-        elif not path.is_file():  # a named pipe can be read only once
+        elif not (path.is_file() or path.is_dir()):  # a named pipe can be read only once
             with path.open("rb") as pipe:
                 path = _spooled(pipe, scratch)
         path = path.resolve()
-        with path.open("rb") as file:
-            magic = file.read(8)
+        if path.is_dir() or (magic := _magic(path)).startswith(b"PAR1"):
+            from bayes_est.io.parquet import Parquet
+
+            parts = list(parquet_parts(path)) if path.is_dir() else [path]
+            return Parquet(path, parts, name or path.name)
     except OSError as error:
         raise DataError(f"Cannot read {given}: {error.strerror or error}.") from None
-    if magic.startswith(b"PAR1"):
-        from bayes_est.io.parquet import Parquet
-
-        return Parquet([path], name)
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from bayes_est.io.workbook import Workbook
 
@@ -100,18 +112,18 @@ def _spooled(stream: Any, scratch: Path) -> Path:
     return path
 
 
-def _folder(path: Path) -> Source:
-    from bayes_est.io.parquet import Parquet
+def _magic(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(8)
 
-    parts = [
-        part
-        for part in sorted(path.rglob("*.parquet"))
-        if part.is_file()
-        and not any(p.startswith((".", "_")) for p in part.relative_to(path).parts)
-    ]
-    if not parts:
-        raise DataError(f"{path.name} is a folder without .parquet files. Name a file in it.")
-    return Parquet(parts, path.name)
+
+def parquet_parts(folder: Path) -> Iterator[Path]:
+    """By name or by content, less what writers hide behind a dot or an underscore."""
+    for part in sorted(folder.rglob("*")):
+        is_hidden = any(name.startswith((".", "_")) for name in part.relative_to(folder).parts)
+        is_named = part.suffix.lower() in (".parquet", ".parq", ".pq")
+        if part.is_file() and not is_hidden and (is_named or _magic(part).startswith(b"PAR1")):
+            yield part
 
 
 class Table:
@@ -218,20 +230,39 @@ class Table:
                 raise DataError(f"The column {self.column(name)!r} is named twice.")
         if not chosen:
             raise DataError(f"{self.name} has no column left to read.")
+        self._source.require_values(chosen)
+        kinds = {place: kinds.get(place) or self._kind(place) for place in chosen}
+        numeric = [place for place in chosen if kinds[place] == "number"]
         fields = [
-            self._field(place, name, kinds.get(place) or self._kind(place), theirs.get(place, []))
+            Field(place, name, self._notation(place, numeric))
+            if place in numeric
+            else Field(place, name, spelling=self._spelling(place, theirs.get(place, [])))
+            if kinds[place] == "label"
+            else Field(place, name)
             for place, name in chosen.items()
         ]
-        if self._source.small or self._options.totals == "drop":
-            fields += [
-                Field(place, None, self._notation(place) if self._kind(place) == "number" else None)
-                for place in range(len(self._names))
-                if place not in chosen
-            ]
-        return Scan(self._source, fields, self._options)
+        fields += [Field(place, None) for place in self._margins(numeric) if place not in chosen]
+        sample = self._source.sample
+        ordinary = ordinary_labels(sample[each.place] for each in fields if not each.notation)
+        return Scan(self._source, fields, self._options, usual_words(sample[0]), ordinary)
+
+    def _margins(self, numeric: list[int]) -> list[int]:
+        """Where the label of a summary row stands, whichever columns are in use."""
+        worded = (p for p in range(len(self._names))[:_WITNESSES] if self._kind(p) == "label")
+        places = {0, *islice(worded, 3), *(place - 1 for place in numeric if place)}
+        return sorted(place for place in places if cells.is_text(self._source.sample[place]))
+
+    def first_cells(self, name: str) -> list[str]:
+        """As written, without the blank ones."""
+        batch = next(self._source.batches(places := [self._place(name)]), None)
+        column = (
+            next(iter(batch.columns(places)))[:SAMPLE_ROWS] if batch else pa.array([], pa.string())
+        )
+        return list(filter(None, cells.trimmed(cells.as_text(column)).to_pylist()))
 
     def with_copies(self, scan: Scan, names: Sequence[str]) -> Scan:
         """The scan, with these columns as they are written, each under its `copy_name`."""
+        self._source.require_values(list(map(self._place, names)))
         copies = [Field(self._place(name), self.copy_name(name)) for name in dict.fromkeys(names)]
         return replace(scan, fields=[*scan.fields, *copies])
 
@@ -239,35 +270,32 @@ class Table:
     def copy_name(name: str) -> str:
         return f"\0{name}"
 
-    def _field(self, place: int, name: str, kind: Kind, known: list[Any]) -> Field:
-        if kind == "number":
-            return Field(place, name, self._notation(place))
-        if kind == "text":
-            return Field(place, name)
-        if self._has_numeric_labels(place, known):
-            return Field(place, name, self._notation(place), is_label=True)
-        spelling = Spelling.of(self._source.sample[place], known, self._options)
-        return Field(place, name, spelling=spelling)
+    def _spelling(self, place: int, known: list[Any]) -> Spelling:
+        sample, is_numbers = self._source.sample[place], self._kind(place) == "number"
+        if is_numbers and cells.is_text(sample):
+            witness = self._witness(place)
+            is_numbers = witness.filled > 0 and not witness.has_codes and not witness.unit
+        if known and all(isinstance(label, Real | np.bool_) for label in known):
+            is_numbers = True
+        elif known:  # text that is all numbers, such as 3.1 and 3.10, came from a column of them
+            is_numbers &= all(looks_numeric(str(label)) for label in known)
+        decimal = (self._notation(place, []).decimal or ".") if is_numbers else None
+        return Spelling.of(sample, known, decimal, self._options)
 
-    def _has_numeric_labels(self, place: int, known: list[Any]) -> bool:
-        """Then 1 and 1.0 are one label, 10 sorts after 9, and a dirty cell is no new class."""
-        if known:
-            return all(isinstance(label, Real | np.bool_) for label in known)
-        if self._kind(place) != "number":
-            return False
-        if not cells.is_text(self._source.sample[place]):
-            return True
-        witness = self._witness(place)
-        return witness.filled > 0 and not witness.has_codes and not witness.unit
-
-    def _notation(self, place: int) -> Notation:
-        source = self._source
+    def _notation(self, place: int, in_use: list[int]) -> Notation:
+        source, options = self._source, self._options
         if not cells.is_text(source.sample[place]):
-            return Notation.typed(self._options)
-        # Fifty columns are witnesses enough, and keep a wide table from costing its square.
-        texts = (p for p, column in enumerate(source.sample[:50]) if cells.is_text(column))
-        others = map(self._witness, texts)
-        return Notation.of(self._witness(place), others, source.semicolons, self._options)
+            return Notation(missing=missing_words(options))
+        if place in source.stored_numbers:
+            options = replace(options, decimal=".")
+
+        def witnesses(places: Sequence[int]) -> Iterator[Evidence]:
+            typed = (p for p in places[:_WITNESSES] if p not in source.stored_numbers)
+            return (self._witness(p) for p in typed if cells.is_text(source.sample[p]))
+
+        every = witnesses(range(len(self._names)))
+        own = self._witness(place)
+        return Notation.of(own, witnesses(in_use), every, source.semicolons, options)
 
 
 def _keys(name: str) -> tuple[str, str, str]:

@@ -1,14 +1,17 @@
 """Spreadsheets: xlsx, and the other formats that calamine reads. A sheet is read whole."""
 
 import datetime
+import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import fromstring
 
+import pyarrow as pa
 from python_calamine import (
     CalamineError,
     CalamineWorkbook,
@@ -19,54 +22,87 @@ from python_calamine import (
 
 from bayes_est.errors import DataError, LimitExceeded, listing
 from bayes_est.io import cells, source
-from bayes_est.io.cells import Column
 from bayes_est.io.header import Line, find_header
 from bayes_est.io.options import ReadOptions
 
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_SHEET_CELLS = 50_000_000
 _EXTENT = re.compile(rb'<dimension ref="[A-Z]+\d+:(([A-Z]{1,3})(\d{1,9}))"')
+_FORMULA = rb'<c r="([A-Z]+)(\d+)"[^>]*><f[^>]*(?:/>|>[^<]*</f>)'
+_TYPED = re.compile(r"\d,\d|\d\.\d{3}\b")  # text in which a mark may be for thousands
 
 
 class Workbook(source.Source):
-    small = True
-
     def __init__(self, path: Path, name: str, options: ReadOptions, expect: Sequence[str]) -> None:
         _require_room(path, name)
         try:
             with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
                 title, self.notes = _choose_sheet(book, name, options.sheet, expect)
-                sheet = _sheet(book, title)
-                top, left = sheet.start or (0, 0)
-                rows = [[_text(cell, options) for cell in row] for row in sheet.to_python()]
+                rows = (sheet := _sheet(book, title)).to_python()
         except CalamineError as error:
             raise DataError(
                 f"Cannot read {name} as a workbook: {error}. If it is an archive, unpack it; if it "
                 "has a password, save a copy without one."
             ) from None
+        top, left = sheet.start or (0, 0)
         with suppress(MergedCellsNotSupported):
             _fill_merged(rows, sheet.merged_cell_ranges, top, left)
         self.name, self._title = name, title
-        lines = [Line(number, number, row) for number, row in enumerate(rows, top + 1)]
-        header = find_header(lines, name, options, expect)
-        self.headers, self._first = header.names, top + header.start + 1
-        self.notes += header.notes
-        self._columns = source.as_columns(rows[header.start :], len(self.headers))
+        skip = max(0, (options.skip or 0) - top)
+        top, rows = top + skip, rows[skip:]
+        lines = [Line(n, n, list(map(_text, row))) for n, row in enumerate(rows[:200], top + 1)]
+        self.headers, start, notes = find_header(lines, name, options, expect)
+        self.notes += notes
+        self._first, self.rows = top + start + 1, len(rows) - start
+        self._columns, self.stored_numbers = [], set[int]()
+        for place in range(len(self.headers)):
+            column = [row[place] for row in rows[start:]]
+            is_typed = any(isinstance(c, str) and _TYPED.search(c) for c in column)
+            self.stored_numbers |= set() if is_typed else {place}
+            decimal = (options.decimal or ".") if is_typed else None
+            self._columns.append(pa.array([_text(c, decimal) for c in column], pa.string()))
         self.sample = [column[: source.SAMPLE_ROWS] for column in self._columns]
-        self.rows = len(rows) - header.start
+        body = range(self._first, self._first + self.rows - options.footer)
+        self._uncalculated = {
+            _column_number(letters) - 1 - left: f"{letters.decode()}{int(row)}"
+            for letters, row in reversed(_uncalculated(path, title))
+            if int(row) in body
+        }
 
-    def batches(self, places: Sequence[int]) -> Iterator[list[Column]]:
-        yield [self._columns[place] for place in places]
+    def require_values(self, places: Collection[int]) -> None:
+        for place in sorted(self._uncalculated.keys() & places)[:1]:
+            raise DataError(
+                f"The cell {self._uncalculated[place]} of sheet {self._title!r} in {self.name} has "
+                "a formula that was never calculated. Recalculate and save the file in a "
+                "spreadsheet program, or write values in place of formulas."
+            )
+
+    def batches(self, places: Sequence[int]) -> Iterator[source.Batch]:
+        yield source.Batch.of(self._columns)
 
     def where(self, row: int) -> str:
         return f"row {self._first + row} of sheet {self._title!r} in {self.name}"
+
+
+def _uncalculated(path: Path, title: str) -> list[tuple[bytes, bytes]]:
+    """Libraries that write formulas store 0 or nothing, and ask for them to be calculated."""
+    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(path) as archive:
+        book = fromstring(archive.read("xl/workbook.xml"))
+        parts = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        link = next(each.attrib.values() for each in book.iter() if each.get("name") == title)
+        part = next(each.attrib["Target"] for each in parts if each.get("Id") in link)
+        is_due = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book)
+        value = rb"(?:<v>0?</v>|<v ?/>)?" if is_due else b""
+        sheet = archive.read(posixpath.join("xl", part).lstrip("/"))
+        return re.findall(_FORMULA + value + b"</c>", sheet) if b"<f" in sheet else []
+    return []  # the other formats are written by spreadsheet programs
 
 
 def _sheet(book: Any, title: str) -> Any:
     return book.get_sheet_by_name(title, load_merged_cells=True)
 
 
-def _fill_merged(rows: list[list[str]], ranges: Any, top: int, left: int) -> None:
+def _fill_merged(rows: list[list[Any]], ranges: Any, top: int, left: int) -> None:
     """A cell merged down a column is stored once, and belongs to every row beside it."""
     for (first, column), (last, last_column) in ranges:
         place = column - left
@@ -102,8 +138,11 @@ def _extent(archive: zipfile.ZipFile, sheet: str) -> tuple[int, str]:
         stated = _EXTENT.search(file.read(4096))
     if stated is None:
         return 0, ""
-    width = sum((letter - 64) * 26**power for power, letter in enumerate(stated[2][::-1]))
-    return width * int(stated[3]), stated[1].decode()
+    return _column_number(stated[2]) * int(stated[3]), stated[1].decode()
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1]))
 
 
 def _choose_sheet(
@@ -133,13 +172,13 @@ def _choose_sheet(
     return chosen[0], [f"Read the sheet {chosen[0]!r}."] if len(filled) > 1 else []
 
 
-def _text(cell: Any, options: ReadOptions) -> str:
+def _text(cell: Any, decimal: str | None = None) -> str:
     """Numbers and text share columns, so all go the way of CSV cells. No digit is lost."""
     if isinstance(cell, float):
-        text = repr(cell).removesuffix(".0")
-        # A stored 1.234 is not open to doubt, as the same characters typed as text would be.
-        text += "0" if re.fullmatch(r"-?\d{1,3}\.\d{3}", text) else ""
-        return text.replace(".", options.decimal or ".")
+        text = cells.written(cell)
+        # Beside typed numbers, a stored 1.234 must not be open to their doubt.
+        text += "0" if decimal and re.fullmatch(r"-?\d{1,3}\.\d{3}", text) else ""
+        return text.replace(".", decimal or ".")
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, datetime.datetime):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.arrays import Array
-from bayes_est.containers import as_array
+from bayes_est.containers import NO, YES, as_array
 from bayes_est.errors import DataError
 from bayes_est.labelled import plain_label
 from bayes_est.lazy import pd
@@ -22,8 +22,19 @@ def as_numbers(values: Any, what: str) -> Array:
     try:
         return cells.astype(float)
     except (TypeError, ValueError, OverflowError):
+        if (outcomes := _outcomes(cells)) is not None:
+            return outcomes
         index, cell = next((i, c) for i, c in np.ndenumerate(cells) if not _is_number(c))
         raise DataError.at_row(index[0] if index else 0, what, repr(cell), "a number") from None
+
+
+def _outcomes(cells: Array) -> Array | None:
+    """Yes and no as 1 and 0, as the commands read them, if the cells hold nothing else."""
+    meaning = dict.fromkeys([*YES, "1"], 1.0) | dict.fromkeys([*NO, "0"], 0.0) | {"nan": np.nan}
+    try:
+        return np.reshape([meaning[str(cell).strip().lower()] for cell in cells.flat], cells.shape)
+    except KeyError:
+        return None
 
 
 def _is_number(cell: Any) -> bool:

@@ -98,11 +98,9 @@ def learner(request, flowers):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Files of a hundred rows are read as very large ones are: in batches and in pieces."""
-    monkeypatch.setattr("bayes_est.io.source.batch_rows", lambda columns: 11)
+    monkeypatch.setattr("bayes_est.io.source.BATCH_BYTES", 100)
     monkeypatch.setattr("bayes_est.io.source.PIECE_BYTES", 200)
-    monkeypatch.setattr("bayes_est.io.survey._BLOCK", 64)
-    monkeypatch.setattr("bayes_est.io.delimited.SMALL_BYTES", 0)
-    monkeypatch.setattr("bayes_est.io.parquet._SMALL_CELLS", 0)
+    monkeypatch.setattr("bayes_est.io.source.SMALL_CELLS", 0)
 
 
 @pytest.fixture

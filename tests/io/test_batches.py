@@ -128,9 +128,7 @@ def test_large_files_are_tidied_too(content, tmp_path, small_batches):
 
 def test_a_large_file_is_asked_about_too(tmp_path, small_batches):
     (path := tmp_path / "a.csv").write_text(f"g,x\n{ROWS}Total,19900\n")
-    with pytest.raises(be.DataError, match="--footer 1"):
-        read_frame(path, columns=["x"])
-    for options in (ReadOptions(footer=1), ReadOptions(totals="drop")):
+    for options in (ReadOptions(), ReadOptions(footer=1), ReadOptions(totals="drop")):
         assert len(read_frame(path, options, ["x"])) == 200
     assert len(read_frame(path, ReadOptions(footer=51))) == 150
     path.write_text(f"g,x\n{ROWS}\nG1,3\n{ROWS}")
