@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +23,7 @@ from bayes_est.families.base import Estimator
 from bayes_est.families.categorical import Categorical
 from bayes_est.families.text import parse
 from bayes_est.io.options import ReadOptions
+from bayes_est.io.output import as_path
 from bayes_est.io.scan import Scan
 from bayes_est.io.tables import Table, open_table, parquet_parts
 from bayes_est.lazy import pd
@@ -51,7 +50,7 @@ class Request:
 
     @property
     def is_text(self) -> bool:
-        folder = Path(os.path.expanduser(self.data))
+        folder = as_path(self.data)
         return self.text is not None or (folder.is_dir() and not any(parquet_parts(folder)))
 
     def refuse(self, why: str, **given: Any) -> None:

@@ -11,6 +11,7 @@ from bayes_est.cli.reading import whole_frame
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.io.cells import fold, tidy
 from bayes_est.io.options import ReadOptions
+from bayes_est.io.output import as_path
 from bayes_est.io.tables import open_table, parquet_parts
 from bayes_est.results.text import counted
 
@@ -28,7 +29,7 @@ def read(
 
     `known` holds the classes of the training data, so that test data is spelled like them.
     """
-    folder = Path(os.path.expanduser(path))
+    folder = as_path(path)
     if folder.is_dir() and not (text and any(parquet_parts(folder))):
         return _from_folder(folder, reading, known)
     if target is None or text is None:

@@ -20,6 +20,7 @@ from bayes_est.cli.reading import (
     with_remembered,
 )
 from bayes_est.errors import BayesEstError, DataError, NotConjugate
+from bayes_est.io.output import as_path
 
 if TYPE_CHECKING:
     from bayes_est.cli.stored import Stored
@@ -133,7 +134,7 @@ def update(
     destination = writable(save or file, data, keep_previous=True)
     named = {"target": target, "text": text, "by": by, "weights": weights, "trials": trials}
     named |= {"exposure": exposure, "censored": censored, "sigma": sigma}
-    if not file.expanduser().is_file():
+    if not as_path(file).is_file():
         raise DataError(f"There is no saved fit {file}.")
     with locked(destination):
         version = version_of(destination)  # Python's `save` takes no lock

@@ -18,6 +18,7 @@ from bayes_est.families.text import parse
 from bayes_est.fit import Fit
 from bayes_est.io.cells import fold
 from bayes_est.io.options import ReadOptions
+from bayes_est.io.output import as_path
 from bayes_est.io.scan import Scan
 from bayes_est.io.tables import Table, open_table
 from bayes_est.sources import require_statistics
@@ -195,7 +196,7 @@ def fit_file(
                 f"A model file states its whole model and holds every row, so it takes no "
                 f"{listing(given)}."
             )
-        return _fit_model_file(Path(model).expanduser(), path, columns, reading), binding
+        return _fit_model_file(as_path(model), path, columns, reading), binding
     estimator = _estimator(model, binding, shared)
     if saving or scheduler:
         require_statistics(estimator, "be saved" if saving else "be fitted on a cluster")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayes_est.arrays import Array
@@ -28,21 +29,31 @@ class Cells(NamedTuple):
     def text(self, position: int) -> str:
         return cells.tidy(str(self.raw[int(position)].as_py() or ""))
 
-    def find(self, pattern: str, but: Collection[str] = ()) -> Array:
-        """Positions of the words that match. Numbers never do."""
-        words = self.raw if self.values is None else self.raw.take(self.unreadable)
-        letters = cells.is_text(words) and words.buffers()[2]
-        if not letters or np.frombuffer(letters, np.uint8).max() < ord("A"):
+    def find(self, words: str, cell: str = "", but: Collection[str] = ()) -> Array:
+        """Positions that match `cell`. One search of all the bytes for `words` rules most out."""
+        texts = self.raw if self.values is None else self.raw.take(self.unreadable)
+        data = cells.is_text(texts) and texts.buffers()[2]
+        if not data or np.frombuffer(data, np.uint8).max() < ord("A"):
             return NONE
-        hits = (distinct := pc.unique(words)).filter(matching(distinct, pattern)).to_pylist()
+        if not cells.matches(pa.array([data.to_pybytes()]).view("string"), f"(?i){words}").any():
+            return NONE
+        hits = (
+            (distinct := pc.unique(texts))
+            .filter(matching(distinct, cell or f"(?i){words}"))
+            .to_pylist()
+        )
         if not (hits := frozenset(text for text in hits if cells.tidy(text) not in but)):
             return NONE
-        rows = np.flatnonzero(cells.among(words, hits))
+        rows = np.flatnonzero(cells.among(texts, hits))
         return rows if self.values is None else self.unreadable[rows]
 
 
 def matching(column: Column, pattern: str) -> Array:
     return cells.matches(cells.as_text(column), pattern)
+
+
+def _as_header(name: str) -> str:
+    return r"\s*".join(map(cells.literal, name.split()))
 
 
 def usual_words(first: Column) -> int:
@@ -69,22 +80,20 @@ def sift(
         return rows
 
     def is_header(place: int, column: Column) -> Array:
-        return matching(column, as_header(place))
-
-    def as_header(place: int) -> str:
-        name = r"\s*".join(map(cells.literal, headers[place].split()))
-        return rf"(?i)^[\s\x{{feff}}]*{name}\s*$"
+        return matching(column, rf"(?i)^[\s\x{{feff}}]*{_as_header(headers[place])}\s*$")
 
     numbers = [place for place in read if read[place].values is not None]
     named = [place for place in range(len(headers)) if headers[place]]
     found = {}
     if tell := [p for p in (*numbers, *read) if headers[p] and (len(named) > 1 or numbers)]:
         found["repeated header"] = narrowed(
-            read[tell[0]].find(as_header(tell[0])), named, is_header
+            read[tell[0]].find(_as_header(headers[tell[0]])), named, is_header
         )
     first = read.get(0)
     if numbers:
-        rows = np.flatnonzero(np.isnan(np.asarray(read[numbers[0]].values)))
+        raw, values, _ = read[numbers[0]]
+        may_have_gaps = cells.is_text(raw) or raw.null_count
+        rows = np.flatnonzero(np.isnan(np.asarray(values))) if may_have_gaps else NONE
     else:
         rows = np.flatnonzero(cells.is_blank(read[max(read)].raw) | (len(read) == 1 and 0 in read))
     if first is not None and len(headers) == 1:

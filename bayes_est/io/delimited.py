@@ -76,29 +76,18 @@ class Delimited(source.Source):
     def _survey(self) -> list[tuple[int, int]]:
         """The bytes and lines above each edge of a block. Empty if a line ends in a lone return."""
         marks, self.rows_are_lines = [(0, 0)], True
-        size = lines = quotes = 0
         with self._bytes() as file:
             while block := file.read(source.BATCH_BYTES) + file.readline(MAX_ROW_BYTES):
-                if b"\r" in block and block.count(b"\r") > block.count(b"\r\n"):
+                if b'"' in block:
+                    block, self.rows_are_lines = _to_closing_quote(block, file), False
+                if b"\r" in block and _count(block, "\r") > block.count(b"\r\n"):
                     return []
-                if block[-1:] != b"\n" and file.peek(1):
+                if (is_open := block[-1:] != b"\n") and file.peek(1):
                     raise csv.Error
+                size, lines = marks[-1]
                 if (bad := _not_text_at(block)) >= 0:
                     raise self._not_text(lines + block.count(b"\n", 0, bad) + 1)
-                codes = np.frombuffer(block, np.uint8)
-                if size - marks[-1][0] > MAX_ROW_BYTES:
-                    quotes = 0  # no cell is that long, so it was a stray quote: 5" nails
-                if quotes % 2 or b'"' in block:
-                    feeds, signs = np.flatnonzero(codes == 10), np.flatnonzero(codes == 34)
-                    between = np.flatnonzero((quotes + np.searchsorted(signs, feeds)) % 2 == 0)
-                    self.rows_are_lines &= len(between) == len(feeds)
-                    quotes += len(signs)
-                    for i in between[-1:].tolist():
-                        marks.append((size + int(feeds[i]) + 1, lines + i + 1))
-                size, lines = size + len(block), lines + int(np.count_nonzero(codes == 10))
-                lines += block[-1:] != b"\n"
-                if marks[-1][0] < size and not (quotes % 2 and file.peek(1)):
-                    marks.append((size, lines))
+                marks.append((size + len(block), lines + _count(block, "\n") + is_open))
         return marks
 
     def _not_text(self, line: int | None = None) -> DataError:
@@ -184,7 +173,9 @@ class Delimited(source.Source):
                 arrow.ReadOptions(column_names=list(map(str, range(self._width)))),
                 arrow.ParseOptions(delimiter=self._delimiter, newlines_in_values=b'"' in block),
                 arrow.ConvertOptions(
-                    column_types=dict.fromkeys(names, "string"), include_columns=names
+                    check_utf8=False,
+                    column_types=dict.fromkeys(names, "string"),
+                    include_columns=names,
                 ),
             )
             return [column.combine_chunks() for column in table.columns]
@@ -211,9 +202,23 @@ class Delimited(source.Source):
         return source.Batch.of(source.as_columns(rows, width), short)
 
 
+def _count(block: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
+
+
+def _to_closing_quote(block: bytes, file: IO[bytes]) -> bytes:
+    """If none comes within the length of a row, it was a stray quote: 5" nails."""
+    more, quotes = bytearray(), _count(block, '"')
+    while quotes % 2 and len(more) < MAX_ROW_BYTES and (line := file.readline(MAX_ROW_BYTES)):
+        more += line
+        quotes += line.count(b'"')
+    return block + more
+
+
 def _not_text_at(block: bytes) -> int:
     try:
-        block.decode()
+        if not block.isascii():
+            block.decode()
     except UnicodeDecodeError as error:
         return error.start
     return block.find(b"\0")

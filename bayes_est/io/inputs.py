@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bayes_est.errors import DataError
+from bayes_est.io.output import as_path
 from bayes_est.record import Counted
 
 _BLOCK = 1 << 20
@@ -49,7 +50,7 @@ def identified(given: str, sheet: str | None, counted: Sequence[Counted] = ()) -
 
 @contextmanager
 def _rereadable(given: str) -> Iterator[tuple[Path, bool]]:
-    path = Path(given).expanduser()
+    path = as_path(given)
     if given != "-" and (path.is_file() or path.is_dir() or not path.exists()):
         yield path, False
         return

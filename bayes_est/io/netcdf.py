@@ -19,7 +19,7 @@ import numpy as np
 import bayes_est
 from bayes_est.arrays import Array, Values
 from bayes_est.errors import DataError, LimitExceeded
-from bayes_est.io.output import PathLike, replacing, writable
+from bayes_est.io.output import PathLike, as_path, replacing, writable
 from bayes_est.lazy import pd
 from bayes_est.record import Record
 from bayes_est.statistics.base import Statistic
@@ -99,7 +99,7 @@ def _get(variable: Any) -> Array:
 
 def read_record(given: PathLike) -> Record:
     """The checksum is verified first, as HDF5 can crash on a damaged file."""
-    path = Path(given).expanduser()
+    path = as_path(given)
     try:
         _require_size(path.stat().st_size, path)
         content = path.read_bytes()
@@ -136,7 +136,7 @@ def read_record(given: PathLike) -> Record:
 def is_saved(given: PathLike) -> bool:
     """Whether this file begins as a saved fit does."""
     try:
-        with Path(given).expanduser().open("rb") as file:
+        with as_path(given).open("rb") as file:
             return file.read(len(_MAGIC)) == _MAGIC
     except (OSError, ValueError, RuntimeError):  # not a file at all, such as a model's text
         return False

@@ -14,9 +14,14 @@ from bayes_est.errors import DataError
 type PathLike = str | os.PathLike[str]
 
 
+def as_path(given: PathLike) -> Path:
+    """With "~" as the home folder. `Path.expanduser` would fail on a file named "~a.csv"."""
+    return Path(os.path.expanduser(given))  # noqa: PTH111
+
+
 def writable(path: PathLike, inputs: Iterable[PathLike] = (), keep_previous: bool = False) -> Path:
     """The path, checked before long work starts."""
-    path, inputs = Path(path).expanduser(), list(inputs)
+    path, inputs = as_path(path), list(inputs)
     if problem := _obstacle(path, inputs):
         raise DataError(f"Cannot write {path}: {problem}.")
     if keep_previous and path.exists():
@@ -45,7 +50,7 @@ def _is_read_as(path: Path, source: PathLike) -> bool:
     try:
         if str(source) == "-":
             return os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()))
-        source = Path(source).expanduser()
+        source = as_path(source)
         if not source.is_dir():
             return path.samefile(source)
         links = (entry for entry in source.rglob("*") if entry.is_symlink())

@@ -5,22 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
 from bayes_est.errors import DataError, listing
 from bayes_est.io import cells, source
 from bayes_est.io.cells import Column
 from bayes_est.io.numbers import is_numeric_type
 
-_FORMAT = ds.ParquetFileFormat(
-    use_buffered_stream=True, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-)
+_FORMAT = ds.ParquetFileFormat(pre_buffer=False)
+_STREAMED = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
 
 
 class Parquet(source.Source):
@@ -47,15 +49,14 @@ class Parquet(source.Source):
         self.headers = ["" if n.startswith("__index_level_") else cells.tidy(n) for n in names]
         self.rows = sum(block.rows for block in self.blocks)
         # Only text needs looking at: the type of any other column says what it holds.
-        texts = [each.name for each in self._schema if not is_numeric_type(each.type)]
-        with self._explaining():
-            top = files.head(source.SAMPLE_ROWS if texts else 0, columns=texts, **_frugally(2048))
-        self.sample = [
-            _flat(top[each.name].combine_chunks())
-            if each.name in texts
-            else pa.array([], each.type)
-            for each in self._schema
-        ]
+        self.sample = [_flat(pa.array([], kind)) for kind in self._schema.types]
+        texts = [place for place, column in enumerate(self.sample) if cells.is_text(column)]
+        for batch in self.batches(texts, source.SAMPLE_ROWS) if texts else ():
+            for place, column in zip(texts, batch.columns(texts), strict=True):
+                joined = pa.concat_arrays([self.sample[place], column])
+                self.sample[place] = joined[: source.SAMPLE_ROWS]
+            if len(self.sample[texts[0]]) == source.SAMPLE_ROWS:
+                break
 
     def _stored(self, files: list[Any]) -> Any:
         """Types that hold the values of every part, in one unit."""
@@ -80,25 +81,31 @@ class Parquet(source.Source):
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"Cannot read {self.name} as Parquet: {error}") from None
 
-    def batches(self, places: Sequence[int]) -> Iterator[source.Batch]:
+    def batches(self, places: Sequence[int], most: int = 1 << 21) -> Iterator[source.Batch]:
         names = [self._schema.names[place] for place in places]
         is_numbers = all(is_numeric_type(self._schema.types[place]) for place in places)
-        for rows, stored, group in self.blocks:
-            size = 8 * len(names) if is_numbers else stored // max(1, rows)
-            how, start = _frugally(2 * source.BATCH_BYTES // size + 1), 0
-            with self._explaining():
-                for batch in group.to_batches(self._schema, columns=names, **how):
-                    yield source.Batch(partial(self._columns, group, start, batch))
+        stored = sum(block.size for block in self.blocks) // max(1, self.rows) + 1
+        most = min(most, 4 * source.BATCH_BYTES // (8 * len(names) if is_numbers else stored) + 1)
+        for path, run in groupby((block.address for block in self.blocks), lambda g: g.path):
+            groups, start = list(run), 0
+            ids = [group.row_groups[0].id for group in groups]
+            with self._explaining(), pq.ParquetFile(path, **_STREAMED) as file:
+                for batch in file.iter_batches(most, ids, names):
+                    yield source.Batch(partial(self._columns, groups, start, batch))
                     start += len(batch)
 
-    def _columns(self, group: Any, start: int, batch: Any, places: Sequence[int]) -> Any:
-        for name in (self._schema.names[place] for place in places):
-            if name in batch.schema.names:
-                yield _flat(batch[name])
-                continue
+    def _columns(self, groups: list[Any], start: int, batch: Any, places: Sequence[int]) -> Any:
+        """Those that the batch lacks are a folder's name, or were not expected to be needed."""
+        ends = np.cumsum([0, *(group.row_groups[0].num_rows for group in groups)])
+        first, last = np.searchsorted(ends, [start + 1, start + len(batch)])
+        for name, kind in ((self._schema.names[p], self._schema.types[p]) for p in places):
             with self._explaining():
-                column = group.scanner(self._schema, columns=[name]).head(start + len(batch))[name]
-            yield _flat(column[start:].combine_chunks())
+                if name in batch.schema.names:
+                    yield _flat(batch[name].cast(kind))
+                    continue
+                spanned = ds.FileSystemDataset(groups[first - 1 : last], self._schema, _FORMAT)
+                column = spanned.to_table([name])[name].slice(start - ends[first - 1], len(batch))
+                yield _flat(column.combine_chunks())
 
     def where(self, row: int) -> str:
         for rows, _, group in self.blocks:
@@ -107,10 +114,6 @@ class Parquet(source.Source):
                 return f"row {sum(g.num_rows for g in above) + row + 1} of {self._part(group)}"
             row -= rows
         raise IndexError(row)
-
-
-def _frugally(rows: int) -> dict[str, int]:
-    return {"batch_size": rows, "batch_readahead": 1, "fragment_readahead": 1}
 
 
 def _block(group: Any) -> source.Block:

@@ -112,6 +112,7 @@ class Scan:
 
         The file is read again if its end shows that rows or labels were misjudged.
         """
+        summary: S
         if pieces := self.source.pieces() if client is not None else []:
             from bayes_est.cluster import reduce_tasks
 
@@ -255,7 +256,9 @@ class Scan:
         used = [(each, column) for each, column in in_place if each.notation or each.spelling]
         for each, column in in_place if self.options.totals != "keep" else ():
             is_prose = each.name is not None and not (each.notation or each.spelling)
-            if is_prose or not len(rows := column.find(summaries.LABEL, self.ordinary)):
+            if is_prose or not len(
+                rows := column.find(summaries.WORDS, summaries.LABEL, self.ordinary)
+            ):
                 continue
             others = [other for _, other in used if other is not column]
             bare = np.full(len(rows), bool(others) or each.notation is not None)

@@ -77,16 +77,14 @@ class Source(ABC):
 
     def pieces(self) -> list[Self]:
         """For other processes, in order. Only the first is short, so the last holds any footer."""
-        runs, size = list[list[Block]](), PIECE_BYTES
+        pieces, size = [], PIECE_BYTES
         for block in reversed(self.blocks if self.is_shared else ()):
             if size >= PIECE_BYTES:
-                runs, size = [[], *runs], 0
-            runs[0].insert(0, block)
-            size += block.size
-        pieces = [copy.copy(self) for _ in runs]
-        for piece, run in zip(pieces, runs, strict=True):
-            piece.blocks, piece.rows, piece.sample = run, sum(block.rows for block in run), []
-        return pieces
+                pieces.append(piece := copy.copy(self))
+                piece.blocks, piece.rows, piece.sample, size = [], 0, [], 0
+            piece.blocks, size = [block, *piece.blocks], size + block.size
+            piece.rows += block.rows
+        return pieces[::-1]
 
 
 def require_columns(count: int, name: str) -> None:

@@ -40,8 +40,8 @@ def _within(*words: str) -> str:
     return rf"(?i)^(.{{0,40}}[\s(_])?({'|'.join(words)})([\s:(),*_].{{0,40}})?$"
 
 
-_PHRASE = _within(_TOTAL, _MEAN, _SPREAD, _AVERAGE)
-LABEL = f"({_PHRASE})|({_alone(_WHOLE, _SHORT)})"
+WORDS = f"{_TOTAL}|{_MEAN}|{_SPREAD}|{_AVERAGE}|{_WHOLE}|{_SHORT}"
+LABEL = f"({_within(_TOTAL, _MEAN, _SPREAD, _AVERAGE)})|({_alone(_WHOLE, _SHORT)})"
 
 
 def ordinary_labels(samples: Iterable[Column]) -> frozenset[str]:
@@ -90,7 +90,7 @@ class Ledger:
         def values(rows: Array) -> Array:
             return np.transpose([each[rows] for each in numbers] or [np.full(len(rows), np.nan)])
 
-        last = np.arange(size)[-_TAIL:] if is_whole else np.flatnonzero(kept)[-_TAIL:]
+        last = np.arange(max(0, size - _TAIL), size) if is_whole else np.flatnonzero(kept)[-_TAIL:]
         blank = np.zeros(len(last), bool) if margin is None else cells.is_blank(margin.take(last))
         texts = np.array([marked[row] for row in at], dtype=object).T
         marks = [(at, *texts, values(at), totals[:-1])] if len(at) else []

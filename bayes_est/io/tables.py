@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import os
 import re
 import shutil
 import sys
@@ -27,7 +26,7 @@ from bayes_est.io.asides import usual_words
 from bayes_est.io.labels import Spelling
 from bayes_est.io.numbers import Evidence, Notation, looks_numeric, missing_words
 from bayes_est.io.options import ReadOptions
-from bayes_est.io.output import PathLike
+from bayes_est.io.output import PathLike, as_path
 from bayes_est.io.scan import Field, Scan
 from bayes_est.io.source import SAMPLE_ROWS, Source
 from bayes_est.io.summaries import ordinary_labels
@@ -76,7 +75,7 @@ def open_table(
 
 
 def _source(given: PathLike, options: ReadOptions, expect: list[str], scratch: Path) -> Source:
-    path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path's own fails on "~a.csv")
+    path = as_path(given)
     name = path.name
     try:
         if str(given) == STANDARD_INPUT:

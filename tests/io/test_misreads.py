@@ -280,6 +280,7 @@ FEET = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:The recursion limit")  # which importing PyTensor raises
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.sampled_from(LABELS), st.sampled_from(list(FEET)), st.integers(8, 60), st.integers(0, 99))
 def test_every_format_and_size_reads_alike(tmp_path_factory, labels, foot, count, seed):
