@@ -12,6 +12,7 @@ from scipy import special
 from bayes_est.arrays import Array
 from bayes_est.classify.coding import UNKNOWN, Coded
 from bayes_est.classify.factors import AnyFamily, Draws, Factor, TermFactor, grouped
+from bayes_est.classify.hidden import revealed
 from bayes_est.classify.parts import Method, Part
 from bayes_est.classify.summary import Term
 from bayes_est.classify.table import Table
@@ -43,7 +44,10 @@ class CategoryColumns(Factor):
         return Coded.of(table, self.columns)
 
     def _positions(self, block: Coded) -> list[Array]:
-        return [block.positions(column, labels) for column, labels in enumerate(self._labels)]
+        return [self._positions_of(column, block) for column in range(len(self._labels))]
+
+    def _positions_of(self, column: int, block: Coded) -> Array:
+        return block.positions(column, revealed(self._labels[column], block.levels[column]))
 
     def _codes(self, block: Coded) -> Iterator[Array]:
         return (block.recoded(*each) for each in enumerate(self._positions(block)))
@@ -93,7 +97,7 @@ class CategoryColumns(Factor):
     def codes_of(self, column: Any, block: Coded) -> Array:
         """Positions among the column's labels; negative for a missing or unknown value."""
         position = self.columns.index(column)
-        return block.recoded(position, block.positions(position, self._labels[position]))
+        return block.recoded(position, self._positions_of(position, block))
 
     def simulate(self, draws: Draws, column: Any, codes: Array, rng: np.random.Generator) -> Array:
         drawn = draws[self.columns.index(column)]["p"][:, 0]

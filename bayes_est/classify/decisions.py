@@ -65,18 +65,37 @@ def sample_codes(probabilities: Array, rng: np.random.Generator, lead: tuple[int
     return codes
 
 
+def _as_mapping(given: Any) -> Any:
+    if hasattr(given, "iloc"):
+        return given.to_dict("index") if given.ndim == 2 else given.to_dict()
+    return given
+
+
 def _by_class(given: Any, classes: Labels, what: str) -> Any:
     """A mapping's values in the order of the classes; anything else as it is."""
-    if hasattr(given, "iloc"):
-        given = given.to_dict("index") if given.ndim == 2 else given.to_dict()
-    if not isinstance(given, Mapping):
+    if not isinstance(given := _as_mapping(given), Mapping):
         return given
-    if set(given) != set(classes):
+    if strangers := [label for label in given if label not in classes]:
         raise ModelError(
-            f"{what} names {listing(map(repr, given))}, but the classes are "
+            f"{what} names {listing(map(repr, strangers))}, but the classes are "
             f"{listing(map(repr, classes))}. A class without rows is declared with classes=."
         )
-    return [_by_class(given[label], classes, what) for label in classes]
+    if lacking := [label for label in classes if label not in given]:
+        raise ModelError(f"{what} has no entry for the class {listing(map(repr, lacking))}.")
+    return [given[label] for label in classes]
+
+
+def _loss_rows(loss: Any, classes: Labels) -> Any:
+    """In a row given by name, the right choice costs nothing unless it says otherwise."""
+    rows = _by_class(loss, classes, "loss")
+    if not isinstance(rows, list | tuple) or len(rows) != len(classes):
+        return rows
+    return [
+        _by_class({label: 0.0, **row}, classes, f"loss[{label!r}]")
+        if isinstance(row, Mapping)
+        else row
+        for label, row in zip(classes, map(_as_mapping, rows), strict=True)
+    ]
 
 
 def stated_shares(class_prior: Any, classes: Labels) -> Array | None:
@@ -98,7 +117,7 @@ def loss_matrix(loss: Any, classes: Labels) -> Array:
     """loss[true][chosen]. Without one, every error costs 1."""
     if loss is None:
         return 1 - np.eye(len(classes))
-    matrix = as_constant(_by_class(loss, classes, "loss"), "loss")
+    matrix = as_constant(_loss_rows(loss, classes), "loss")
     if matrix.shape != (len(classes),) * 2:
         raise ModelError(
             f"loss must have a row (true class) and a column (chosen class) for each of "

@@ -17,8 +17,8 @@ from bayes_est.classify.parts import Method, Part
 from bayes_est.classify.summary import Term
 from bayes_est.classify.table import Table
 from bayes_est.classify.targets import Targets
-from bayes_est.classify.tied import fit_of
 from bayes_est.errors import DataError, ImproperPosterior, NoOptimum
+from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.families import intake
 from bayes_est.priors import format_value
 from bayes_est.statistics.digest import Digest, Labels
@@ -141,9 +141,9 @@ class TermFactor(Factor):
     @cached_property
     def part(self) -> Part:
         estimator = filled(self.term.estimator, self.digest, self.method, self._m)
-        part = Part(self.term.name, fit_of(estimator, self.digest), self.method)
+        part = Part(self.term.name, EstimatorFit(estimator, self.digest), self.method)
         if not self.method.plugs_in and part.closed_form is not None:
-            for index in np.flatnonzero(~part.closed_form.proper)[:1]:
+            for index in np.flatnonzero(~part.closed_form.take(slice(None)).proper)[:1]:
                 raise ImproperPosterior(
                     f"The posterior of {self.term.name} in class {self.classes[index]!r} is "
                     f"improper under the stated prior. It needs {estimator.needs}; or leave the "

@@ -13,7 +13,6 @@ from bayes_est.classify.decisions import Rule, require_choice
 from bayes_est.classify.summary import Plan, Term
 from bayes_est.classify.table import Table
 from bayes_est.classify.tabular import TableClassifier
-from bayes_est.classify.tied import TiedMvNormal
 from bayes_est.errors import DataError, ModelError
 from bayes_est.families.base import Estimator
 from bayes_est.families.mvnormal import MvNormal
@@ -73,9 +72,8 @@ class GaussianClassifier(TableClassifier):
                 "'full' and 'shared' take MvNormal(...); 'diagonal' takes Normal(...), for every "
                 "column; and each takes MvNormal with a known cov of its own form."
             )
-        if "cov" not in given.known and (self.covariance == "shared" or given.is_shared("cov")):
-            shared = ["cov", *given.arguments.get("shared", ())]
-            given = TiedMvNormal(**{**given.arguments, "shared": shared})
+        if self.covariance == "shared" and "cov" not in given.known:
+            given = given.replace(shared=["cov", *given.arguments.get("shared", ())])
         return Plan(terms=(Term(names, given),))
 
     def _has_structure(self, estimator: MvNormal) -> bool:

@@ -18,7 +18,7 @@ from bayes_est.classify.parts import Method, Part
 from bayes_est.classify.shrinkage import diagonal_prior, spherical_prior
 from bayes_est.classify.table import Table, require_finite
 from bayes_est.classify.targets import Targets
-from bayes_est.classify.tied import TiedNormal, fit_of
+from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.families.normal import Normal
 from bayes_est.laws.normal import NormalInverseGamma
 from bayes_est.laws.univariate import log_half_step
@@ -70,7 +70,7 @@ class NormalColumns(Factor):
         parts = []
         for j, column in enumerate(self.columns):
             estimator = Normal(prior=normal_inverse_gamma(self._prior.take((..., j))))
-            fit = fit_of(estimator, self._digest((slice(None), j), self.classes))
+            fit = EstimatorFit(estimator, self._digest((slice(None), j), self.classes))
             parts.append(Part(str(column), fit, self.method))
         return parts
 
@@ -173,7 +173,9 @@ class SphericalColumns(NormalColumns):
         law, parts = spherical_prior(self.moments), []
         for k, label in enumerate(self.classes):
             prior = normal_inverse_gamma(replace(law, kappa=law.kappa[k], beta=law.beta[k]))
-            fit = fit_of(TiedNormal(prior=prior, shared="variance"), self._digest(k, self.columns))
+            fit = EstimatorFit(
+                Normal(prior=prior, shared="variance"), self._digest(k, self.columns)
+            )
             parts.append(Part(str(label), fit, self.method))
         return parts
 
@@ -192,7 +194,7 @@ class SphericalColumns(NormalColumns):
             return super().log_density(block)
         # A common variance that is unknown ties the columns into one multivariate t.
         block, result = self.tamed(block), np.empty((len(block), len(self.classes)))
-        students = [Normal().predictive(law.members).args for law in self._laws()]
+        students = [Normal().predictive(law).args for law in self._laws()]
         for rows in self._chunks(len(block), len(self.columns)):
             x = block[rows]
             seen = ~np.isnan(x)

@@ -8,13 +8,22 @@ import numpy as np
 
 from bayes_est.arrays import Array
 from bayes_est.classify.arguments import stored
+from bayes_est.classify.hidden import hidden
 from bayes_est.classify.summary import TableSummary, Term
-from bayes_est.classify.tied import TiedMvNormal
 from bayes_est.families.text import parse
 from bayes_est.record import Record
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.moments import Moments
+
+_SURELY_IDENTIFIERS = 100
+
+
+def _names_rows(digest: Digest) -> bool:
+    """Whether so many labels all differ that not even their hashes are worth the risk of saving."""
+    totals = digest.statistic.arrays()["counts"].sum(axis=0)
+    rows = min(totals.sum(), digest.n_rows)
+    return bool(np.count_nonzero(totals) >= max(_SURELY_IDENTIFIERS, rows))
 
 
 def summary_parts(
@@ -23,12 +32,12 @@ def summary_parts(
     terms = []
     digests: dict[str, Digest] = {}
     for position, (term, digest) in enumerate(summary.digests.values()):
-        tied = isinstance(term.estimator, TiedMvNormal)
-        text = str(term.estimator).removeprefix("Tied" if tied else "")
-        entry = {"columns": term.columns, "estimator": text, "extras": stored(term.extras)}
-        terms.append(entry | {"inferred": term.inferred, "tied": tied})
+        entry: dict[str, Any] = {"columns": term.columns, "estimator": str(term.estimator)}
+        entry |= {"extras": stored(term.extras), "inferred": term.inferred}
+        terms.append(entry | {"stopped": digest is None and not term.forgotten})
         if digest is not None and term.is_identifier(digest):
-            digest = None  # its labels are names of rows, which a saved file must not hold
+            # Its labels may name people. More rows may yet show them to be categories.
+            digest = None if _names_rows(digest) else hidden(digest)
         digests |= {} if digest is None else {f"term_{position}": digest}
     settings = {
         "names": summary.names,
@@ -46,10 +55,11 @@ def summary_from(record: Record, classes: Labels) -> TableSummary:
     settings, size = record.settings, len(classes)
     digests = {}
     for position, entry in enumerate(settings["terms"]):
-        estimator = parse(entry["estimator"])
-        estimator = TiedMvNormal(**estimator.arguments) if entry["tied"] else estimator
-        term = Term(tuple(entry["columns"]), estimator, entry["extras"], entry["inferred"])
-        digests[term.columns] = term, record.digests.get(f"term_{position}")
+        digest = record.digests.get(f"term_{position}")
+        forgotten = digest is None and not entry.get("stopped")
+        columns, estimator = tuple(entry["columns"]), parse(entry["estimator"])
+        term = Term(columns, estimator, entry["extras"], entry["inferred"], forgotten)
+        digests[columns] = term, digest
     numeric = tuple(settings["numeric"])
     fields = {
         name: record.arrays[f"numeric_{name}"].reshape(size, len(numeric))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.arrays import Array, diagonal, outer
+from bayes_est.classify.hidden import is_hidden
 from bayes_est.classify.summary import Term
 from bayes_est.errors import DataError, listing
 from bayes_est.statistics.digest import Digest
@@ -66,7 +67,7 @@ def _independent(s: VectorMoments) -> Array:
 
 def require_labels(term: Term, digest: Digest | None) -> None:
     """Measurements that arrived as text, often for one dirty cell, are not categories."""
-    labels = (digest and digest.labels) or ()
+    labels = [label for label in (digest and digest.labels) or () if not is_hidden(label)]
     if not term.inferred or len(labels) < 10:
         return
     values = np.array([*map(_as_number, labels)])

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayes_est.arrays import Array
 from bayes_est.classify.coding import UNKNOWN, Coded
+from bayes_est.classify.hidden import matched
 from bayes_est.classify.moments import column_moments, mapped, vector_moments
 from bayes_est.classify.table import Table
 from bayes_est.classify.targets import Targets
@@ -40,6 +41,8 @@ class Term:
     """What the estimator's `fit` takes beside the data: numbers, or names of columns."""
     inferred: bool = False
     """Whether the estimator was chosen from the column's type."""
+    forgotten: bool = False
+    """Whether its labels were left out of a saved file, so that later rows are counted afresh."""
 
     @property
     def name(self) -> str:
@@ -123,10 +126,10 @@ class TableSummary:
         moments = self._moments_of(numeric).merge(other._moments_of(numeric))
         digests = dict(self.digests)
         for key, (term, theirs) in other.digests.items():
-            digests[key] = (
-                term,
-                _merged(term, digests[key][1], theirs) if key in digests else theirs,
-            )
+            if key not in digests or digests[key][0].forgotten:
+                digests[key] = term, theirs
+            elif not term.forgotten:
+                digests[key] = term, _merged(term, digests[key][1], theirs)
         for name, count in zip(numeric, moments.count.sum(axis=0), strict=True):
             if count and (name,) in digests:
                 raise DataError(
@@ -178,6 +181,8 @@ def _sample_size(width: int) -> int:
 def _merged(term: Term, first: Digest | None, second: Digest | None) -> Digest | None:
     if first is None or second is None:
         return None
+    if term.inferred:
+        first, second = matched(first, second)
     with term.blamed():
         return _within_limit(term, intake.merge(term.estimator, first, second))
 

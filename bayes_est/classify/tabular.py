@@ -31,9 +31,9 @@ from bayes_est.classify.screening import (
 from bayes_est.classify.summary import Plan, TableSummary, summarise
 from bayes_est.classify.table import Table
 from bayes_est.classify.targets import Targets
-from bayes_est.classify.tied import fit_of
 from bayes_est.classify.vectors import VectorColumns
 from bayes_est.errors import NoOptimum, RowsNeeded, listing
+from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.labelled import factorise
 from bayes_est.lazy import pd
 from bayes_est.record import Record
@@ -229,7 +229,7 @@ class TableClassifier(Classifier):
             if part.fit.digest.rows is None:
                 n_rows = len(rows) if sample.has_all_rows else sample.n_rows
                 digest = replace(part.fit.digest, rows=rows, n_rows=n_rows)
-                parts[position] = replace(part, fit=fit_of(part.estimator, digest))
+                parts[position] = replace(part, fit=EstimatorFit(part.estimator, digest))
         return parts
 
     def _kept(self) -> tuple[Table, Targets]:

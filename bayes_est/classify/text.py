@@ -43,6 +43,13 @@ class NeedsAllDocuments(ModelError, AttributeError):
         )
 
 
+class _MethodIfAvailable(property):
+    """On the class it is the method itself, whose signature scikit-learn's routing reads."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return Classifier.partial_fit if instance is None else super().__get__(instance, owner)
+
+
 class TextClassifier(Classifier):
     """Each class has its own probabilities of words, under a Dirichlet prior.
 
@@ -108,7 +115,7 @@ class TextClassifier(Classifier):
         _ = self._words  # an empty vocabulary is an error here, but not in one batch of several
         return self
 
-    @property
+    @_MethodIfAvailable
     def partial_fit(self) -> Any:
         """Add documents, with new words and classes. Only `weighting="counts"` has it."""
         summary = self.training_.summary if hasattr(self, "training_") else None

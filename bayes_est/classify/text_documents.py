@@ -69,6 +69,15 @@ class Reader:
             raise DataError("X is one string. Give a list of documents, such as [text].")
         cells: Array = as_array(X, "X") if not _is_strings(X) else np.fromiter(X, object, len(X))
         one_column = cells.ndim == 2 and cells.shape[1] == 1 and cells.dtype.kind in "OUT"
+        if cells.ndim == 1 and cells.dtype.kind in "biuf" and not pd.isna(cells).all():
+            raise DataError(
+                "X is one line of numbers. Reshape your data into a matrix of counts, with a row "
+                "for each document; or give strings."
+            )
+        if cells.ndim == 2 and not cells.shape[1]:
+            raise DataError(
+                f"X has 0 feature(s) (shape={cells.shape}) while a minimum of 1 is required."
+            )
         if cells.ndim == 1 or one_column:
             return self._from_texts(cells.ravel())
         if any(isinstance(cell, str) for cell in cells[:1].ravel()):
@@ -95,7 +104,9 @@ class Reader:
         for cell in np.flatnonzero(~(np.isfinite(counts.data) & support.allows(counts.data)))[:1]:
             row = int(np.searchsorted(counts.indptr, cell, side="right")) - 1
             what = f"the count in column {counts.indices[cell]}"
-            raise DataError.at_row(row, what, format_value(counts.data[cell]), support.description)
+            value = "NaN" if np.isnan(count := counts.data[cell]) else format_value(count)
+            why = " (Negative values in data cannot be counts)" * bool(count < 0)
+            raise DataError.at_row(row, what, value, support.description + why)
         named = names is not None and all(isinstance(name, str) for name in names)
         terms = list(names or ()) if named else None
         return Documents(counts, terms, terms, is_text=False)
@@ -130,6 +141,11 @@ class Documents:
 
     def require_like(self, other: Documents) -> None:
         mine, theirs = self._form, other._form
+        if self.terms is None and other.terms is None and self.width != other.width:
+            raise DataError(
+                f"X has {self.width} features, but TextClassifier is expecting {other.width} "
+                "features as input."
+            )
         if mine != theirs:
             raise DataError(f"The classifier has learnt from {theirs}, but X is {mine}.")
 

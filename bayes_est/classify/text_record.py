@@ -13,7 +13,7 @@ from bayes_est.classify.targets import Targets
 from bayes_est.classify.text_documents import Corpus, Documents, Reader
 from bayes_est.classify.text_model import WordModel
 from bayes_est.classify.text_weights import Weights
-from bayes_est.classify.text_words import Tokeniser
+from bayes_est.classify.text_words import Tokeniser, has_dotless_i
 from bayes_est.record import Record
 from bayes_est.statistics.digest import Labels
 
@@ -51,7 +51,8 @@ def parts_of(summary: Corpus | WordModel) -> tuple[dict[str, Any], Values]:
 
 def summary_from(record: Record, classes: Labels) -> Corpus | WordModel:
     settings, arrays = record.settings["words"], record.arrays
-    tokeniser = Tokeniser(frozenset(settings["stop_words"]), settings["stemmer"])
+    dotless = has_dotless_i(settings["stemmer"] or record.settings["parameters"]["language"])
+    tokeniser = Tokeniser(frozenset(settings["stop_words"]), settings["stemmer"], dotless)
     reader, width = Reader(tokeniser, settings["weighting"]), settings["width"]
     terms, spellings = (
         list(map(str, arrays[name])) if name in arrays else None for name in ("terms", "spellings")

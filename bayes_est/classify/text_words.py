@@ -82,6 +82,15 @@ def split(text: str) -> list[str]:
     ]
 
 
+def has_dotless_i(language: Any) -> bool:
+    return str(language).lower() in ("turkish", "azerbaijani", "azeri", "tr", "az")
+
+
+def _lower_is(text: str) -> str:
+    """The one part of Unicode's case folding that depends on the language."""
+    return unicodedata.normalize("NFKC", text).replace("I", "ı").replace("İ", "i")
+
+
 def _only_marks(word: str) -> bool:
     return all(unicodedata.category(character)[0] == "M" for character in word)
 
@@ -100,6 +109,8 @@ class Tokeniser:
     stop_words: frozenset[str] = frozenset()
     stemmer: str | None = None
     """The language of the Snowball stemmer."""
+    dotless: bool = False
+    """Whether I is the capital of ı, and İ that of i."""
 
     @classmethod
     def of(cls, stop_words: Any, stem: Any, language: Any) -> Tokeniser:
@@ -108,7 +119,8 @@ class Tokeniser:
         stem = language is not None if stem is None else stem
         language = "english" if language is None else language
         language = _language(stem if isinstance(stem, str) else language, needed=bool(stem))
-        return cls(_stop_words(stop_words, language), language if stem else None)
+        stop_words = _stop_words(stop_words, language)
+        return cls(stop_words, language if stem else None, has_dotless_i(language))
 
     def stems(self, words: list[str]) -> list[str]:
         if self.stemmer is None:
@@ -117,7 +129,7 @@ class Tokeniser:
         return [stem or word for stem, word in zip(stems, words, strict=True)]
 
     def count(self, texts: Sequence[str]) -> Counted:
-        pieces, rows_end, codes = _pieces(texts)
+        pieces, rows_end, codes = _pieces([*map(_lower_is, texts)] if self.dotless else texts)
         words, source = self._words(pieces)
         encoded = pa.array(self.stems(words), pa.large_string()).dictionary_encode()
         terms, column = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
@@ -186,4 +198,5 @@ def _stop_words(stated: Any, language: str) -> frozenset[str]:
     words = list(stated) if isinstance(stated, Iterable) else [stated]
     if not all(isinstance(word, str) for word in words):
         raise ModelError(f"stop_words must be 'english', a list of words or None, not {stated!r}.")
+    words = [*map(_lower_is, words)] if has_dotless_i(language) else words
     return frozenset(chain.from_iterable(map(split, words)))

@@ -15,7 +15,7 @@ from bayes_est.classify.summary import Plan, TableSummary, Term, summarise
 from bayes_est.classify.table import Table, require_finite
 from bayes_est.classify.targets import read_targets
 from bayes_est.classify.training import NotFitted
-from bayes_est.errors import DataError, ImproperPosterior, ModelError, NoOptimum
+from bayes_est.errors import DataError, ImproperPosterior, ModelError, NoOptimum, listing
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.families.mvnormal import MvNormal
 from bayes_est.fit import whole_seed
@@ -104,6 +104,17 @@ class Whitener(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         if not hasattr(self, "whitening_"):
             raise NotFitted("This Whitener is not fitted yet. Call fit first.")
+        known = getattr(self, "feature_names_in_", None)
+        if input_features is not None:
+            if known is not None and not np.array_equal(known, input_features):
+                raise DataError(
+                    f"input_features is not equal to feature_names_in_: {listing(known)}."
+                )
+            if len(input_features) != self.n_features_in_:
+                raise DataError(
+                    "input_features should have length equal to number of features "
+                    f"({self.n_features_in_}), got {len(input_features)}."
+                )
         return np.array([f"whitener{j}" for j in range(self.n_features_in_)], dtype=object)
 
 

@@ -17,7 +17,7 @@ from bayes_est.arrays import (
     log_determinant,
     transform,
 )
-from bayes_est.families.base import Conditional, Estimator
+from bayes_est.families.base import Conditional
 from bayes_est.families.parameters import (
     NUMBERS,
     VECTOR,
@@ -27,6 +27,7 @@ from bayes_est.families.parameters import (
     symmetric_inverse,
 )
 from bayes_est.families.rate import power_of
+from bayes_est.families.sharing import SharesSpread
 from bayes_est.families.spread import blend, vector_normal
 from bayes_est.laws.base import Law
 from bayes_est.laws.multivariate import MultivariateT
@@ -46,7 +47,7 @@ def _example(prior: str, arguments: str) -> Example:
     return Example(prior, f"MvNormal({arguments})", _DATA)
 
 
-class MvNormal(Estimator):
+class MvNormal(SharesSpread):
     """Rows of measurements: y ~ MvNormal(mu, cov). The default prior is ∝ det(cov)^(−(d+1)/2).
 
     State the spread as `cov` or as its inverse, `tau`.
@@ -60,6 +61,7 @@ class MvNormal(Estimator):
     support = NUMBERS
     kind = "vector"
     label_dim = "feature"
+    spread_parameter = "cov"
     needs = "more rows than columns, and no column that is constant or a combination of others"
     suggestion = (
         "prior=Prior('NormalInverseWishart', mu=, kappa=, nu=, psi=), an MvNormal prior on mu with "
@@ -78,10 +80,6 @@ class MvNormal(Estimator):
             "prior=NormalWishart(mu=[0, 8], kappa=0.5, nu=4.5, V=[[0.5, -0.1], [-0.1, 0.2]])",
         ),
     )
-
-    @property
-    def spread(self) -> str:
-        return self.form_of(self.parameter("cov"))
 
     def read(self, data: Any) -> tuple[Array, Labels]:
         return as_table(data)
@@ -144,7 +142,7 @@ class MvNormal(Estimator):
             return NormalInverseWishart(self.spread, mean, joint["kappa"], joint["nu"], psi)
         if "cov" in self.known:
             return MvGaussian("mu", *vector_normal(self.priors["mu"], width) or self.decline("mu"))
-        spread = self._covariance_law(self.priors[self.spread], width)
+        spread = self.spread_law(width)
         if "mu" in self.known:
             return spread
         if self.priors["mu"].name != "Flat":
@@ -152,7 +150,8 @@ class MvNormal(Estimator):
         # A flat mean is the limit kappa → 0, less the det(cov)^(−1/2) of its normaliser.
         return NormalInverseWishart(self.spread, np.zeros(width), 0.0, spread.nu - 1, spread.psi)
 
-    def _covariance_law(self, prior: Prior, d: int) -> InverseWishart:
+    def spread_law(self, width: int) -> InverseWishart:
+        prior, d = self.priors[self.spread], width
         if (power := power_of(prior)) is not None:
             power = np.float64(-(d + 1) / 2) if prior.name == "ScaleFree" else power
             nu = (2 * power + d + 1) * (1 if self.spread == "tau" else -1)

@@ -7,28 +7,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayes_est.arrays import LOG_2PI, Array, Frozen, Values
+from bayes_est.arrays import LOG_2PI, Array, Values
 from bayes_est.errors import ModelError
-from bayes_est.families.base import Estimator
 from bayes_est.families.parameters import POSITIVE_NUMBERS, Extra, Spread
+from bayes_est.families.sharing import SharesSpread
 from bayes_est.families.spread import spread_is_improper, variance_law
 from bayes_est.labelled import axes_of, with_axes
-from bayes_est.laws.base import Law
-from bayes_est.laws.normal import InverseGamma, NormalInverseGamma
-from bayes_est.laws.regression import CoefficientsAndNoise
-from bayes_est.laws.shared import SharedSpread
+from bayes_est.laws.normal import InverseGamma
 from bayes_est.priors import as_constant, is_distribution
 from bayes_est.statistics.rows import Rows
 
 PER_ROW = "per_row"
 
 
-class NoiseFamily(Estimator):
+class NoiseFamily(SharesSpread):
     kind = "continuous"
-
-    @property
-    def spread(self) -> str:
-        return self.form_of(self.parameter("variance"))
+    spread_parameter = "variance"
 
     @property
     def per_row(self) -> bool:
@@ -70,38 +64,8 @@ class NoiseFamily(Estimator):
         log_base -= rows.total(np.log(sigma))
         return replace(rows, weights=rows.frequencies / sigma**2), log_base
 
-    def spread_law(self) -> InverseGamma:
+    def spread_law(self, width: int) -> InverseGamma:
         return variance_law(self.spread, self.priors[self.spread]) or self.decline(self.spread)
-
-    def prior_law(self, width: int) -> Law:
-        if self.arguments.get("shared") != ("variance",) or len(self.unknowns) < 2:
-            return super().prior_law(width)
-        law = self.replace(shared=None).prior_law(width)
-        if not isinstance(law, NormalInverseGamma | CoefficientsAndNoise) or np.ndim(
-            law.spread.proper
-        ):
-            return super().prior_law(width)
-        start = law.spread if self.joint else self.spread_law()
-        return SharedSpread(start, replace(law, alpha=law.alpha - start.alpha, beta=np.float64(0)))
-
-    def updated(self, prior: Any, s: Any) -> Law:
-        if not isinstance(prior, SharedSpread):
-            return super().updated(prior, s)
-        each: Any = self.update_law(prior.each, s)
-        return SharedSpread(prior.start, each)
-
-    def predictive(self, law: Any, **conditions: Array) -> Frozen:
-        return super().predictive(
-            law.by_group if isinstance(law, SharedSpread) else law, **conditions
-        )
-
-    def log_evidence(self, prior: Any, s: Any) -> Array:
-        """With a shared spread, of all the groups together."""
-        if not isinstance(prior, SharedSpread):
-            return super().log_evidence(prior, s)
-        nothing = s.take(slice(0)).spread(np.arange(0), len(s.count))
-        before, after = (self.updated(prior, each).log_normaliser() for each in (nothing, s))
-        return s.log_base.sum() + after - before
 
     def improper_spread(self, count: Array, fitted: Array, squares: Array, flat: Array) -> Array:
         """`squares` is the least sum of squared residuals, reached by `fitted` free means, of which

@@ -93,7 +93,7 @@ class Normal(NoiseFamily):
         if "variance" in self.known:
             normal = mean_and_precision(self.priors["mu"])
             return Gaussian("mu", *normal) if normal else self.decline("mu")
-        spread = self.spread_law()
+        spread = self.spread_law(width)
         if "mu" in self.known:
             return spread
         if self.priors["mu"].name != "Flat":

@@ -282,7 +282,7 @@ class LinearRegression(NoiseFamily):
         if "variance" in self.known:
             normal = vector_normal(self.priors["beta"], width) or self.decline("beta")
             return Coefficients.with_precision(*normal)
-        law = self.spread_law()
+        law = self.spread_law(width)
         if "beta" in self.known:
             return law
         if self.priors["beta"].name != "Flat":

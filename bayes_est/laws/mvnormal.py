@@ -229,7 +229,10 @@ class NormalInverseWishart(Law):
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
         spread = self.spread.draw(rng, size)
-        return {"mu": self._mean_given(spread).rvs(None, rng)} | spread
+        return self.draw_given(spread, rng, size) | spread
+
+    def draw_given(self, spread: Values, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
+        return {"mu": self._mean_given(spread).rvs(None, rng)}
 
     def uniforms(self, values: Values) -> Values:
         mean = special.ndtr(self._mean_given(values).whiten(values["mu"]))

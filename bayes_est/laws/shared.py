@@ -10,40 +10,58 @@ import numpy as np
 
 from bayes_est.arrays import Array, Frozen, Values, expand
 from bayes_est.laws.base import Law
+from bayes_est.laws.mvnormal import InverseWishart, NormalInverseWishart
 from bayes_est.laws.normal import InverseGamma, NormalInverseGamma
 from bayes_est.laws.regression import CoefficientsAndNoise
 
-type GroupLaw = NormalInverseGamma | CoefficientsAndNoise
+type SpreadLaw = InverseGamma | InverseWishart
+type GroupLaw = NormalInverseGamma | CoefficientsAndNoise | NormalInverseWishart
+GROUP_LAWS = (NormalInverseGamma, CoefficientsAndNoise, NormalInverseWishart)
 
 
 def _of_the_others(values: Array) -> Array:
     """Without a subtraction, which one group of outliers would ruin."""
-    before, after = np.cumsum(values), np.cumsum(values[::-1])[::-1]
-    return np.append(0, before[:-1]) + np.append(after[1:], 0)
+    before, after = np.cumsum(values, axis=0), np.cumsum(values[::-1], axis=0)[::-1]
+    nothing = np.zeros_like(values[:1])
+    return np.concatenate([nothing, before[:-1]]) + np.concatenate([after[1:], nothing])
 
 
 @dataclass(frozen=True, eq=False)
 class SharedSpread(Law):
     """One law of all the groups, without batch axes. `take` gives the marginal law of some."""
 
-    start: InverseGamma
+    start: SpreadLaw
     """The prior of the spread."""
     each: GroupLaw
-    """By group. Its alpha and beta are what that group adds to those of `start`."""
+    """By group. The hyperparameters of its spread are what that group adds to those of `start`."""
+
+    @classmethod
+    def of(cls, start: SpreadLaw, single: GroupLaw) -> SharedSpread:
+        """The prior, from the one that a single group would have."""
+        own = {k: getattr(single, k) - v for k, v in start.hyperparameters().items()}
+        return cls(start, replace(single, **own))
+
+    @property
+    def _added(self) -> Values:
+        return self.each.spread.hyperparameters()
 
     @cached_property
-    def spread(self) -> InverseGamma:
-        return self.start.plus(self.each.alpha.sum(), self.each.beta.sum())
+    def spread(self) -> SpreadLaw:
+        totals = {k: getattr(self.start, k) + v.sum(axis=0) for k, v in self._added.items()}
+        return replace(self.start, **totals)
 
     @cached_property
     def by_group(self) -> GroupLaw:
-        ones = np.ones_like(self.each.alpha)
-        return replace(self.each, alpha=self.spread.alpha * ones, beta=self.spread.beta * ones)
+        common = {k: getattr(self.spread, k) * np.ones_like(v) for k, v in self._added.items()}
+        return replace(self.each, **common)
 
     def priors_given_the_others(self, prior: GroupLaw) -> GroupLaw:
         """For each group, `prior` updated by the rows of all the other groups."""
-        alpha = self.start.alpha + prior.alpha + _of_the_others(self.each.alpha)
-        return replace(prior, alpha=alpha, beta=self.start.beta + _of_the_others(self.each.beta))
+        totals = {
+            name: getattr(self.start, name) + getattr(prior, name) + _of_the_others(added)
+            for name, added in self._added.items()
+        }
+        return replace(prior, **totals)
 
     def take(self, index: Any) -> Any:
         return self.by_group.take(index)
@@ -52,7 +70,8 @@ class SharedSpread(Law):
         return self
 
     def _each(self, values: Values) -> Values:
-        return values | {self.start.variable: expand(values[self.start.variable], 1)}
+        name, axis = self.start.variable, -3 if isinstance(self.start, InverseWishart) else -1
+        return values | {name: np.expand_dims(values[name], axis)}
 
     @property
     def proper(self) -> Array:
@@ -71,10 +90,13 @@ class SharedSpread(Law):
 
     def mode(self) -> Values:
         # Each mean's conditional density adds a factor of variance^(−1/2), once for all groups.
-        means = self.each.mean
-        others = (means.size - means[0].size) / 2
-        modes = replace(self.by_group, alpha=self.by_group.alpha + others).mode()
-        return modes | {self.start.variable: modes[self.start.variable].max()}
+        law, means, name = self.by_group, self.each.mean, self.start.variable
+        if isinstance(law, NormalInverseWishart):
+            modes = replace(law, nu=law.nu + len(means) - 1).mode()
+        else:
+            modes = replace(law, alpha=law.alpha + (means.size - means[0].size) / 2).mode()
+        # The groups agree on the spread, except that one without a mode has NaN.
+        return modes | {name: np.fmax.reduce(modes[name], axis=0)}
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
         spread = self.spread.draw(rng, size)

@@ -305,3 +305,19 @@ def test_bad_rows_at_prediction(rule):
             make(kind, rule=rule).fit(X4, Y).predict([[0, 0], [0, np.inf]])
     with pytest.raises(be.DataError, match=r"row 1 .*1\.5; expected a whole number"):
         be.NaiveBayes(be.Poisson(), rule=rule).fit(X4, Y).predict([[0, 0], [0, 1.5]])
+
+
+def test_a_loss_by_name_may_leave_out_the_right_choices():
+    def risks(loss):
+        return be.GaussianClassifier(loss=loss).fit(X4, ["bad", "bad", "good", "good"]).risks(X4)
+
+    expected = risks([[0, 5], [1, 0]])
+    assert_allclose(risks({"bad": {"good": 5}, "good": {"bad": 1}}), expected)
+    assert_allclose(risks([pd.Series({"good": 5}), {"bad": 1, "good": 0}]), expected)
+    assert_allclose(
+        risks({"good": [1, 0], "bad": {"good": 5, "bad": -1}}), risks([[-1, 5], [1, 0]])
+    )
+    with pytest.raises(be.ModelError, match=r"loss\['good'\] has no entry for the class 'bad'"):
+        risks({"bad": {"good": 5}, "good": {}})
+    with pytest.raises(be.ModelError, match=r"loss\['bad'\] names 'god',"):
+        risks({"bad": {"god": 5}, "good": {"bad": 1}})

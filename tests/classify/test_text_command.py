@@ -47,7 +47,7 @@ def test_a_folder_and_a_column_give_the_python_model(run, tmp_path):
         assert found == pytest.approx(expected.predict_proba(TABLE.body))
     status, out, _ = run("predict", saved, tmp_path / "pets.csv")
     assert (status, list(pd.read_csv(io.StringIO(out)).label)) == (0, list(TABLE.pet))
-    status, _, err = run("update", saved, tmp_path / "pets.csv")
+    status, _, err = run("update", saved, tmp_path / "pets.csv", "--again")
     assert (status, "weighting='counts'" in err) == (2, True)
 
 

@@ -72,3 +72,14 @@ def test_stop_words_go_before_stemming():
 def test_bad_options(arguments, message):
     with pytest.raises(be.ModelError, match=message):
         Tokeniser.of(*arguments)
+
+
+@pytest.mark.parametrize("stem", [True, False])
+def test_turkish_has_two_kinds_of_i(stem):
+    turkish = Tokeniser.of(["İÇİN"], stem, "Turkish")
+    capitals, small = bags(
+        ["Işık ILIK İzmir I\u0307ZMI\u0307R için", "ışık ılık izmir izmir"], turkish
+    )
+    assert capitals == small
+    assert len(bags(["SIR sir"], turkish)[0]) == 2
+    assert len(bags(["SIR sir"])[0]) == 1
