@@ -1,4 +1,4 @@
-"""Files that release 0.1 wrote. Every later release must open them: never write them again."""
+"""Files in each saved format. Every later release must open them: never write them again."""
 
 from pathlib import Path
 
@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 
 import bayes_est as be
+from bayes_est.cli import main
 
-FOLDER = Path(__file__).parent / "format1"
+HERE = Path(__file__).parent
+FORMATS = [HERE / "format1", HERE / "format2"]
 TABLE = pd.DataFrame(
     {
         "x": [1.2, 0.3, 2.1, 1.7, -0.4, 0.9, 1.1, 2.6],
@@ -43,8 +45,9 @@ CLASSIFIERS = {
 
 
 @pytest.mark.parametrize("name", FITS)
-def test_fits(name):
-    old, new = be.load(FOLDER / f"{name}.nc"), FITS[name]()
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+def test_fits(name, folder):
+    old, new = be.load(folder / f"{name}.nc"), FITS[name]()
     assert (old.estimator, old.groups, old.labels) == (new.estimator, new.groups, new.labels)
     ours, theirs = old.merge(new).exact(), new.merge(new).exact()
     for parameter in theirs:
@@ -52,7 +55,47 @@ def test_fits(name):
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
-def test_classifiers(name):
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+def test_classifiers(name, folder):
     make, X = CLASSIFIERS[name]
     expected = make().fit(X, TABLE["arm"]).predict_proba(X)
-    np.testing.assert_allclose(be.load(FOLDER / f"{name}.nc").predict_proba(X), expected, 1e-8)
+    np.testing.assert_allclose(be.load(folder / f"{name}.nc").predict_proba(X), expected, 1e-8)
+
+
+def update(*arguments):
+    with pytest.raises(SystemExit) as stop:
+        main(["update", *map(str, arguments)])
+    return stop.value.code
+
+
+def test_what_a_command_remembers(tmp_path):
+    """Saved by `fit Normal first.csv -c y --by arm --missing -999`."""
+    first, later, new = (tmp_path / name for name in ("first.csv", "later.csv", "new.nc"))
+    first.write_bytes(b"arm,x,y\na,0,10\na,0,-999\na,0,13\n")
+    later.write_bytes(b"arm,x,y\na,0,11\na,0,-999\na,0,12\n")
+    assert update(HERE / "format2" / "command.nc", first, "--save", new) == 2
+    assert update(HERE / "format2" / "command.nc", later, "--save", new) == 0
+    assert be.load(new).exact()["mu"].mean() == pytest.approx([11.5])
+
+
+def test_format_1_can_be_updated(tmp_path):
+    TABLE.to_csv(data := tmp_path / "data.csv", index=False)
+    assert update(HERE / "format1" / "poisson.nc", data, "--save", tmp_path / "new.nc") == 0
+    assert be.load(tmp_path / "new.nc").exact()["mu"].mean() == pytest.approx(48.5 / 16)
+
+
+SHOPS = pd.DataFrame({"shop": [f"shop {i % 12}" for i in range(60)], "x": np.sin(np.arange(60))})
+SOLD = np.arange(60) % 2
+
+
+def test_hidden_labels():
+    """Saved after twelve rows, when the shops looked like identifiers."""
+    updated = be.load(HERE / "format2" / "hidden.nc").partial_fit(SHOPS[12:], SOLD[12:])
+    expected = be.NaiveBayes().fit(SHOPS, SOLD).predict_proba(SHOPS)
+    np.testing.assert_allclose(updated.predict_proba(SHOPS), expected, 1e-8)
+
+
+def test_a_shared_covariance():
+    expected = be.GaussianClassifier("shared").fit(NUMBERS, TABLE["arm"]).predict_proba(NUMBERS)
+    loaded = be.load(HERE / "format2" / "shared.nc")
+    np.testing.assert_allclose(loaded.predict_proba(NUMBERS), expected, 1e-8)
