@@ -10,6 +10,7 @@ import pytensor
 from pymc.model.transform.conditioning import observe
 
 from bayes_est.arrays import Values
+from bayes_est.engine.compiler.exclusive import PYTENSOR
 from bayes_est.engine.compiler.kernel import PYTHON
 from bayes_est.engine.density import Density
 from bayes_est.engine.program import Program
@@ -31,7 +32,8 @@ def model_trials(
         raise ModelError("Data cannot be simulated from a model with a Potential.")
     variables = model.free_RVs + model.observed_RVs
     try:
-        drawn = pm.draw(variables, draws=runs + 1, random_seed=rng, mode=PYTHON)
+        with PYTENSOR:
+            drawn = pm.draw(variables, draws=runs + 1, random_seed=rng, mode=PYTHON)
     except NotImplementedError:
         raise ImproperPrior("Calibration draws from the prior, which must be proper.") from None
     values = {rv.name: value for rv, value in zip(variables, drawn, strict=True)}

@@ -31,10 +31,10 @@ def assert_drawn_from(run, mean, sd):
 
 
 MEANS = {
-    "clip": (lambda a: pt.clip(X, 0, a), lambda a: np.where(a < X, a, X)),
-    "clip from below": (
-        lambda a: pt.clip(X - 1, 0, a),
-        lambda a: np.where(X < 1, 0, np.minimum(X - 1, a)),
+    "clip": (lambda a: pt.clip(-X, 0, a) + a / 2, lambda a: 0 * X + a / 2),
+    "clip of both signs": (
+        lambda a: pt.clip(X - 2, 0, a),
+        lambda a: np.where(X < 2, 0, np.minimum(X - 2, a)),
     ),
     "or": (lambda a: (a > 1.5) + (a > 2), lambda a: 1.0 * (a > 1.5)),
 }
