@@ -18,7 +18,10 @@ class DataError(BayesEstError, ValueError):
 
     @classmethod
     def at_row(cls, row: int, what: str, value: str, expected: str) -> "DataError":
-        problem = f"{what} is {value}; expected {expected}."
+        return cls.about_row(row, f"{what} is {value}; expected {expected}.")
+
+    @classmethod
+    def about_row(cls, row: int, problem: str) -> "DataError":
         error = cls(f"In row {row} (counting from 0), {problem}")
         error.row, error.problem = int(row), problem
         return error

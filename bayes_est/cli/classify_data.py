@@ -22,10 +22,11 @@ from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.families.base import Estimator
 from bayes_est.families.categorical import Categorical
 from bayes_est.families.text import parse
+from bayes_est.io.inputs import parquet_parts
 from bayes_est.io.options import ReadOptions
 from bayes_est.io.output import as_path
 from bayes_est.io.scan import Scan
-from bayes_est.io.tables import Table, open_table, parquet_parts
+from bayes_est.io.tables import Table, open_table
 from bayes_est.lazy import pd
 
 ROWS_SCORED = 20_000

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from typing import Any
 
 import pyarrow as pa
@@ -66,7 +67,7 @@ def as_text(column: Column) -> Column:
 
 
 def trimmed(column: Column) -> Column:
-    return pc.utf8_trim(pc.fill_null(column, ""), _SPACES)
+    return pc.utf8_trim(pc.fill_null(as_text(column), ""), _SPACES)
 
 
 def flags(column: Column) -> Array:
@@ -74,10 +75,10 @@ def flags(column: Column) -> Array:
 
 
 def matches(column: Column, pattern: str) -> Array:
-    return flags(pc.match_substring_regex(column, pattern))
+    return flags(pc.match_substring_regex(as_text(column), pattern))
 
 
-def among(column: Column, words: frozenset[str]) -> Array:
+def among(column: Column, words: Collection[str]) -> Array:
     return flags(pc.is_in(column, pa.array(sorted(words), column.type)))
 
 

@@ -1,16 +1,15 @@
 """CSV and TSV, a block at a time. Arrow reads even blocks, and the standard library the others."""
 
-from __future__ import annotations
-
 import codecs
 import csv
 import gzip
 import io
+import re
 import shutil
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
@@ -22,7 +21,7 @@ from pyarrow import csv as arrow
 
 from bayes_est.errors import DataError, LimitExceeded
 from bayes_est.io import cells, source
-from bayes_est.io.delimiter import declared_delimiter, find_delimiter
+from bayes_est.io.delimiter import find_delimiter
 from bayes_est.io.header import Line, find_header
 from bayes_est.io.options import ReadOptions
 
@@ -37,17 +36,27 @@ class Delimited(source.Source):
         self.name, self._path, self._encoding = name, path, options.encoding
         with path.open("rb") as file:
             self._gzipped = file.read(2) == b"\x1f\x8b"
-        with self._explaining():
+        try:
             if self._encoding or not (marks := self._survey()):
-                self._rewrite(scratch / "text")
+                with self._text() as text, (scratch / "text").open("w", encoding="utf-8") as copy:
+                    shutil.copyfileobj(text, copy)
+                self._path, self._gzipped, self._encoding = scratch / "text", False, None
                 marks = self._survey()
             with self._text() as text:
-                declared = declared_delimiter(text.readline(9))
+                declared = re.fullmatch("sep=(.)\n?", text.readline(9))  # an instruction to Excel
             top = partial(self._first_lines, options.skip or int(bool(declared)))
-            self._delimiter = (
-                options.delimiter or declared or find_delimiter(partial(top, 200), name, options)
-            )
+            stated = options.delimiter or (declared and declared[1])
+            self._delimiter = stated or find_delimiter(partial(top, 200), name, options)
             lines = top(source.SAMPLE_ROWS, self._delimiter)
+        except UnicodeError:
+            raise self._not_text() from None
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise DataError(f"{name} is a damaged gzip file: {error}.") from None
+        except csv.Error:
+            raise LimitExceeded(
+                f"A row of {name} is longer than {MAX_ROW_BYTES >> 20} MB. Look for a quote that "
+                "is never closed, or save such cells as Parquet."
+            ) from None
         source.require_columns(max((len(line.cells) for line in lines), default=0), name)
         self.headers, start, self.notes = find_header(lines, name, options, expect)
         body = [line.cells for line in lines[start:] if line.cells]
@@ -67,11 +76,6 @@ class Delimited(source.Source):
 
     def _text(self) -> IO[str]:
         return io.TextIOWrapper(self._bytes(), self._encoding or "utf-8-sig")
-
-    def _rewrite(self, path: Path) -> None:
-        with self._text() as text, path.open("w", encoding="utf-8", newline="\n") as copied:
-            shutil.copyfileobj(text, copied)
-        self._path, self._gzipped, self._encoding = path, False, None
 
     def _survey(self) -> list[tuple[int, int]]:
         """The bytes and lines above each edge of a block. Empty if a line ends in a lone return."""
@@ -98,26 +102,14 @@ class Delimited(source.Source):
             "its Unicode Text."
         )
 
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except UnicodeError:
-            raise self._not_text() from None
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise DataError(f"{self.name} is a damaged gzip file: {error}.") from None
-        except csv.Error:
-            raise LimitExceeded(
-                f"A row of {self.name} is longer than {MAX_ROW_BYTES >> 20} MB. Look for a quote "
-                "that is never closed, or save such cells as Parquet."
-            ) from None
-
     def _first_lines(self, skip: int, most: int, delimiter: str) -> list[Line]:
         lines, characters = [], 0
         with self._text() as text:
             for line in islice(_lines(islice(text, skip, None), delimiter, skip), most):
                 lines.append(line)
-                characters += sum(map(len, line.cells)) + len(line.cells)
+                characters += (size := sum(map(len, line.cells)) + len(line.cells))
+                if size > MAX_ROW_BYTES:
+                    raise csv.Error
                 if characters > _SAMPLE_CHARACTERS and len(lines) > 1:
                     break
         return lines
@@ -189,15 +181,14 @@ class Delimited(source.Source):
 
     def _by_lines(self, block: bytes, above: int) -> source.Batch:
         rows, width = [], len(self.headers)
-        with self._explaining():
-            for number, _, row in self._rows(block, above):
-                rows += [tuple(row)] if row else []
-                if len(row) > width and "".join(row[width:]).strip():
-                    raise DataError(
-                        f"On line {number} of {self.name}, there are more cells than the header's "
-                        f"{width}. Put quotes around a cell that holds {self._delimiter!r}, or "
-                        "correct the layout with --delimiter, --skip or --footer."
-                    )
+        for number, _, row in self._rows(block, above):
+            rows += [tuple(row)] if row else []
+            if len(row) > width and "".join(row[width:]).strip():
+                raise DataError(
+                    f"On line {number} of {self.name}, there are more cells than the header's "
+                    f"{width}. Put quotes around a cell that holds {self._delimiter!r}, or "
+                    "correct the layout with --delimiter, --skip or --footer."
+                )
         short = [position for position, row in enumerate(rows) if len(row) < width]
         return source.Batch.of(source.as_columns(rows, width), short)
 
@@ -225,7 +216,7 @@ def _not_text_at(block: bytes) -> int:
 
 
 def _lines(text: Any, delimiter: str, above: int, strict: bool = False) -> Iterator[Line]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+    csv.field_size_limit(max(csv.field_size_limit(), 5 * MAX_ROW_BYTES))  # any block
     reader = csv.reader(text, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict)
     last = 0
     for row in reader:

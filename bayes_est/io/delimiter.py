@@ -1,6 +1,5 @@
 """What separates the cells of a text file."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -16,20 +15,10 @@ _ONE_COLUMN = "\x1f"  # a delimiter that text does not contain
 type Rows = list[Sequence[str]]
 
 
-def declared_delimiter(line: str) -> str | None:
-    """From the line "sep=;" with which a file can instruct Excel."""
-    return found[1] if (found := re.fullmatch("sep=(.)\n?", line)) else None
-
-
 def find_delimiter(top: Callable[[str], list[Line]], name: str, options: ReadOptions) -> str:
     """The one that cuts most of the first rows into the same number of cells."""
-
-    def cut_at(delimiter: str) -> Rows:
-        return [line.cells for line in top(delimiter) if "".join(line.cells)]
-
-    scores = {}
-    for delimiter in _DELIMITERS:
-        rows = cut_at(delimiter)
+    cut, scores = {d: [x.cells for x in top(d) if "".join(x.cells)] for d in _DELIMITERS}, {}
+    for delimiter, rows in cut.items():
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if delimiter == "," and _has_decimal_commas(rows, name, options):
             widths.clear()
@@ -37,12 +26,12 @@ def find_delimiter(top: Callable[[str], list[Line]], name: str, options: ReadOpt
     best = max(scores, key=scores.__getitem__)
     if scores[best] >= 1 / 3:
         return best
-    return " " if _has_spaced_numbers(cut_at(" "), name, options) else _ONE_COLUMN
+    spaced = [line.cells for line in top(" ") if line.cells and line.cells[0] != "#"]
+    return " " if _has_spaced_numbers(spaced, name, options) else _ONE_COLUMN
 
 
 def _has_spaced_numbers(rows: Rows, name: str, options: ReadOptions) -> bool:
     """Whether rows are numbers with one space between them, as NumPy writes."""
-    rows = [row for row in rows if row[0] != "#"]
     body = rows[1:] or rows
     if len({len(row) for row in rows}) != 1 or len(rows[0]) < 2:
         return False

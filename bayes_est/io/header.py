@@ -13,6 +13,7 @@ from bayes_est.io.options import ReadOptions
 
 _ROWS_SEARCHED = 50
 _ROWS_JUDGED = 200
+_DIGIT_FIRST = r"\W*\d"
 
 
 class Line(NamedTuple):
@@ -128,12 +129,9 @@ def _is_title(row: list[str], below: list[list[str]], width: int, gap: bool) -> 
     is_unique = below[0] not in below[1:]
     numbers_follow = len(below) > 1 and sum(looks_numeric(r[0]) for r in below) > len(below) / 2
     header_follows = words_follow and is_unique and len(below) > 1
+    header_follows &= gap or (numbers_follow and not re.match(_DIGIT_FIRST, below[0][0]))
     is_phrase = bool(re.search(r"[ :]", first)) or _filled(row) > 1
-    return is_phrase and header_follows and (gap or (numbers_follow and _is_name(below[0][0])))
-
-
-def _is_name(cell: str) -> bool:
-    return not re.search(r"^\W*\d", cell)
+    return is_phrase and header_follows
 
 
 def _after_settings(rows: dict[int, list[str]], top: int) -> int:
@@ -172,7 +170,9 @@ def _is_header(first: list[str], body: list[list[str]], where: str) -> bool:
     words = [p for p in places if not _is_value(first[p]) and p not in truths]
     if not words and not _counts_up(first, body) and (numbers or len(places) == 1):
         return False
-    if len(first) == 1 and words and _numeric_places(body) and _is_mostly_digits(first[0]):
+    is_digits = sum(map(str.isdigit, first[0])) >= sum(map(str.isalpha, first[0]))
+    is_number = len(first) == 1 and is_digits and re.match(_DIGIT_FIRST, first[0])
+    if is_number and words and _numeric_places(body):
         pass  # a mistyped first number must not pass for the column's name
     elif words and not numbers:
         if not all(map(recurs, words)) or _numeric_places(body) & set(words):
@@ -187,10 +187,6 @@ def _is_header(first: list[str], body: list[list[str]], where: str) -> bool:
         f"{where}, {cells.shown(', '.join(first))}, could be the header or the first row of data. "
         "Say which with --header or --no-header."
     )
-
-
-def _is_mostly_digits(cell: str) -> bool:
-    return not _is_name(cell) and sum(map(str.isdigit, cell)) >= sum(map(str.isalpha, cell))
 
 
 def _counts_up(row: list[str], body: list[list[str]]) -> bool:

@@ -34,7 +34,7 @@ class Input:
 @contextmanager
 def identified(given: str, sheet: str | None, counted: Sequence[Counted] = ()) -> Iterator[Input]:
     """Refuses, on leaving, an input that has changed meanwhile."""
-    with _rereadable(given) as (path, is_copy):
+    with rereadable(given) as (path, is_copy):
         before = _stamps(path)
         earlier = [each for each in counted if not (sheet and each.sheet) or each.sheet == sheet]
         try:
@@ -49,7 +49,8 @@ def identified(given: str, sheet: str | None, counted: Sequence[Counted] = ()) -
 
 
 @contextmanager
-def _rereadable(given: str) -> Iterator[tuple[Path, bool]]:
+def rereadable(given: str) -> Iterator[tuple[Path, bool]]:
+    """The path, and whether it is that of a copy: a pipe can be read only once."""
     path = as_path(given)
     if given != "-" and (path.is_file() or path.is_dir() or not path.exists()):
         yield path, False
@@ -81,13 +82,18 @@ def _parts(folder: Path) -> list[Path]:
         except (OSError, pa.ArrowException):
             return False
 
-    return [
-        file
-        for file in sorted(folder.rglob("*"))
-        if not any(name.startswith((".", "_")) for name in file.relative_to(folder).parts)
-        and file.is_file()
-        and has_rows(file)
-    ]
+    return list(filter(has_rows, parquet_parts(folder)))
+
+
+def parquet_parts(folder: Path) -> Iterator[Path]:
+    """By name or by content, less what writers hide behind a dot or an underscore."""
+    for part in sorted(folder.rglob("*")):
+        is_hidden = any(name.startswith((".", "_")) for name in part.relative_to(folder).parts)
+        if part.is_file() and not is_hidden:
+            with part.open("rb") as file:
+                is_part = part.suffix.lower() in (".parquet", ".pq") or file.read(4) == b"PAR1"
+            if is_part:
+                yield part
 
 
 def _identify(

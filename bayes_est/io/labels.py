@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -22,12 +21,9 @@ from bayes_est.io.numbers import looks_numeric
 from bayes_est.io.options import ReadOptions
 from bayes_est.lazy import pd
 
+_CASES = (str.lower, str.title, str.upper)
 _TRUTHS = frozenset({"yes", "no", "true", "false"})
 _MOST_REMEMBERED = 200_000  # beyond this a column holds identifiers, and memory must stay flat
-
-
-class BadLabel(Exception):
-    position = 0
 
 
 def _two_spellings(first: str, second: str) -> str:
@@ -58,18 +54,14 @@ class Spelling:
     ) -> Spelling:
         by_text = {text: label for label in known for text in _texts(label)}
         if known and set(known) <= {0, 1}:
-            by_text |= {text: k for k in known for text in _cased(YES if k else NO)}
+            by_text |= {case(w): k for k in known for w in (YES if k else NO) for case in _CASES}
         counts = Counter(cells.as_text(sample).drop_null().to_pylist())
         texts = [*by_text, *(cells.tidy(text) for text, _ in counts.most_common())]
         preferred = {cells.fold(text): text for text in reversed(texts)}
         as_numbers = decimal is not None and not any(isinstance(each, str) for each in known)
         return cls(options, by_text, preferred, decimal, as_numbers)
 
-    def start(self) -> dict[str, str]:
-        """The spellings seen before any row is read."""
-        return {} if self.as_numbers else {cells.fold(text): text for text in self.known}
-
-    def read(self, column: Column, seen: dict[str, str]) -> Any:
+    def read(self, column: Column, name: str, seen: dict[str, str]) -> Any:
         """The labels, or None if some are not numbers after all. Adds the spellings to `seen`."""
         if self.as_numbers and not self.options.missing and (whole := _whole(column)) is not None:
             return whole
@@ -82,9 +74,9 @@ class Spelling:
         for code, text in enumerate(texts):
             try:
                 labels.append(self._label(cells.tidy(text), seen))
-            except BadLabel as problem:
-                problem.position = pc.index(encoded.indices, code).as_py()
-                raise
+            except DataError as problem:
+                row = pc.index(encoded.indices, code).as_py()
+                raise DataError.about_row(row, f"in column {name!r}, {problem}") from None
         if self.as_numbers and not self.known and any(isinstance(x, str) for x in labels):
             return None
         if not self.as_numbers and all(isinstance(label, str | None) for label in labels):
@@ -111,19 +103,20 @@ class Spelling:
         if options.spelling == "merge" or key in _TRUTHS:
             text = self.preferred.get(key, key)
             return self.known.get(text, text)
-        first = seen.setdefault(key, text) if len(seen) < _MOST_REMEMBERED else seen.get(key, text)
-        if first != text:
-            raise BadLabel(_two_spellings(first, text))
+        if (first := self.preferred.get(key)) not in self.known:
+            first = seen.setdefault(key, text) if len(seen) < _MOST_REMEMBERED else seen.get(key)
+        if first not in (None, text):
+            raise DataError(_two_spellings(str(first), text))
         return text
 
     def _digits(self, text: str) -> str:
         if re.fullmatch(r"(?i)-?\d([.,]\d+)?e\+?(1[1-9]|[2-9]\d)", text):
-            raise BadLabel(
+            raise DataError(
                 f"the label {cells.shown(text)} has lost digits, so it may stand for several. "
                 "Export the column as text."
             )
         if not looks_numeric(text) and text not in cells.MISSING_LABELS and text:
-            raise BadLabel(
+            raise DataError(
                 f"{cells.shown(text)} is not a number, as the other labels are. Correct it, or "
                 "give --missing for it, or --labels for the column if it is a label too."
             )
@@ -148,10 +141,6 @@ def _number(text: str) -> Any:
             if str(kind(text)) == text:
                 return kind(text)
     return text
-
-
-def _cased(words: Iterable[str]) -> list[str]:
-    return [text for word in words for text in (word, word.title(), word.upper())]
 
 
 def _texts(label: Any) -> list[str]:

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -81,49 +80,27 @@ class Evidence:
 
     def __init__(self, sample: Column, options: ReadOptions) -> None:
         text = _plain(sample)
-        self._text = text.filter(~cells.among(text, missing_words(options)))
-        self.filled = len(self._text)
-        self.unit = ""
-        if (marked := cells.matches(self._text, _UNIT)).any():
-            units = (re.findall(_UNIT, cell)[0] for cell in self._text.filter(marked).to_pylist())
+        text = text.filter(~cells.among(text, missing_words(options)))
+        filled, self.unit = len(text), ""
+        if (marked := cells.matches(text, _UNIT)).any():
+            units = (re.findall(_UNIT, cell)[0] for cell in text.filter(marked).to_pylist())
             [(self.unit, count)] = Counter(units).most_common(1)
-            if self.unit == "%" and count <= self.filled / 2:
+            if self.unit == "%" and count <= filled / 2:
                 self.unit = ""
-            self._text = _without(f"[{self.unit}]", self._text) if self.unit else self._text
-        self._valid = {mark: cells.matches(self._text, _pattern(mark, True)) for mark in _OTHER}
-        self.numeric = int((self._valid["."] | self._valid[","]).sum())
-
-    @property
-    def is_numbers(self) -> bool:
-        return 2 * self.numeric >= self.filled
-
-    @cached_property
-    def is_yes_or_no(self) -> bool:
-        words = cells.among(self._text, YES | NO).sum()
-        return bool(2 * words > self.filled - cells.among(self._text, frozenset("01")).sum())
-
-    @property
-    def has_codes(self) -> bool:
-        """Leading zeros: as labels, these may have letters among them."""
-        return bool(cells.matches(self._text, r"^0\d+$").any())
-
-    def proofs(self, decimal: str) -> Array:
-        """Cells that make sense only with this decimal mark."""
-        return self._valid[decimal] & ~self._valid[_OTHER[decimal]]
-
-    def proves_grouping(self, decimal: str) -> bool:
-        return bool(
-            (self.proofs(decimal) & cells.matches(self._text, f"[{_OTHER[decimal]}]")).any()
-        )
-
-    @property
-    def has_commas(self) -> bool:
-        return bool((self._valid[","] & cells.matches(self._text, ",")).any())
-
-    @property
-    def decimal(self) -> str | None:
-        points, commas = self.proofs(".").sum(), self.proofs(",").sum()
-        return None if points + commas == 0 else "." if points > commas else ","
+            text = _without(f"[{self.unit}]", text) if self.unit else text
+        point, comma = (cells.matches(text, _pattern(mark, True)) for mark in ".,")
+        proofs = {".": point & ~comma, ",": comma & ~point}
+        has = {mark: cells.matches(text, f"[{mark}]") for mark in ".,"}
+        points, commas = proofs["."].sum(), proofs[","].sum()
+        self.decimal = None if points + commas == 0 else "." if points > commas else ","
+        self.groups_with = {mark for mark in ".," if (proofs[mark] & has[_OTHER[mark]]).any()}
+        """The decimal marks beside which the other mark is shown to separate thousands."""
+        self.is_numbers = bool(2 * (point | comma).sum() >= filled)
+        self.has_commas = self.is_numbers and bool((comma & has[","]).any())
+        outcomes, bits = cells.among(text, YES | NO).sum(), cells.among(text, ("0", "1")).sum()
+        self.is_yes_or_no = bool(2 * outcomes > filled - bits)
+        self.is_plain = filled > 0 and not self.unit and not cells.matches(text, r"^0\d+$").any()
+        """No unit, and no leading zeros, which belong to codes that may also have letters."""
 
 
 def missing_words(options: ReadOptions) -> frozenset[str]:
@@ -157,30 +134,24 @@ class Notation:
         if decimal is None:
             witnesses += in_use
             marks = {witness.decimal for witness in witnesses} - {None}
-            commas = any(each.has_commas and each.is_numbers for each in chain(witnesses, every))
+            commas = any(each.has_commas for each in chain(witnesses, every))
             if marks == {"."} or not (marks or semicolons or commas):
                 decimal = "."
             elif marks == {","} and semicolons:  # between commas, "1,2" may as well be a list
                 decimal = ","
-        grouped = options.decimal is not None or (
-            decimal is not None and any(witness.proves_grouping(decimal) for witness in witnesses)
-        )
+        grouped = bool(options.decimal) or any(decimal in each.groups_with for each in witnesses)
         return cls(decimal, grouped, own.unit, own.is_yes_or_no, missing_words(options))
 
     def read(self, column: Column) -> tuple[Array, Array]:
         """Floats with NaN for what is missing, and the positions of the unreadable cells."""
         values, unreadable = self._quickly(column), np.empty(0, dtype=np.intp)
         if values is None:
-            values, unreadable = self._carefully(cells.as_text(column))
-        if self._codes:
-            values = np.where(np.isin(values, self._codes), np.nan, values)
-        return values, unreadable
-
-    @cached_property
-    def _codes(self) -> list[float]:
-        """Numbers that stand for a missing value, so that -999 also covers -999.0."""
+            values, unreadable = self._carefully(column)
+        # Numbers that stand for a missing value, so that -999 also covers -999.0.
         words = (word.replace(",", ".") for word in self.missing)
-        return [float(word) for word in words if re.fullmatch(r"[+-]?\d+(\.\d*)?", word)]
+        if codes := [float(word) for word in words if re.fullmatch(r"[+-]?\d+(\.\d*)?", word)]:
+            values = np.where(np.isin(values, codes), np.nan, values)
+        return values, unreadable
 
     def _quickly(self, column: Column) -> Array | None:
         if not cells.is_text(column):

@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 from bayes_est.errors import DataError, listing
 from bayes_est.io import cells, source
 from bayes_est.io.cells import Column
+from bayes_est.io.inputs import parquet_parts
 from bayes_est.io.numbers import is_numeric_type
 
 _FORMAT = ds.ParquetFileFormat(pre_buffer=False)
@@ -28,8 +29,8 @@ _STREAMED = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verific
 class Parquet(source.Source):
     is_shared = True
 
-    def __init__(self, root: Path, parts: Sequence[Path], name: str) -> None:
-        if not parts:
+    def __init__(self, root: Path, name: str) -> None:
+        if not (parts := list(parquet_parts(root)) if root.is_dir() else [root]):
             raise DataError(f"{name} is a folder without Parquet files. Name a file in it.")
         self.name, self.notes, self._root = name, [], root if root.is_dir() else root.parent
         with self._explaining():

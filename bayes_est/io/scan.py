@@ -7,20 +7,20 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayes_est.arrays import Array
 from bayes_est.errors import DataError, LimitExceeded
 from bayes_est.io import cells, summaries
-from bayes_est.io.asides import NONE, Cells, sift
-from bayes_est.io.labels import BadLabel, Spelling, merged_spellings
+from bayes_est.io.asides import Cells, Field, sift
+from bayes_est.io.labels import merged_spellings
 from bayes_est.io.numbers import Notation
 from bayes_est.io.options import ReadOptions
-from bayes_est.io.source import Batch, Source
+from bayes_est.io.source import Batch, Source, as_columns
 from bayes_est.io.summaries import Ledger
 from bayes_est.lazy import pd
 from bayes_est.results.text import counted
@@ -29,19 +29,16 @@ MAX_WHOLE_CELLS = 200_000_000
 
 type Progress = Callable[[int], None]
 """Told how many more rows have been read."""
-type _Sifted = tuple[list[Cells], dict[str, Array], Array, Sequence[int]]
-"""The fields of a batch, what `sift` found, and the short rows."""
 
 
-@dataclass(frozen=True)
-class Field:
-    """How one column is read: as numbers, as labels, or with neither as raw text."""
+class _Sifted(NamedTuple):
+    columns: list[Cells]
+    asides: dict[str, Array]
+    short: Sequence[int]
 
-    place: int
-    name: str | None
-    """In the frames. None for a column that is read only for the labels of summary rows."""
-    notation: Notation | None = None
-    spelling: Spelling | None = None
+    @property
+    def filled(self) -> Array:
+        return np.setdiff1d(np.arange(len(self.columns[0].raw)), self.asides.get("empty row", []))
 
 
 @dataclass
@@ -79,6 +76,7 @@ class Scan:
     ordinary: frozenset[str]
     """Labels that are known not to mark summaries or remarks."""
     tally: Any = None
+    _worded: frozenset[int] = frozenset()
 
     @property
     def columns(self) -> list[str]:
@@ -122,20 +120,14 @@ class Scan:
             summary, self.tally = reduce_tasks(
                 client,
                 [partial(scan._reduce, summarise, merge) for scan in scans],
-                partial(_merge_both, merge),
+                lambda first, second: (merge(first[0], second[0]), first[1].merge(second[1])),
                 lambda index: progress(pieces[index].rows) if progress else None,
             )
         else:
             summary, self.tally = self._reduce(summarise, merge, progress)
         ledger, worded = self.tally.ledger, self.tally.worded
         if (ordinary := ledger.settle(self.options.totals == "drop", self.source.where)) or worded:
-            self.ordinary |= ordinary
-            self.fields = [
-                replace(each, spelling=replace(each.spelling, as_numbers=False))
-                if each.spelling and each.place in worded
-                else each
-                for each in self.fields
-            ]
+            self.ordinary, self._worded = self.ordinary | ordinary, self._worded | worded
             return self.reduce(summarise, merge, None, client)
         if self.options.totals != "keep":
             ledger.check_tail([str(f.name) for f in self.fields if f.notation], self.source.where)
@@ -183,111 +175,83 @@ class Scan:
                 notes.append(f"Read the percentages in {each.name!r} as fractions: 5% is 0.05.")
         return notes
 
-    # One pass
-
     def _frames(self, progress: Progress | None) -> Iterator[Any]:
         numbers = [np.empty(0) for each in self.fields if each.notation]
-        spellings = {each.place: each.spelling.start() for each in self.fields if each.spelling}
+        spellings = {each.place: dict[str, str]() for each in self.fields}
         self.tally = Tally(Ledger.of(numbers, np.empty(0, bool), {}, None), spellings)
         for sifted in self._without_footer():
-            yield self._clean(sifted)
+            start, kept = self.tally.ledger.rows, self._kept(*sifted)
+            index, rows = pd.RangeIndex(start, start + len(kept)), None if kept.all() else kept
+            with self.locating(bare := pd.DataFrame(index=index if rows is None else index[rows])):
+                used = (each for each in sifted.columns if each.how.name is not None)
+                data = {each.how.name: self._values(each, rows, start) for each in used}
+            yield pd.DataFrame(data, index=bare.index, copy=False)
             if progress:
-                progress(len(sifted[0][0].raw))
+                progress(len(kept))
         if self.source.rows_are_lines and (empty := self.source.rows - self.tally.ledger.rows):
             self.tally.asides["empty row"] += empty
-
-    def _sifted(self, batch: Batch, places: list[int]) -> _Sifted:
-        raw = dict(zip(places, batch.columns(places), strict=True))
-        columns = [
-            Cells(raw[each.place], *(each.notation.read(raw[each.place]) if each.notation else ()))
-            for each in self.fields
-        ]
-        read = {each.place: columns[i] for i, each in reversed(list(enumerate(self.fields)))}
-        return columns, *sift(read, batch, self.source.headers, self.words), batch.short
 
     def _without_footer(self) -> Iterator[_Sifted]:
         """At least one batch. Those that the footer may reach into are held back."""
         places, footer = sorted({each.place for each in self.fields}), self.options.footer
-        nothing = Batch.of([pa.array([], pa.string())] * len(self.source.headers))
+        batches, headers = self.source.batches(places), self.source.headers
         held: list[_Sifted] = []
-        for batch in self.source.batches(places):
-            held.append(self._sifted(batch, places))
-            while len(held) > 1 and (
-                not footer or sum(len(_filled(b)) for b in held[1:]) >= footer
-            ):
+        for batch in chain([next(batches, Batch.of(as_columns([], len(headers))))], batches):
+            raw = dict(zip(places, batch.columns(places), strict=True))
+            columns = [Cells(each, raw[each.place]) for each in self.fields]
+            held.append(_Sifted(columns, sift(columns, batch, headers, self.words), batch.short))
+            while held[1:] and not (footer and sum(len(b.filled) for b in held[1:]) < footer):
                 yield held.pop(0)
         for sifted in reversed(held) if footer else ():
-            rows = sifted[1]["footer row"] = _filled(sifted)[::-1][:footer][::-1]
+            rows = sifted.asides["footer row"] = sifted.filled[::-1][:footer][::-1]
             footer -= len(rows)
-        yield from held or [self._sifted(nothing, places)]
+        yield from held
 
-    def _clean(self, sifted: _Sifted) -> Any:
-        columns, found, phrases, short = sifted
-        tally, size, start = self.tally, len(columns[0].raw), self.tally.ledger.rows
-        in_place = sorted(zip(self.fields, columns, strict=True), key=lambda pair: pair[0].place)
-        kept = np.ones(size, dtype=bool)
-        for kind, positions in reversed(found.items()):
-            for position in (positions := positions[kept[positions]])[:1]:
-                texts = (column.text(position) for _, column in in_place)
+    def _kept(self, columns: list[Cells], found: dict[str, Array], short: Sequence[int]) -> Array:
+        """Which rows of a batch are data. The tally learns of the others."""
+        tally, kept = self.tally, np.ones(len(columns[0].raw), dtype=bool)
+        in_place = sorted(columns, key=lambda column: column.how.place)
+        phrases = [r for r in found.pop("phrase", ()) if in_place[0].text(r) not in self.ordinary]
+
+        def leave(kind: str, rows: Array, shown: list[Cells] = in_place) -> Array:
+            for row in (rows := rows[kept[rows]])[:1]:
+                texts = (column.text(row) for column in shown)
                 tally.examples.setdefault(kind, next(filter(None, texts), ""))
-                tally.asides[kind] += len(positions)
-            kept[positions] = False
-        marked = self._marked(in_place, kept, phrases)
-        for position, (label, role) in sorted(marked.items()):
-            kind, kept[position] = "remark" if role == "remark" else "summary row", False
-            tally.examples.setdefault(kind, label)
-            tally.asides[kind] += 1
-        numbers = [column.values for column in columns if column.values is not None]
-        margin = next((column.raw for _, column in in_place if column.values is None), None)
+                tally.asides[kind] += len(rows)
+            kept[rows] = False
+            return rows
+
+        for kind, rows in reversed(found.items()):
+            leave(kind, rows)
+        remarks = leave("remark", np.array(phrases, dtype=np.intp))
+        marked = {row: (in_place[0].text(row), "remark") for row in remarks}
+        used = [each for each in columns if each.how.notation or each.how.spelling]
+        for column in (c for c in in_place if self.options.totals != "keep" and not c.is_prose):
+            others = [each for each in used if each is not column or each.how.notation]
+            rows = column.find(summaries.WORDS, summaries.LABEL, self.ordinary)
+            for row in leave("summary row", rows, [column]):
+                is_bare = others and not any(each.has_value(row) for each in others)
+                marked[row] = column.text(row), "bare" if is_bare else ""
+        numbers = [each.values for each in columns if each.how.notation]
+        margin = next((each.raw for each in in_place if not each.how.notation), None)
         tally.ledger = tally.ledger.merge(Ledger.of(numbers, kept, marked, margin))
         tally.short_rows += int(kept[list(short)].sum())
-        index = pd.RangeIndex(start, start + size)
-        rows, index = (None, index) if kept.all() else (kept, index[kept])
-        used = (pair for pair in zip(self.fields, columns, strict=True) if pair[0].name is not None)
-        data = {each.name: self._values(each, column, rows, index) for each, column in used}
-        return pd.DataFrame(data, index=index, copy=False)
+        return kept
 
-    def _marked(
-        self, in_place: list[tuple[Field, Cells]], kept: Array, phrases: Array
-    ) -> dict[int, tuple[str, str]]:
-        """The rows to set aside until the end, as `Ledger.of` takes them."""
-        marked = {int(row): (in_place[0][1].text(row), "remark") for row in phrases}
-        marked = {row: mark for row, mark in marked.items() if mark[0] not in self.ordinary}
-        used = [(each, column) for each, column in in_place if each.notation or each.spelling]
-        for each, column in in_place if self.options.totals != "keep" else ():
-            is_prose = each.name is not None and not (each.notation or each.spelling)
-            if is_prose or not len(
-                rows := column.find(summaries.WORDS, summaries.LABEL, self.ordinary)
-            ):
-                continue
-            others = [other for _, other in used if other is not column]
-            bare = np.full(len(rows), bool(others) or each.notation is not None)
-            for other in others:
-                is_text = other.values is None
-                gaps = cells.is_blank(other.raw.take(rows)) if is_text else None
-                bare &= np.isnan(np.asarray(other.values)[rows]) if gaps is None else gaps
-            for row, is_bare in zip(rows.tolist(), bare, strict=True):
-                marked.setdefault(row, (column.text(row), "bare" if is_bare else ""))
-        return {row: mark for row, mark in marked.items() if kept[row]}
-
-    def _values(self, how: Field, column: Cells, kept: Array | None, index: Any) -> Any:
-        if how.notation is not None and column.values is not None:
+    def _values(self, column: Cells, kept: Array | None, start: int) -> Any:
+        place, name, notation, spelling = column.how
+        if notation is not None:
             unreadable = column.unreadable
-            for position in (unreadable if kept is None else unreadable[kept[unreadable]])[:1]:
-                row = self.tally.ledger.rows - len(column.raw) + position
-                raise self._not_a_number(how.name, how.notation, column.text(position), row)
+            for row in (unreadable if kept is None else unreadable[kept[unreadable]])[:1]:
+                raise self._not_a_number(name, notation, column.text(row), start + row)
             return column.values if kept is None else column.values[kept]
         raw = column.raw if kept is None else column.raw.filter(kept)
-        if how.spelling is None:
+        if spelling is None:
             return pd.array(pc.if_else(cells.is_blank(raw), None, cells.as_text(raw)), dtype="str")
-        try:
-            labels = how.spelling.read(raw, self.tally.spellings[how.place])
-        except BadLabel as problem:
-            where = self.source.where(int(index[problem.position]))
-            raise DataError(f"On {where}, in column {how.name!r}, {problem}") from None
-        if labels is None:  # this pass will be repeated
-            self.tally.worded.add(how.place)
-            return np.zeros(len(raw), dtype=int)
+        spelling = replace(spelling, as_numbers=False) if place in self._worded else spelling
+        if (labels := spelling.read(raw, str(name), self.tally.spellings[place])) is None:
+            self.tally.worded.add(place)
+            return np.zeros(len(raw), dtype=int)  # this pass will be repeated
         return labels
 
     def _not_a_number(self, name: Any, notation: Notation, text: str, row: int) -> DataError:
@@ -303,17 +267,7 @@ class Scan:
         return DataError(f"On {where}, column {name!r} has {cells.shown(text)}, {problem}")
 
 
-def _filled(sifted: _Sifted) -> Array:
-    return np.delete(np.arange(len(sifted[0][0].raw)), sifted[1].get("empty row", NONE))
-
-
 def _whole(values: Array) -> Array:
     if values.dtype.kind == "f" and ((values == np.floor(values)) & (abs(values) < 2**53)).all():
         return values.astype(np.int64)
     return values
-
-
-def _merge_both[S](
-    merge: Callable[[S, S], S], first: tuple[S, Tally], second: tuple[S, Tally]
-) -> tuple[S, Tally]:
-    return merge(first[0], second[0]), first[1].merge(second[1])

@@ -29,7 +29,7 @@ _SPREAD = r"median|variance|st(d|andard)?\.? ?(dev(iation)?|err(or)?)\.?"
 _AVERAGE = r"average|avg\.?"
 _WHOLE = "all|overall"
 _SHORT = "sd|std|count|min|max|minimum|maximum"
-_TAIL = 1000
+_TAIL, _MOST_REMARKS = 1000, 10
 
 
 def _alone(*words: str) -> str:
@@ -40,18 +40,18 @@ def _within(*words: str) -> str:
     return rf"(?i)^(.{{0,40}}[\s(_])?({'|'.join(words)})([\s:(),*_].{{0,40}})?$"
 
 
-WORDS = f"{_TOTAL}|{_MEAN}|{_SPREAD}|{_AVERAGE}|{_WHOLE}|{_SHORT}"
+WORDS = f"(?i){_TOTAL}|{_MEAN}|{_SPREAD}|{_AVERAGE}|{_WHOLE}|{_SHORT}"
 LABEL = f"({_within(_TOTAL, _MEAN, _SPREAD, _AVERAGE)})|({_alone(_WHOLE, _SHORT)})"
 
 
 def ordinary_labels(samples: Iterable[Column]) -> frozenset[str]:
     """A label that neighbouring rows share, above the foot, is a category such as Average."""
-    tops = [column[:-20] for column in samples if cells.is_text(column) and len(column) > 21]
-    shared = [pc.unique(top[1:].filter(pc.equal(top[1:], top[:-1]))) for top in tops]
-    texts = (
-        text for each in shared for text in each.filter(cells.matches(each, LABEL)).to_pylist()
-    )
-    return frozenset(cells.tidy(text) for text in texts if not re.match(_alone(_TOTAL), text))
+    found = set()
+    for top in (column[:-20] for column in samples if cells.is_text(column) and len(column) > 21):
+        shared = pc.unique(top[1:].filter(pc.equal(top[1:], top[:-1])))
+        is_ordinary = cells.matches(shared, LABEL) & ~cells.matches(shared, _alone(_TOTAL))
+        found |= set(map(cells.tidy, shared.filter(is_ordinary).to_pylist()))
+    return frozenset(found)
 
 
 @dataclass
@@ -121,14 +121,17 @@ class Ledger:
         def ever(flags: Array) -> Array:
             return ~always(~flags)
 
-        closing = (above[:, 1] == self.totals[1]).all(axis=1)
-        if (stray := (roles == "remark") & ~closing).any():
-            return set(labels[stray])
         live, is_single = roles != "remark", np.bincount(codes)[codes] == 1
+        closing = (above[:, 1] == self.totals[1]).all(axis=1)
+        if (
+            stray := ~live
+            & ~(closing & self.totals[1].any() & ((closing & ~live).sum() <= _MOST_REMARKS))
+        ).any():
+            return set(labels[stray])
         clear, is_total = says(_alone(_TOTAL, _MEAN, _SPREAD)), live & says(_within(_TOTAL))
         may_sum = is_total | says(_alone(_WHOLE))
         may_average = ~is_total & (says(_within(_MEAN, _AVERAGE)) | says(_alone(_WHOLE)))
-        fit = _Fit(values, above, self.totals)
+        fit, is_average = _Fit(values, above, self.totals), says(_alone(_AVERAGE))
         sums, means = always(may_sum & fit.sums), always(may_average & fit.means)
         # Among noughts and ones, or for a rating on a short scale, agreement is no evidence.
         proven = sums & (sums & fit.telling).any()
@@ -137,9 +140,10 @@ class Ledger:
         vouched = closing & ~may_sum & ~may_average & (proven & closing).any()
         dropped = ~live | proven | vouched | (clear & (roles == "bare"))
         alike = always(may_sum & fit.near_sums) | always(may_average & fit.near_means)
-        alike &= is_total | ever(closing | (above[:, 1] == 0).all(axis=1))
+        at_edge = closing | (above[:, 1] == 0).all(axis=1)
+        alike &= is_total | (alike & at_edge).any() | (means & fit.has_fraction & is_average)
         is_last = closing & is_single & (roles != "bare")
-        is_checkable = (is_total | says(_alone(_AVERAGE))) & ~np.isnan(values).all(axis=1)
+        is_checkable = (is_total | is_average) & ~np.isnan(values).all(axis=1)
         doubtful = clear | alike | is_last & (~is_checkable | ((closing & live).sum() > 1))
         doubtful |= is_total & (trusting or (proven & is_total & ~clear).any())
         # A row that was wrongly set aside spoils the sums, so the least likely go back first.
@@ -155,12 +159,12 @@ class Ledger:
                 "means, and the columns in use do not settle it. Leave such rows out with --totals "
                 "drop, or count them with --totals keep."
             )
-        for row in np.flatnonzero(proven & may_sum)[-1:]:
+        for row in np.flatnonzero(proven)[-1:]:
             if fit.ends_run[row] and not closing[row]:
                 raise DataError(
-                    f"On {where(at[row])}, {cells.shown(labels[row])} adds up the rows above, but "
+                    f"On {where(at[row])}, {cells.shown(labels[row])} sums up the rows above, but "
                     "more numbers follow. Leave them out with --footer N, or count them and not "
-                    "the total with --totals drop."
+                    "the summary with --totals drop."
                 )
         return set()
 
@@ -177,7 +181,7 @@ class Ledger:
                 with np.errstate(over="ignore", invalid="ignore"):
                     above = total - np.nansum(column[row:])
                 is_sum = _rounds_to(above, own, 0) & np.isclose(own, above, rtol=5e-3, atol=0)
-                if is_sum and (own % 1 or abs(own) > abs(others).max()):
+                if is_sum and (own != np.round(own, 1) or abs(own) > abs(others).max()):
                     footer = len(at) - row + sum((m[0] > at[row]).sum() for m in self.marks)
                     raise DataError(
                         f"On {where(at[row])}, among the last rows, {name!r} is {own:.12g}, the "
@@ -204,9 +208,10 @@ class _Fit:
             return np.isclose(values, wanted, rtol=tolerance, atol=1e-12)
 
         adds_up = throughout(close(sums, 5e-3) | _rounds_to(sums, values, 1))
-        self.sums, self.ends_run = adds_up.any(axis=0), adds_up[:2].any(axis=0)
+        averages = throughout(_rounds_to(sums / counts, values, 1))[:3]
+        self.sums, self.means = adds_up.any(axis=0), averages.any(axis=0)
+        self.ends_run = (adds_up[:2] | averages[:2]).any(axis=0)
         self.telling = (adds_up & ((counts > 1) & (values != 0) & (values != 1)).any(2)).any(0)
-        self.means = throughout(_rounds_to(sums / counts, values, 1))[:3].any(axis=0)
         self.has_fraction = (values % 1 > 0).any(axis=1)
         is_large = (counts[2] >= 5) & (abs(values) >= abs(sums[2]) / 2)
         self.near_sums = (close(sums, 0.25) & (counts > 1) | is_large).any(axis=(0, 2))

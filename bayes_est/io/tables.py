@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import difflib
 import re
-import shutil
-import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -22,17 +20,19 @@ import pyarrow.compute as pc
 
 from bayes_est.errors import DataError, listing
 from bayes_est.io import cells
-from bayes_est.io.asides import usual_words
+from bayes_est.io.asides import Field, usual_words
+from bayes_est.io.delimited import Delimited
+from bayes_est.io.inputs import rereadable
 from bayes_est.io.labels import Spelling
 from bayes_est.io.numbers import Evidence, Notation, looks_numeric, missing_words
 from bayes_est.io.options import ReadOptions
-from bayes_est.io.output import PathLike, as_path
-from bayes_est.io.scan import Field, Scan
+from bayes_est.io.output import PathLike
+from bayes_est.io.scan import Scan
 from bayes_est.io.source import SAMPLE_ROWS, Source
 from bayes_est.io.summaries import ordinary_labels
 from bayes_est.lazy import pd
 
-STANDARD_INPUT = "-"
+_OTHER_FORMATS = (b"\x89HDF", b"%PDF", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"ARROW1")
 _PROSE_LENGTH = 80
 _WITNESSES = 50  # columns looked at for another's sake, so that a wide table costs no square
 
@@ -58,8 +58,8 @@ def read_frame(
         for name in floats.columns[(floats.abs().max() >= 2**53).to_numpy()]:
             with suppress(DataError):
                 exact = select(labels=[*labels, name]).frame()[name].reindex(frame.index)
-                if exact.dtype.kind != "f" and all(isinstance(x, int) for x in exact.dropna()):
-                    frame[name] = exact if exact.dtype.kind == "i" else pd.array(list(exact))
+                if all(isinstance(each, int) for each in exact.dropna()):
+                    frame[name] = pd.array(list(exact))
         return frame.reset_index(drop=True)
 
 
@@ -70,59 +70,32 @@ def open_table(
     """The format is told from the content. `expect` helps to find the header and the sheet."""
     options = options or ReadOptions()
     names = [name for name in (*expect, *options.labels) if name]
-    with tempfile.TemporaryDirectory(prefix="bayes-est-") as scratch:
-        yield Table(_source(path, options, names, Path(scratch).resolve()), options)
+    with ExitStack() as stack:
+        try:
+            found, is_copy = stack.enter_context(rereadable(str(path)))
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="bayes-est-"))
+            source = _source(found.resolve(), found.name, options, names, Path(scratch))
+        except OSError as error:
+            raise DataError(f"Cannot read {path}: {error.strerror or error}.") from None
+        source.is_shared &= not is_copy
+        yield Table(source, options)
 
 
-def _source(given: PathLike, options: ReadOptions, expect: list[str], scratch: Path) -> Source:
-    path = as_path(given)
-    name = path.name
-    try:
-        if str(given) == STANDARD_INPUT:
-            path, name = _spooled(sys.stdin.buffer, scratch), "standard input"
-        elif not (path.is_file() or path.is_dir()):  # a named pipe can be read only once
-            with path.open("rb") as pipe:
-                path = _spooled(pipe, scratch)
-        path = path.resolve()
-        if path.is_dir() or (magic := _magic(path)).startswith(b"PAR1"):
-            from bayes_est.io.parquet import Parquet
+def _source(
+    path: Path, name: str, options: ReadOptions, expect: list[str], scratch: Path
+) -> Source:
+    magic = b"PAR1" if path.is_dir() else np.fromfile(path, np.uint8, 8).tobytes()
+    if magic.startswith(b"PAR1"):
+        from bayes_est.io.parquet import Parquet
 
-            parts = list(parquet_parts(path)) if path.is_dir() else [path]
-            return Parquet(path, parts, name or path.name)
-    except OSError as error:
-        raise DataError(f"Cannot read {given}: {error.strerror or error}.") from None
+        return Parquet(path, name or path.name)
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from bayes_est.io.workbook import Workbook
 
         return Workbook(path, name, options, expect)
-    if magic.startswith(
-        (b"\x89HDF", b"%PDF", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"ARROW1")
-    ):
+    if magic.startswith(_OTHER_FORMATS):
         raise DataError(f"{name} is not a table in CSV, TSV, gzip, Parquet or workbook format.")
-    from bayes_est.io.delimited import Delimited
-
     return Delimited(path, name, options, expect, scratch)
-
-
-def _spooled(stream: Any, scratch: Path) -> Path:
-    path = scratch / "input"
-    with path.open("wb") as file:
-        shutil.copyfileobj(stream, file)
-    return path
-
-
-def _magic(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(8)
-
-
-def parquet_parts(folder: Path) -> Iterator[Path]:
-    """By name or by content, less what writers hide behind a dot or an underscore."""
-    for part in sorted(folder.rglob("*")):
-        is_hidden = any(name.startswith((".", "_")) for name in part.relative_to(folder).parts)
-        is_named = part.suffix.lower() in (".parquet", ".parq", ".pq")
-        if part.is_file() and not is_hidden and (is_named or _magic(part).startswith(b"PAR1")):
-            yield part
 
 
 class Table:
@@ -214,10 +187,8 @@ class Table:
         `numbers`, `labels` and `text` overrule what a column looks like. `known` holds the labels
         that a model already has for a column, so that the file's are spelled like them.
         """
-        stated: dict[str, Kind] = {}
-        for names, kind in ((known or (), "label"), (labels, "label"), (numbers, "number")):
-            stated |= dict.fromkeys(names, kind)  # type: ignore[arg-type]
-        stated |= dict.fromkeys(text, "text")
+        given = {"label": [*(known or ()), *labels], "number": numbers, "text": text}
+        stated = {name: kind for kind, names in given.items() for name in names}
         kinds = {self._place(name): kind for name, kind in stated.items()}
         theirs = {self._place(name): list(each) for name, each in (known or {}).items()}
         if columns is None:
@@ -232,14 +203,12 @@ class Table:
         self._source.require_values(chosen)
         kinds = {place: kinds.get(place) or self._kind(place) for place in chosen}
         numeric = [place for place in chosen if kinds[place] == "number"]
-        fields = [
-            Field(place, name, self._notation(place, numeric))
-            if place in numeric
-            else Field(place, name, spelling=self._spelling(place, theirs.get(place, [])))
-            if kinds[place] == "label"
-            else Field(place, name)
-            for place, name in chosen.items()
-        ]
+        fields = []
+        for place, name in chosen.items():
+            notation = self._notation(place, numeric) if kinds[place] == "number" else None
+            is_label = kinds[place] == "label"
+            spelling = self._spelling(place, theirs.get(place, [])) if is_label else None
+            fields.append(Field(place, name, notation, spelling))
         fields += [Field(place, None) for place in self._margins(numeric) if place not in chosen]
         sample = self._source.sample
         ordinary = ordinary_labels(sample[each.place] for each in fields if not each.notation)
@@ -253,11 +222,11 @@ class Table:
 
     def first_cells(self, name: str) -> list[str]:
         """As written, without the blank ones."""
-        batch = next(self._source.batches(places := [self._place(name)]), None)
-        column = (
-            next(iter(batch.columns(places)))[:SAMPLE_ROWS] if batch else pa.array([], pa.string())
-        )
-        return list(filter(None, cells.trimmed(cells.as_text(column)).to_pylist()))
+        places = [self._place(name)]
+        for batch in self._source.batches(places):
+            [column] = batch.columns(places)
+            return list(filter(None, cells.trimmed(column[:SAMPLE_ROWS]).to_pylist()))
+        return []
 
     def with_copies(self, scan: Scan, names: Sequence[str]) -> Scan:
         """The scan, with these columns as they are written, each under its `copy_name`."""
@@ -272,12 +241,10 @@ class Table:
     def _spelling(self, place: int, known: list[Any]) -> Spelling:
         sample, is_numbers = self._source.sample[place], self._kind(place) == "number"
         if is_numbers and cells.is_text(sample):
-            witness = self._witness(place)
-            is_numbers = witness.filled > 0 and not witness.has_codes and not witness.unit
-        if known and all(isinstance(label, Real | np.bool_) for label in known):
-            is_numbers = True
-        elif known:  # text that is all numbers, such as 3.1 and 3.10, came from a column of them
+            is_numbers = self._witness(place).is_plain
+        if known:  # text that is all numbers, such as 3.1 and 3.10, came from a column of them
             is_numbers &= all(looks_numeric(str(label)) for label in known)
+            is_numbers |= all(isinstance(label, Real | np.bool_) for label in known)
         decimal = (self._notation(place, []).decimal or ".") if is_numbers else None
         return Spelling.of(sample, known, decimal, self._options)
 

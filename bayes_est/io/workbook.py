@@ -38,13 +38,13 @@ class Workbook(source.Source):
         try:
             with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
                 title, self.notes = _choose_sheet(book, name, options.sheet, expect)
-                rows = (sheet := _sheet(book, title)).to_python()
+                sheet = book.get_sheet_by_name(title, load_merged_cells=True)
         except CalamineError as error:
             raise DataError(
                 f"Cannot read {name} as a workbook: {error}. If it is an archive, unpack it; if it "
                 "has a password, save a copy without one."
             ) from None
-        top, left = sheet.start or (0, 0)
+        rows, (top, left) = sheet.to_python(), sheet.start or (0, 0)
         with suppress(MergedCellsNotSupported):
             _fill_merged(rows, sheet.merged_cell_ranges, top, left)
         self.name, self._title = name, title
@@ -98,10 +98,6 @@ def _uncalculated(path: Path, title: str) -> list[tuple[bytes, bytes]]:
     return []  # the other formats are written by spreadsheet programs
 
 
-def _sheet(book: Any, title: str) -> Any:
-    return book.get_sheet_by_name(title, load_merged_cells=True)
-
-
 def _fill_merged(rows: list[list[Any]], ranges: Any, top: int, left: int) -> None:
     """A cell merged down a column is stored once, and belongs to every row beside it."""
     for (first, column), (last, last_column) in ranges:
@@ -112,33 +108,22 @@ def _fill_merged(rows: list[list[Any]], ranges: Any, top: int, left: int) -> Non
 
 
 def _require_room(path: Path, name: str) -> None:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-            sheets = [each for each in archive.namelist() if each.startswith("xl/worksheets/sheet")]
-            extents = [_extent(archive, sheet) for sheet in sheets]
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
-        return  # the older format, or damage that calamine will describe
-    if size > MAX_UNPACKED_BYTES:
-        raise LimitExceeded(
-            f"{name} unpacks to {size >> 20:,} MB, and a workbook may have "
-            f"{MAX_UNPACKED_BYTES >> 20:,} MB. Save the sheet as CSV, which is read in batches."
-        )
-    size, corner = max(extents, default=(0, ""))
-    if size > MAX_SHEET_CELLS:
-        raise LimitExceeded(
-            f"A sheet of {name} reaches to the cell {corner}, and may span {MAX_SHEET_CELLS:,} "
-            "cells. Delete stray rows and columns, or save the sheet as CSV."
-        )
-
-
-def _extent(archive: zipfile.ZipFile, sheet: str) -> tuple[int, str]:
-    """The cells that a sheet says it spans, all of which calamine would hold, and its last one."""
-    with archive.open(sheet) as file:
-        stated = _EXTENT.search(file.read(4096))
-    if stated is None:
-        return 0, ""
-    return _column_number(stated[2]) * int(stated[3]), stated[1].decode()
+    """Calamine would hold every cell that a sheet says it spans. It describes damage itself."""
+    damage = suppress(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+    with damage, zipfile.ZipFile(path) as archive:
+        if (size := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED_BYTES:
+            raise LimitExceeded(
+                f"{name} unpacks to {size >> 20:,} MB, and a workbook may have "
+                f"{MAX_UNPACKED_BYTES >> 20:,} MB. Save the sheet as CSV, which is read in batches."
+            )
+        for sheet in (each for each in archive.namelist() if each.startswith("xl/worksheets/s")):
+            with archive.open(sheet) as file:
+                extent = _EXTENT.search(file.read(4096))
+            if extent and _column_number(extent[2]) * int(extent[3]) > MAX_SHEET_CELLS:
+                raise LimitExceeded(
+                    f"A sheet of {name} reaches to the cell {extent[1].decode()}, and may span "
+                    f"{MAX_SHEET_CELLS:,} cells. Delete stray rows and columns, or save it as CSV."
+                )
 
 
 def _column_number(letters: bytes) -> int:
@@ -158,7 +143,9 @@ def _choose_sheet(
     visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     if len(visible) == 1:
         return visible[0], []
-    tops = {title: _sheet(book, title).to_python(nrows=50) for title in visible}
+    tops = {
+        t: book.get_sheet_by_name(t, load_merged_cells=False).to_python(nrows=50) for t in visible
+    }
     filled = [title for title, rows in tops.items() if rows]
     if not filled:
         raise DataError(f"{name} is empty.")
@@ -179,8 +166,5 @@ def _text(cell: Any, decimal: str | None = None) -> str:
         # Beside typed numbers, a stored 1.234 must not be open to their doubt.
         text += "0" if decimal and re.fullmatch(r"-?\d{1,3}\.\d{3}", text) else ""
         return text.replace(".", decimal or ".")
-    if isinstance(cell, bool):
-        return str(cell).lower()
-    if isinstance(cell, datetime.datetime):
-        return str(cell).removesuffix(" 00:00:00")
-    return str(cell)
+    text = str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime.date) else str(cell)
+    return text.lower() if isinstance(cell, bool) else text

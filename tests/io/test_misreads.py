@@ -79,6 +79,8 @@ def test_summaries_that_add_up_are_left_out(table, foot):
         [["Median", 20.0]],
         [["Min", 17.5], ["Max", 25.3]],
         [["Total", 122.4], ["Tax", 24.48]],
+        [["Mean", 20.4], ["N", 6]],
+        [["Average", 20.4], ["SE", 1.1]],
         [["Yhteensä", 122], ["Keskiarvo", 20.4]],
     ],
     ids=str,
@@ -311,3 +313,31 @@ def test_every_format_and_size_reads_alike(tmp_path_factory, labels, foot, count
     else:
         means = pd.Series(x).groupby([g and " ".join(g.split()) for g in groups]).mean()
         assert outcomes[0] == pytest.approx(means.to_dict())
+
+
+def test_documents_without_labels_are_no_remarks(text):
+    path = text("text,kind\nhi,ham\n# one,\nRe: a much longer text than that,\n")
+    assert len(read_frame(path, text=["text"])) == 3
+    assert len(read_frame(text("film,x\nAlien: Covenant,\nRogue One: A Story,\n"))) == 2
+
+
+def test_a_short_sum_of_gains_and_losses_is_no_total(text):
+    x = [0.4, -0.3, 0.9, -1.2, 0.4, 0.2, 0.7]
+    assert column(text("x\n" + "\n".join(map(str, x))), "x") == x
+
+
+def test_a_folder_name_as_the_only_column(tmp_path):
+    parts(tmp_path, **{"g=a/0.parquet": {"x": [1, 2]}, "g=b/0.parquet": {"x": [5]}})
+    assert column(tmp_path, "g") == ["a", "a", "b"]
+
+
+def test_a_later_file_adds_a_label_that_is_no_plain_number(text):
+    frame = read_frame(text("g,x\n3.10,1\n3.1,5\n4.0,2\n"), known={"g": [3.1, 4]})
+    assert list(frame["g"]) == ["3.10", 3.1, 4]
+
+
+def test_the_averages_of_groups_go_together(text):
+    path = text("g,x\nA,1\nA,4\nA Average,2.5\nB,2\nB,9\nB Average,5.5\nGrand Average,4\n")
+    with pytest.raises(be.DataError, match="--totals drop"):
+        column(path, "x")
+    assert column(path, "x", totals="drop") == [1, 4, 2, 9]
