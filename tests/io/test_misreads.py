@@ -207,6 +207,10 @@ def parts(folder, **tables):
     return folder
 
 
+def two_parts(folder, first, second):
+    return parts(folder, **{"a.parquet": first, "b.parquet": second})
+
+
 def test_folders_name_columns(tmp_path):
     names = ["year=2023/v=3.1/a.parquet", "year=2024/v=3.10/b.PARQUET", "year=2024/v=a%20b/000_0"]
     parts(tmp_path, **{name: {"x": [i]} for i, name in enumerate([*names, "_temporary/c.parquet"])})
@@ -233,13 +237,13 @@ def test_folders_name_columns(tmp_path):
     ids=["nulls", "null text", "numbers", "categories", "durations", "times"],
 )
 def test_parts_of_different_types(tmp_path, first, second, expected):
-    assert column(parts(tmp_path, a={"x": first}, b={"x": second}), "x") == expected
+    assert column(two_parts(tmp_path, {"x": first}, {"x": second}), "x") == expected
 
 
 @pytest.mark.parametrize("second", [{"x": ["a"]}, {"x": [0.5]}, {"y": [1]}])
 def test_parts_that_do_not_go_together(tmp_path, second):
     with pytest.raises(be.DataError, match=r"as Parquet|differ"):
-        read_frame(parts(tmp_path, a={"x": [BIG]}, b=second))
+        read_frame(two_parts(tmp_path, {"x": [BIG]}, second))
 
 
 @pytest.mark.parametrize("stored", [0, ""])
