@@ -17,6 +17,7 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow
 
 from bayes_est.errors import DataError, LimitExceeded
@@ -180,17 +181,19 @@ class Delimited(source.Source):
         return None
 
     def _by_lines(self, block: bytes, above: int) -> source.Batch:
-        rows, width = [], len(self.headers)
-        for number, _, row in self._rows(block, above):
-            rows += [tuple(row)] if row else []
-            if len(row) > width and "".join(row[width:]).strip():
-                raise DataError(
-                    f"On line {number} of {self.name}, there are more cells than the header's "
-                    f"{width}. Put quotes around a cell that holds {self._delimiter!r}, or "
-                    "correct the layout with --delimiter, --skip or --footer."
-                )
-        short = [position for position, row in enumerate(rows) if len(row) < width]
-        return source.Batch.of(source.as_columns(rows, width), short)
+        text, width = io.StringIO(block.decode(), None), len(self.headers)
+        rows = pa.array(filter(None, _reader(text, self._delimiter)), pa.list_(pa.string()))
+        surplus = pc.binary_join(pc.list_slice(rows, width), "")
+        for row in np.flatnonzero(~cells.is_blank(surplus))[:1]:
+            line = next(islice((x for x in self._rows(block, above) if x.cells), row, None))
+            raise DataError(
+                f"On line {line.number} of {self.name}, there are more cells than the header's "
+                f"{width}. Put quotes around a cell that holds {self._delimiter!r}, or correct "
+                "the layout with --delimiter, --skip or --footer."
+            )
+        even = pc.list_slice(rows, 0, width, return_fixed_size_list=True)
+        short = np.flatnonzero(pc.list_value_length(rows).to_numpy() < width).tolist()
+        return source.Batch(lambda p: [pc.list_element(even, i).fill_null("") for i in p], short)
 
 
 def _count(block: bytes, character: str) -> int:
@@ -215,9 +218,12 @@ def _not_text_at(block: bytes) -> int:
     return block.find(b"\0")
 
 
-def _lines(text: Any, delimiter: str, above: int, strict: bool = False) -> Iterator[Line]:
+def _reader(text: Any, delimiter: str, strict: bool = False) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), 5 * MAX_ROW_BYTES))  # any block
-    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict)
-    last = 0
+    return csv.reader(text, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict)
+
+
+def _lines(text: Any, delimiter: str, above: int, strict: bool = False) -> Iterator[Line]:
+    reader, last = _reader(text, delimiter, strict), 0
     for row in reader:
         yield Line(above + last + 1, above + (last := reader.line_num), row)

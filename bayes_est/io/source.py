@@ -27,8 +27,8 @@ class Batch(NamedTuple):
     """The rows that have fewer cells than the header."""
 
     @classmethod
-    def of(cls, columns: Sequence[Column], short: Sequence[int] = ()) -> Self:
-        return cls(lambda places: [columns[place] for place in places], short)
+    def of(cls, columns: Sequence[Column]) -> Self:
+        return cls(lambda places: [columns[place] for place in places])
 
 
 class Block(NamedTuple):

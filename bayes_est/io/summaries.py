@@ -181,7 +181,7 @@ class Ledger:
                 with np.errstate(over="ignore", invalid="ignore"):
                     above = total - np.nansum(column[row:])
                 is_sum = _rounds_to(above, own, 0) & np.isclose(own, above, rtol=5e-3, atol=0)
-                if is_sum and (own != np.round(own, 1) or abs(own) > abs(others).max()):
+                if is_sum and (abs(own - np.round(own, 1)) > 1e-9 or abs(own) > abs(others).max()):
                     footer = len(at) - row + sum((m[0] > at[row]).sum() for m in self.marks)
                     raise DataError(
                         f"On {where(at[row])}, among the last rows, {name!r} is {own:.12g}, the "

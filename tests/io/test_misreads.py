@@ -326,7 +326,7 @@ def test_documents_without_labels_are_no_remarks(text):
 
 
 def test_a_short_sum_of_gains_and_losses_is_no_total(text):
-    x = [0.4, -0.3, 0.9, -1.2, 0.4, 0.2, 0.7]
+    x = [0.4, -0.3, 0.9, -1.2, 0.4, 1.1 - 0.9, 0.7]
     assert column(text("x\n" + "\n".join(map(str, x))), "x") == x
 
 
