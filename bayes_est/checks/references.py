@@ -16,7 +16,7 @@ from bayes_est.checks.density import Gap, collapse_gap, density_gap
 from bayes_est.errors import ModelError, NotConjugate
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.fit import Fit
-from bayes_est.laws.multivariate import is_discrete, log_density
+from bayes_est.laws.distribution import is_discrete, log_density
 from bayes_est.results.layout import merged_chains
 
 _GROUPS_PROBED = 10

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -12,8 +11,7 @@ from scipy import special
 
 from bayes_est.arrays import Array, Frozen
 from bayes_est.checks.panels import Axis
-from bayes_est.laws.averaged import Summaries
-from bayes_est.laws.multivariate import sample_shape
+from bayes_est.laws.distribution import Distribution
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class Stretch:
         return bool(np.isfinite(self.lower) or np.isfinite(self.upper))
 
 
-class Tabulated(Summaries):
+class Tabulated(Distribution):
     """A variable whose stretched position has `density` at the axis's nodes. With `power`, it is
     that power of the variable instead, as sigma is of a variance."""
 
@@ -75,9 +73,6 @@ class Tabulated(Summaries):
         below = self._below(self._stretch.position(self._base(x)))
         return below if self._power > 0 else 1 - below
 
-    def sf(self, x: Array) -> Array:
-        return 1 - self.cdf(x)
-
     def logpdf(self, x: Array) -> Array:
         base, edges = self._base(x), self._axis.edges
         u = self._stretch.position(base)
@@ -88,9 +83,6 @@ class Tabulated(Summaries):
             if self._power != 1:
                 logs = logs - np.log(abs(self._power) * base ** (self._power - 1))
         return np.where((u < edges[0]) | (u > edges[-1]), -np.inf, logs)[()]
-
-    def pdf(self, x: Array) -> Array:
-        return np.exp(self.logpdf(x))
 
     def ppf(self, q: Array) -> Array:
         q = np.asarray(q if self._power > 0 else 1 - np.asarray(q), dtype=float)
@@ -104,9 +96,6 @@ class Tabulated(Summaries):
         u = np.select([q == 0, q == 1, (q > 0) & (q < 1)], [-np.inf, np.inf, high], np.nan)
         with np.errstate(divide="ignore"):
             return (self._stretch.value(u) ** self._power)[()]
-
-    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
-        return self.ppf(np.random.default_rng(random_state).random(size))
 
     def _moment(self, of: Callable[[Array], Array]) -> float:
         """NaN where the far tails still add to it: it may not exist."""
@@ -122,12 +111,12 @@ class Tabulated(Summaries):
         centre = self.median()
         return float(centre + self._moment(lambda x: x - centre))
 
-    def var(self) -> float:
-        mean = self.mean()
-        return self._moment(lambda x: (x - mean) ** 2)
+    def std(self) -> float:
+        mean, unit = self.mean(), abs(self.ppf(0.75) - self.ppf(0.25))
+        return float(unit * np.sqrt(self._moment(lambda x: ((x - mean) / unit) ** 2)))
 
 
-class Elementwise(Summaries):
+class Elementwise(Distribution):
     """Marginals of the elements of a vector, as one distribution."""
 
     def __init__(self, parts: Sequence[Frozen]) -> None:
@@ -140,24 +129,14 @@ class Elementwise(Summaries):
     def cdf(self, x: Array) -> Array:
         return self._each("cdf", x)
 
-    def sf(self, x: Array) -> Array:
-        return self._each("sf", x)
-
     def logpdf(self, x: Array) -> Array:
         return self._each("logpdf", x)
-
-    def pdf(self, x: Array) -> Array:
-        return self._each("pdf", x)
 
     def ppf(self, q: Array) -> Array:
         return self._each("ppf", q)
 
-    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
-        shape = sample_shape(size, (len(self._parts),))
-        return self.ppf(np.random.default_rng(random_state).random(shape))
-
     def mean(self) -> Array:
         return np.array([part.mean() for part in self._parts])
 
-    def var(self) -> Array:
-        return np.array([part.var() for part in self._parts])
+    def std(self) -> Array:
+        return np.array([part.std() for part in self._parts])

@@ -179,7 +179,7 @@ def _describe(density: Density, peak: Peak) -> tuple[Values, Values, Values]:
         x + np.reshape([-2, -1, 1, 2], (4, 1, 1, 1)) * moves, density.data
     )
     slopes = (8 * (on - back) - (far_on - far_back)) / (12 * length.T[..., None])
-    errors = np.linalg.norm(slopes, axis=0)
+    errors = np.hypot.reduce(abs(slopes), axis=0)
     pinned = (errors == 0) & peak.held.any(axis=-1, keepdims=True)
     boundary = pinned & (peak.side != 0).any(axis=-1, keepdims=True)
     unpack = program.reported.unpack

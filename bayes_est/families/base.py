@@ -15,8 +15,8 @@ from bayes_est.families.mixing import mixture_law
 from bayes_est.families.parameters import Example, Extra, Support
 from bayes_est.families.specification import Specification
 from bayes_est.laws.base import Law
+from bayes_est.laws.distribution import log_density
 from bayes_est.laws.mixture import Blend, Mixture, NumberBlend, stacked
-from bayes_est.laws.multivariate import log_density
 from bayes_est.laws.named_columns import NamedColumns
 from bayes_est.statistics.columns import as_numbers, column_name
 from bayes_est.statistics.digest import Digest, Labels

@@ -1,12 +1,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from scipy import stats
-
 from bayes_est.arrays import Array, Frozen, Tensor, Values
 from bayes_est.families.chance import ChanceFamily
 from bayes_est.families.parameters import COUNTS, Example, Extra
 from bayes_est.laws.beta_binomial import beta_binomial
+from bayes_est.laws.counts import binomial
 from bayes_est.laws.scalar import Beta
 from bayes_est.lazy import pm
 from bayes_est.statistics.rows import Rows
@@ -49,4 +48,4 @@ class Binomial(ChanceFamily):
         return beta_binomial(conditions["trials"].astype(int), law.alpha, law.beta)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:
-        return stats.binom(conditions["trials"].astype(int), theta["p"])
+        return binomial(conditions["trials"].astype(int), theta["p"])

@@ -1,12 +1,13 @@
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from bayes_est.arrays import Array, Frozen, Tensor, Values
 from bayes_est.families.chance import CHANCE, ChanceFamily
 from bayes_est.families.parameters import COUNTS, Example, scale_free
 from bayes_est.families.rate import power_of
+from bayes_est.laws.counts import negative_binomial
 from bayes_est.laws.predictive import beta_negative_binomial
 from bayes_est.laws.scalar import Beta
 from bayes_est.lazy import pm, pt
@@ -84,4 +85,4 @@ class NegativeBinomial(ChanceFamily):
         return beta_negative_binomial(self.known["n"], law.alpha, law.beta)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:
-        return stats.nbinom(theta["n"], theta["p"])
+        return negative_binomial(theta["n"], theta["p"])

@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from bayes_est.arrays import Array, Frozen, Tensor, Values
 from bayes_est.families.parameters import (
@@ -14,6 +14,7 @@ from bayes_est.families.parameters import (
     Parameter,
 )
 from bayes_est.families.rate import RateFamily
+from bayes_est.laws.counts import poisson
 from bayes_est.laws.scalar import Gamma
 from bayes_est.laws.univariate import gamma_poisson
 from bayes_est.lazy import pm
@@ -66,4 +67,4 @@ class Poisson(RateFamily):
         return gamma_poisson(law.shape, conditions["exposure"] / law.rate)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:
-        return stats.poisson(theta["mu"] * conditions["exposure"])
+        return poisson(theta["mu"] * conditions["exposure"])

@@ -10,30 +10,22 @@ import numpy as np
 from scipy import special
 
 from bayes_est.arrays import Array, Frozen, expand
-from bayes_est.laws.multivariate import is_discrete, log_density, sample_shape
+from bayes_est.laws.distribution import (
+    Distribution,
+    as_distribution,
+    is_discrete,
+    log_density,
+    sample_shape,
+)
 from bayes_est.laws.univariate import whole_quantile
 
 _CELLS_AT_ONCE = 1 << 21
+_LIGHT, _MUCH = 1e-3, 0.2
 
 
-class Summaries:
-    """Methods that follow from `var` and `ppf`."""
-
-    def var(self) -> Array:
-        raise NotImplementedError
-
-    def ppf(self, q: Array) -> Array:
-        raise NotImplementedError
-
-    def std(self) -> Array:
-        return np.sqrt(self.var())
-
-    def median(self) -> Array:
-        return self.ppf(0.5)
-
-    def interval(self, confidence: float = 0.95) -> tuple[Array, Array]:
-        """Equal-tailed."""
-        return self.ppf((1 - confidence) / 2), self.ppf((1 + confidence) / 2)
+def _unit(size: Array) -> Array:
+    """In which to square numbers of about this size, so that floats can hold the squares."""
+    return np.where((size > 0) & np.isfinite(size), size, 1.0)
 
 
 def quantile_between(cdf: Any, q: Array, below: Array, above: Array, discrete: bool) -> Array:
@@ -50,7 +42,7 @@ def quantile_between(cdf: Any, q: Array, below: Array, above: Array, discrete: b
     return np.asarray(above)[()]
 
 
-class Average(Summaries):
+class Average(Distribution):
     """A weighted average of distributions, evaluated a few at a time to bound memory.
 
     `components(index)` gives the distributions picked by an integer array, whose axes lead and
@@ -91,27 +83,51 @@ class Average(Summaries):
                 total = np.logaddexp(total, special.logsumexp(terms, axis=0))
         return total
 
-    def pdf(self, x: Array) -> Array:
-        return np.exp(self.logpdf(x))
-
-    logpmf, pmf = logpdf, pdf
-
     def cdf(self, x: Array) -> Array:
         return self.average(lambda part: part.cdf(x), x)
 
     def sf(self, x: Array) -> Array:
         return self.average(lambda part: part.sf(x), x)
 
-    def logsf(self, x: Array) -> Array:
-        with np.errstate(divide="ignore"):
-            return np.log(self.sf(x))
+    def _moment(self, value: Callable[[Frozen], Array]) -> Array:
+        """NaN where one light component carries much of it: such a sum has not settled, and the
+        moment may not exist."""
+        total: Array = 0.0
+        size: Array = 0.0
+        largest: Array = 0.0
+        for weights, part in self._parts():
+            values = value(part)
+            weights = expand(weights, np.ndim(values) - weights.ndim)
+            terms = weights * values
+            total, size = total + terms.sum(axis=0), size + abs(terms).sum(axis=0)
+            largest = np.maximum(largest, np.where(weights < _LIGHT, abs(terms), 0).max(axis=0))
+        return np.where(largest > _MUCH * size, np.nan, total)[()]
 
     def mean(self) -> Array:
-        return self.average(lambda part: part.mean())
+        with np.errstate(all="ignore"):
+            return self._moment(lambda part: part.mean())
 
-    def var(self) -> Array:
+    def std(self) -> Array:
         mean = self.mean()
-        return self.average(lambda part: part.var() + (part.mean() - mean) ** 2)
+        with np.errstate(all="ignore"):
+            unit = _unit(self.average(lambda part: abs(part.mean() - mean)) + 1e-8 * abs(mean))
+            square = self._moment(
+                lambda part: (np.hypot(as_distribution(part).std(), part.mean() - mean) / unit) ** 2
+            )
+        return unit * np.sqrt(square)
+
+    def support(self) -> tuple[Array, Array]:
+        lows, highs = zip(*(part.support() for _, part in self._parts()), strict=True)
+        return np.concatenate(lows).min(axis=0), np.concatenate(highs).max(axis=0)
+
+    def expect(self, func: Callable[[Array], Array] = np.positive) -> Array:
+        if not self.discrete:
+            return super().expect(func)
+        low, high = self.interval(1 - 1e-12)
+        k = expand(np.arange(np.min(low), np.max(high) + 1), len(self._batch))
+        chances = self.pdf(k)
+        with np.errstate(invalid="ignore"):
+            return np.where(chances > 0, chances * func(k), 0).sum(axis=0)
 
     def ppf(self, q: Array) -> Array:
         quantiles = (part.ppf(q) for _, part in self._parts(q))
@@ -126,15 +142,26 @@ class Average(Summaries):
         return self._components(index).rvs(size=shape, random_state=rng)
 
 
-class Empirical(Summaries):
+class Empirical(Distribution):
     """The distribution of draws along the first axis, elementwise over the others."""
 
-    def __init__(self, draws: Array) -> None:
-        self.draws = draws
+    def __init__(self, draws: Array, ends: tuple[Array, Array] = (-np.inf, np.inf)) -> None:
+        self.draws, self._ends = draws, ends
+
+    def support(self) -> tuple[Array, Array]:
+        """The variable's range where that is known, which draws never fill."""
+        low, high = (np.full(self.draws.shape[1:], end)[()] for end in self._ends)
+        return low, high
+
+    def expect(self, func: Callable[[Array], Array] = np.positive) -> Array:
+        return np.mean(func(self.draws), axis=0)
+
+    def entropy(self) -> Array:
+        return -self.logpdf(self.draws[:: 1 + len(self.draws) // 500]).mean(axis=0)
 
     @cached_property
     def _bandwidth(self) -> Array:
-        spread = np.minimum(self.std(), (self.ppf(0.75) - self.ppf(0.25)) / 1.349)
+        spread = np.minimum(Empirical.std(self), (self.ppf(0.75) - self.ppf(0.25)) / 1.349)
         return 0.9 * spread * len(self.draws) ** -0.2
 
     def _against(self, x: Array) -> Array:
@@ -145,8 +172,10 @@ class Empirical(Summaries):
         # About one draw, so that a large common level costs no digits.
         return self.draws[0] + (self.draws - self.draws[0]).mean(axis=0)
 
-    def var(self) -> Array:
-        return (self.draws - self.draws[0]).var(axis=0, ddof=1)
+    def std(self) -> Array:
+        deviations = self.draws - self.draws[0]
+        unit = _unit(abs(deviations).max(axis=0))
+        return unit * (deviations / unit).std(axis=0, ddof=1)
 
     def ppf(self, q: Array) -> Array:
         shape = np.broadcast_shapes(np.shape(q), self.draws.shape[1:])
@@ -162,18 +191,15 @@ class Empirical(Summaries):
     def cdf(self, x: Array) -> Array:
         return np.where(np.isnan(self.draws[0]), np.nan, (self._against(x) <= x).mean(axis=0))[()]
 
-    def sf(self, x: Array) -> Array:
-        return 1 - self.cdf(x)
-
     def logpdf(self, x: Array) -> Array:
         """A Gaussian kernel estimate, which is unreliable in the far tails."""
         kernels = -0.5 * ((x - self._against(x)) / self._bandwidth) ** 2
         scale = len(self.draws) * self._bandwidth * np.sqrt(2 * np.pi)
         return special.logsumexp(kernels, axis=0) - np.log(scale)
 
-    def pdf(self, x: Array) -> Array:
-        return np.exp(self.logpdf(x))
-
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
-        """Whole draws, of shape size + the variable's own."""
-        return self.draws[np.random.default_rng(random_state).integers(len(self.draws), size=size)]
+        """Whole draws, so that their elements keep their dependence."""
+        shape = sample_shape(size, self.draws.shape[1:])
+        lead = shape[: len(shape) + 1 - self.draws.ndim]
+        drawn = self.draws[np.random.default_rng(random_state).integers(len(self.draws), size=lead)]
+        return np.array(np.broadcast_to(drawn, shape))[()]

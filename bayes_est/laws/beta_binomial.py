@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
 from bayes_est.arrays import Array
+from bayes_est.laws.counts import log_urn, pairs
 from bayes_est.laws.univariate import beta_below, whole_quantile
 
 _SUMMED = 500  # terms; past this from both ends, the CDF is an integral of a smooth function
@@ -19,8 +20,7 @@ class _BetaBinomial(stats.rv_discrete):  # type: ignore[misc]
         return 0, n
 
     def _logpmf(self, k: Array, n: Array, a: Array, b: Array) -> Array:
-        ways = -np.log1p(n) - special.betaln(n - k + 1, k + 1)
-        return ways + special.betaln(k + a, n - k + b) - special.betaln(a, b)
+        return log_urn(pairs(k, n - k), pairs(a, b))
 
     def _pmf(self, k: Array, n: Array, a: Array, b: Array) -> Array:
         return np.exp(self._logpmf(k, n, a, b))

@@ -1,24 +1,22 @@
 """What is left of a posterior when the data fit perfectly: all its mass at one point."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from bayes_est.arrays import Array, Frozen, Values
-from bayes_est.laws.averaged import Summaries
 from bayes_est.laws.base import Law
-from bayes_est.laws.multivariate import sample_shape
+from bayes_est.laws.distribution import Distribution
 
 
-class PointMass(Summaries):
+class PointMass(Distribution):
     def __init__(self, value: Array) -> None:
         self.value = np.asarray(value, dtype=float)
 
     def mean(self) -> Array:
-        return self.value[()]
+        return self.value.copy()[()]
 
-    def var(self) -> Array:
+    def std(self) -> Array:
         return np.zeros_like(self.value)[()]
 
     def ppf(self, q: Array) -> Array:
@@ -27,17 +25,8 @@ class PointMass(Summaries):
     def cdf(self, x: Array) -> Array:
         return 1.0 * (x >= self.value)
 
-    def sf(self, x: Array) -> Array:
-        return 1.0 * (x < self.value)
-
     def logpdf(self, x: Array) -> Array:
         return np.where(x == self.value, np.inf, -np.inf)[()]
-
-    def pdf(self, x: Array) -> Array:
-        return np.exp(self.logpdf(x))
-
-    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
-        return np.full(sample_shape(size, self.value.shape), self.value)[()]
 
 
 @dataclass(frozen=True, eq=False)

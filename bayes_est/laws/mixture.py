@@ -11,9 +11,15 @@ import numpy as np
 from scipy import special
 
 from bayes_est.arrays import Array, Frozen, Values, expand
-from bayes_est.laws.averaged import Summaries, quantile_between
+from bayes_est.laws.averaged import quantile_between
 from bayes_est.laws.base import Law
-from bayes_est.laws.multivariate import is_discrete, log_density, sample_shape
+from bayes_est.laws.distribution import (
+    Distribution,
+    as_distribution,
+    is_discrete,
+    log_density,
+    sample_shape,
+)
 from bayes_est.laws.mvnormal import MatrixMarginal
 
 _MOST_STEPS = 5000
@@ -129,7 +135,8 @@ class Blend:
     """A mixture of distributions, whose weights (on the last axis) may differ over the batch."""
 
     def __init__(self, parts: Sequence[Frozen], weights: Array, event_ndim: int = 0) -> None:
-        self.parts, self.weights, self._event_ndim = parts, weights, event_ndim
+        self.parts = [as_distribution(part) for part in parts]
+        self.weights, self._event_ndim = weights, event_ndim
         self.discrete = is_discrete(parts[0])
 
     def _weighted(self, value: Callable[[Frozen], Array], axes: int) -> Array:
@@ -155,17 +162,17 @@ class Blend:
     def mean(self) -> Array:
         return self._weighted(lambda part: part.mean(), self._event_ndim)
 
-    def var(self) -> Array:
-        mean = self.mean()
-
-        def about_the_mean(part: Frozen) -> Array:
-            with np.errstate(invalid="ignore"):
-                return part.var() + np.nan_to_num((part.mean() - mean) ** 2, posinf=np.inf)
-
-        return self._weighted(about_the_mean, self._event_ndim)
-
     def std(self) -> Array:
-        return np.sqrt(self.var())
+        mean, weights = self.mean(), np.maximum(self.weights, np.finfo(float).tiny)
+        total: Array = 0.0
+        for weight, part in zip(np.moveaxis(weights, -1, 0), self.parts, strict=True):
+            with np.errstate(invalid="ignore"):
+                spread = np.hypot(part.std(), np.nan_to_num(part.mean() - mean, posinf=np.inf))
+            total = np.hypot(total, expand(weight**0.5, self._event_ndim) * spread)
+        return total
+
+    def var(self) -> Array:
+        return np.square(self.std())
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
         rng = np.random.default_rng(random_state)
@@ -177,7 +184,7 @@ class Blend:
         return _chosen(_pick(rng, self.weights, shape), draws)
 
 
-class NumberBlend(Blend, Summaries):
+class NumberBlend(Blend, Distribution):  # type: ignore[misc]
     """Of single numbers, elementwise."""
 
     def cdf(self, x: Array) -> Array:
@@ -196,6 +203,3 @@ class NumberBlend(Blend, Summaries):
         below, above = reduce(np.minimum, ends), reduce(np.maximum, ends)
         found = quantile_between(self.cdf, q, below, above, self.discrete)
         return np.where(np.equal(q, 0), below, np.where(np.equal(q, 1), above, found))[()]
-
-    def isf(self, q: Array) -> Array:
-        return self.ppf(1 - np.asarray(q))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -21,13 +20,9 @@ from bayes_est.arrays import (
     transform,
 )
 from bayes_est.errors import DataError, listing
+from bayes_est.laws.counts import log_multinomial, log_urn
+from bayes_est.laws.distribution import sample_shape
 from bayes_est.laws.scalar import Dirichlet
-from bayes_est.laws.univariate import log_rising
-
-
-def sample_shape(size: int | Sequence[int] | None, batch: tuple[int, ...]) -> tuple[int, ...]:
-    """SciPy's convention: `size` includes the batch axes."""
-    return batch if size is None else tuple(int(n) for n in np.atleast_1d(size))
 
 
 class MultivariateT:
@@ -147,13 +142,11 @@ class CountVector:
         x = np.asarray(x, dtype=float)
         possible = (x.sum(axis=-1) == self.trials) & ((x >= 0) & (x == np.floor(x))).all(axis=-1)
         x = np.maximum(x, 0)
-        ways = special.gammaln(self.trials + 1) - special.gammaln(x + 1).sum(axis=-1)
         if self.concentration is None:
-            chance = special.xlogy(x, self.p).sum(axis=-1)
+            logs = log_multinomial(x, self.p)
         else:
-            a = self.p * expand(self.concentration, 1)
-            chance = log_rising(a, x).sum(axis=-1) - log_rising(self.concentration, self.trials)
-        return np.where(possible, ways + chance, -np.inf)[()]
+            logs = log_urn(x, self.p * expand(self.concentration, 1))
+        return np.where(possible, logs, -np.inf)[()]
 
     def pmf(self, x: Array) -> Array:
         return np.exp(self.logpmf(x))
@@ -176,12 +169,3 @@ class CountVector:
         if self.concentration is not None:
             p = Dirichlet("p", p * expand(self.concentration, 1)).draw(rng, ())["p"]
         return rng.multinomial(np.broadcast_to(self.trials, shape).astype(np.int64), p)
-
-
-def log_density(distribution: Frozen, x: Array) -> Array:
-    """`logpmf` of a discrete distribution, `logpdf` of a continuous one."""
-    return distribution.logpmf(x) if is_discrete(distribution) else distribution.logpdf(x)
-
-
-def is_discrete(distribution: Frozen) -> bool:
-    return bool(getattr(distribution, "discrete", hasattr(distribution, "logpmf")))

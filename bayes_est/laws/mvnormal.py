@@ -25,6 +25,7 @@ from bayes_est.arrays import (
 )
 from bayes_est.errors import NotConjugate
 from bayes_est.laws.base import Law, ratio
+from bayes_est.laws.distribution import Distribution, sample_shape
 from bayes_est.laws.multivariate import MultivariateT
 from bayes_est.laws.normal import Gaussian, InverseGamma
 
@@ -143,7 +144,7 @@ class InverseWishart(Law):
         return {self.variable: np.concatenate([chi, below], axis=-1)}
 
 
-class MatrixMarginal:
+class MatrixMarginal(Distribution):
     """Moments and draws of a covariance or precision matrix.
 
     Its off-diagonal entries have no closed-form distribution, so it has no quantiles.
@@ -170,9 +171,10 @@ class MatrixMarginal:
     def std(self) -> Array:
         return np.sqrt(self.var())
 
-    def rvs(self, size: Any = (), random_state: Any = None) -> Array:
-        shape = tuple(int(n) for n in np.atleast_1d(size))
-        return self._law.draw(np.random.default_rng(random_state), shape)[self._law.variable]
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        own = self._law.psi.shape
+        lead = sample_shape(size, own)[: -len(own)]
+        return self._law.draw(np.random.default_rng(random_state), lead)[self._law.variable]
 
     def ppf(self, *_: Any, **__: Any) -> NoReturn:
         raise NotConjugate(
@@ -180,7 +182,7 @@ class MatrixMarginal:
             "Use mean(), std() or rvs(); ['sigma'] and ['variance'] are exact for the diagonal."
         )
 
-    cdf = sf = pdf = logpdf = interval = median = ppf
+    cdf = logpdf = ppf
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,15 +6,16 @@ import numpy as np
 from scipy import special, stats
 
 from bayes_est.arrays import Array, Frozen
-from bayes_est.laws.averaged import Summaries
+from bayes_est.laws.counts import log_urn, pairs
+from bayes_est.laws.distribution import Distribution, as_distribution
 from bayes_est.laws.univariate import beta_below, log_rising, whole_quantile
 
 
-class Exponentiated(Summaries):
+class Exponentiated(Distribution):
     """exp(x). Its moments are infinite unless they are given."""
 
     def __init__(self, log: Frozen, mean: Array = np.inf, var: Array = np.inf) -> None:
-        self._log, self._mean, self._var = log, mean, var
+        self._log, self._mean, self._var = as_distribution(log), mean, var
 
     def _logs(self, x: Array) -> Array:
         with np.errstate(divide="ignore"):
@@ -27,9 +28,6 @@ class Exponentiated(Summaries):
     def logpdf(self, x: Array) -> Array:
         logs = self._logs(x)
         return self._log.logpdf(logs) - np.where(np.isinf(logs), 0, logs)
-
-    def pdf(self, x: Array) -> Array:
-        return np.exp(self.logpdf(x))
 
     def cdf(self, x: Array) -> Array:
         return self._log.cdf(self._logs(x))
@@ -49,8 +47,8 @@ class Exponentiated(Summaries):
     def mean(self) -> Array:
         return self._mean + 0 * self._log.median()
 
-    def var(self) -> Array:
-        return self._var + 0 * self._log.median()
+    def std(self) -> Array:
+        return np.sqrt(self._var) + 0 * self._log.median()
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
         return self._exp(self._log.rvs(size=size, random_state=random_state))
@@ -139,8 +137,7 @@ class _BetaNegativeBinomial(stats.rv_discrete):  # type: ignore[misc]
     """Failures before the nth success. SciPy's takes only a whole n, and sums for its CDF."""
 
     def _logpmf(self, k: Array, n: Array, a: Array, b: Array) -> Array:
-        ways = -special.betaln(n, k + 1) - np.log(n + k)
-        return ways + log_rising(a, n) + log_rising(b, k) - log_rising(a + b, n + k)
+        return log_urn(pairs(n, k), pairs(a, b)) - np.log1p(k / n)
 
     def _pmf(self, k: Array, n: Array, a: Array, b: Array) -> Array:
         return np.exp(self._logpmf(k, n, a, b))

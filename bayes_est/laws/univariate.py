@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special, stats
 
 from bayes_est.arrays import Array
+from bayes_est.laws.counts import log_negative_binomial, pairs
 
 
 class _RootInverseGamma(stats.rv_continuous):  # type: ignore[misc]
@@ -45,8 +46,7 @@ class _GammaPoisson(stats.rv_discrete):  # type: ignore[misc]
     """Negative binomial by the gamma's shape and scale; SciPy's `p` rounds to 1 at small scales."""
 
     def _logpmf(self, k: Array, a: Array, b: Array) -> Array:
-        ways = -special.betaln(a, k + 1) - np.log(a + k)
-        return ways + special.xlogy(k, b) - (a + k) * np.log1p(b)
+        return log_negative_binomial(k, a, pairs(1 / (1 + b), b / (1 + b)))
 
     def _pmf(self, k: Array, a: Array, b: Array) -> Array:
         return np.exp(self._logpmf(k, a, b))

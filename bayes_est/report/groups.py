@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from bayes_est.errors import ImproperPosterior, NoReference, listing
 from bayes_est.report import figures as f
 from bayes_est.report.analysis import Analysis
-from bayes_est.report.page import Block, Finding, Pictures, Section, Table
+from bayes_est.report.page import Block, Finding, Pictures, Section, Table, Text
 from bayes_est.results.text import number
 
 _CONTRASTS, _LABELLED = 6, 12
@@ -17,20 +18,24 @@ def groups(analysis: Analysis) -> Section | None:
             "Groups compared", "With so many, use posterior().prob_best()."
         )
     names = [name for name, dims in fit.layout.dims.items() if dims == ("group",)]
-    if not names or len(fit.groups or ()) - len(analysis.posterior.improper_groups) < 2:
+    if not names or len(fit.groups or ()) < 2:
         return None
     if not (analysis.exact or analysis.check.converged):
         return Section.not_applicable("Groups compared", "The draws did not converge.")
-    table, finding = _contrasts(analysis, names[0])
+    try:
+        table, finding = _contrasts(analysis, names[0])
+    except (ImproperPosterior, NoReference) as why:
+        text = f"The groups are not ranked. {why}"
+        return Section("Groups compared", [Text(text)], [Finding(text, "caution")])
     blocks: list[Block] = [table]
-    if fit.target().groups is None and analysis.mle and set(analysis.draws) - set(fit.layout.dims):
+    if fit.target().groups is None and set(analysis.draws) - set(fit.layout.dims):
         blocks.append(_shrinkage(analysis, names[0]))
     return Section("Groups compared", blocks, [finding])
 
 
 def _contrasts(analysis: Analysis, name: str) -> tuple[Table, Finding]:
     posterior = analysis.posterior
-    chances = posterior.prob_best(name).dropna().sort_values(ascending=False)
+    chances = posterior.prob_best(name).sort_values(ascending=False)
     (leader, top), *others = chances.iloc[:_CONTRASTS].items()
     rows = [[str(leader), _percent(top), "", "", ""]]
     for group, chance in others:
@@ -59,10 +64,10 @@ def _percent(chance: float) -> str:
 
 
 def _shrinkage(analysis: Analysis, name: str) -> Pictures:
-    assert analysis.mle is not None
-    labels, alone = analysis.fit.groups or (), analysis.mle[name]
+    labels = analysis.fit.groups or ()
+    alone = analysis.mle[name] if analysis.mle else np.full(len(labels), np.nan)
     low, middle, high = np.quantile(analysis.draws[name], [0.025, 0.5, 0.975], axis=0)
-    order, position = np.argsort(alone), np.arange(len(labels))
+    order, position = np.argsort(np.where(np.isnan(alone), middle, alone)), np.arange(len(labels))
     few = len(labels) <= _LABELLED
     style = {"ms": 5 if few else 2.5, "rasterized": len(labels) > 300}
     figure, axes = f.panel(3.6)
@@ -78,4 +83,6 @@ def _shrinkage(analysis: Analysis, name: str) -> Pictures:
     axes.set_title(f"Shrinkage of {f.short(name)}")
     f.legend_below(axes)
     caption = "Pooling pulls each group towards the rest, the more so the less data it has."
+    if without := [labels[i] for i in np.flatnonzero(np.isnan(alone))]:
+        caption += f" Too little data for an estimate alone: {listing(without)}."
     return Pictures([f.picture(figure, f"Each group's {name}, alone and pooled")], caption)

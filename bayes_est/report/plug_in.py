@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_est.arrays import Frozen
 from bayes_est.estimator_fit import EstimatorFit
-from bayes_est.laws.multivariate import is_discrete, log_density
+from bayes_est.laws.distribution import is_discrete, log_density
 from bayes_est.priors import format_value
 from bayes_est.report import figures as f
 from bayes_est.report.analysis import Analysis

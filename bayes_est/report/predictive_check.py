@@ -48,6 +48,8 @@ def predictive_check(analysis: Analysis) -> Section:
         return Section.not_applicable(TITLE, "It needs at least three rows.")
     draws = evenly(analysis.draws, REPLICATES)
     note = f"The check rests on a sample of {len(rows):,} rows." if len(rows) != fit.n else ""
+    if improper := analysis.posterior.improper_groups:
+        note += f" It leaves out {listing(improper)}, whose posterior is improper."
     if "censored" in rows.columns and rows.columns["censored"].any():
         return _survival(fit, draws, rows, note)
     replicates = fit.outcomes.replicate(draws, rows, analysis.rng()).astype(float)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 from scipy import integrate, optimize, special
 
 from bayes_est.arrays import Array, Frozen
-from bayes_est.errors import ModelError
+from bayes_est.errors import ModelError, NoReference
+from bayes_est.results.line import Line
+from bayes_est.results.marginal import Drawn
 from bayes_est.results.text import Tabular, number
 
 _LEVELS = np.linspace(-8, 8, 81)  # normal scores; beyond them lies 1e-15 of the mass
@@ -69,11 +71,21 @@ class Contrast(Tabular, ABC):
         ]
 
 
+def require_resolved(leaders: Array, runners_up: Array) -> None:
+    """Continuous draws that tie were rounded to one end of their range, and cannot be ranked."""
+    if np.mean(leaders == runners_up) > 1e-3 and len(np.unique(leaders)) > 100:
+        raise NoReference(
+            "These groups have mass nearer to an end of their range than floating-point draws can "
+            "tell apart. Compare them under a conjugate prior, or one with less mass at that end."
+        )
+
+
 class SampledContrast(Contrast):
     source = "draws"
 
     def __init__(self, first: str, second: str, b: Array, a: Array) -> None:
         super().__init__(first, second)
+        require_resolved(b, a)
         self._b, self._a = b, a
 
     @property
@@ -82,11 +94,12 @@ class SampledContrast(Contrast):
 
     @property
     def expected_loss(self) -> float:
-        return float(np.maximum(self._a - self._b, 0).mean())
+        """NaN if the second has no mean."""
+        return float(np.maximum(self._a - self._b, 0).mean() + 0 * Drawn(self._a).mean())
 
     @property
     def mean(self) -> float:
-        return float(np.mean(self._b - self._a))
+        return float(Drawn(self._b - self._a).mean())
 
     def _quantile(self, q: float, ratio: bool) -> float:
         return float(np.quantile(self._b / self._a if ratio else self._b - self._a, q))
@@ -94,8 +107,7 @@ class SampledContrast(Contrast):
 
 def _quantiles(distribution: Frozen, scores: Array) -> Array:
     """At normal scores. The upper tail goes through `isf`, which keeps its digits."""
-    if not hasattr(distribution, "isf"):
-        return distribution.ppf(special.ndtr(scores))
+
     tail = special.ndtr(-abs(scores))
     return np.where(scores < 0, distribution.ppf(tail), distribution.isf(tail))
 
@@ -124,55 +136,77 @@ class ExactContrast(Contrast):
 
     def __init__(self, first: str, second: str, b: Frozen, a: Frozen) -> None:
         super().__init__(first, second)
-        self._b, self._a = b, a
-        self._b_levels, self._a_levels = _quantiles(b, _LEVELS), _quantiles(a, _LEVELS)
+        self._means = float(b.mean()), float(a.mean())
+        self._line = Line.of(a)
+        self._b, self._a = Line.of(b).positions, self._line.positions
+        self._b_levels, self._a_levels = (_quantiles(each, _LEVELS) for each in (self._b, self._a))
+        with np.errstate(all="ignore"):
+            self._positive = bool(self._line.value(min(self._a_levels[0], self._b_levels[0])) >= 0)
 
-    def _chance(self, t: float, ratio: bool, above: bool = False) -> float:
-        """That the difference or the ratio is at most t, or above it."""
+    def _chance(self, move: Callable[[Array, float], Array], t: float) -> float:
+        """That the first is at most the second moved by t."""
         a, b = self._a, self._b
         # Averaging over the narrower of the two leaves the other's CDF smooth.
-        widths = [levels[45] - levels[35] for levels in (self._a_levels, self._b_levels)]
-        b_below, b_above = (b.sf, b.cdf) if above else (b.cdf, b.sf)
-        a_above = a.cdf if above else a.sf
-        if not ratio:
-            if widths[0] <= widths[1]:
-                return _expectation(a, lambda x: b_below(x + t))
-            return _expectation(b, lambda x: a_above(x - t))
-        if self._a_levels[0] >= 0 and t > 0 and t * widths[0] > widths[1]:
-            return _expectation(b, lambda x: a_above(x / t))
-        return _expectation(a, lambda x: np.where(x >= 0, b_below(t * x), b_above(t * x)))
+        with np.errstate(all="ignore"):
+            wider = np.ptp(move(self._a_levels[[35, 45]], t)) > np.ptp(self._b_levels[[35, 45]])
+        if wider:
+            return _expectation(b, lambda u: a.sf(move(u, -t)))
+        return _expectation(a, lambda u: b.cdf(move(u, t)))
+
+    def _ratio_below(self, t: float) -> float:
+        """Where either may be negative."""
+        b = self._b
+        return _expectation(self._a, lambda x: np.where(x >= 0, b.cdf(t * x), b.sf(t * x)))
 
     @cached_property
     def prob_greater(self) -> float:
-        return self._chance(0.0, ratio=False, above=True)
+        a, b = self._a, self._b
+        if np.ptp(self._a_levels[[35, 45]]) > np.ptp(self._b_levels[[35, 45]]):
+            return _expectation(b, a.cdf)
+        return _expectation(a, b.sf)
 
-    @cached_property
+    @property
     def mean(self) -> float:
-        return float(self._b.mean()) - float(self._a.mean())
+        return self._means[0] - self._means[1]
 
     @cached_property
     def expected_loss(self) -> float:
         """The integral over t of P(first < t < second)."""
-        b_sinks = self._b_levels[0] < 0 and not np.isfinite(self._b.mean())
-        if b_sinks or not np.isfinite(self._a.mean()):
+        b_sinks = not (self._positive or np.isfinite(self._means[0]))
+        if b_sinks or not np.isfinite(self._means[1]):
             return float("inf")
-        t, weights = _panels(np.unique(np.r_[self._a_levels, self._b_levels]))
-        return float(weights @ (self._b.cdf(t) * self._a.sf(t)))
+        edges = np.r_[self._a_levels, self._b_levels]
+        if self._line.scale != "plain":  # the slope changes within a unit, however wide they are
+            edges = np.r_[edges, np.arange(max(edges.min(), -700), min(edges.max(), 700), 2)]
+        u, weights = _panels(np.unique(edges))
+        return float(weights @ (self._b.cdf(u) * self._a.sf(u) * self._line.slope(u)))
 
     def _quantile(self, q: float, ratio: bool) -> float:
         # A coarse grid of both gives a first guess and the scale; the bracket grows from there.
-        scores = special.ndtri((np.arange(60) + 0.5) / 60)
+        line, scores = self._line, special.ndtri((np.arange(60) + 0.5) / 60)
         b, a = _quantiles(self._b, scores)[:, None], _quantiles(self._a, scores)
-        lower, guess, upper = np.quantile(b / a if ratio else b - a, [0.25, q, 0.75])
-        spread = step = float(upper - lower)
+        if not ratio:
+            return _root(partial(self._chance, line.shifted), q, line.value(b) - line.value(a))
+        if not self._positive:
+            return _root(self._ratio_below, q, b / a)
+        with np.errstate(all="ignore"):
+            logs = line.log_value(b) - line.log_value(a)
+            return float(np.exp(_root(partial(self._chance, line.scaled), q, logs)))
 
-        def excess(t: float) -> float:
-            return self._chance(t, ratio) - q
 
-        side = -1 if excess(guess) > 0 else 1
-        while side * excess(guess + side * step) < 0 and step < 1e150:
-            step *= 4
-        return float(optimize.brentq(excess, guess, guess + side * step, xtol=1e-9 * spread))
+def _root(cdf: Callable[[float], float], q: float, grid: Array) -> float:
+    """Where `cdf` reaches q. `grid` is a rough sample of its distribution."""
+    lower, guess, upper = np.quantile(grid, [0.25, q, 0.75])
+    unit = max(float(upper - lower), 1e-15 * abs(guess), 1e-30 * float(abs(grid).max()), 1e-290)
+
+    def point(steps: float) -> float:
+        return float(guess + unit * np.sinh(steps))
+
+    side = -1 if cdf(guess) > q else 1
+    for reach in np.geomspace(1, 700, 10):
+        if side * (cdf(point(side * reach)) - q) >= 0:
+            return point(optimize.brentq(lambda s: cdf(point(s)) - q, 0, side * reach, xtol=1e-9))
+    return side * np.inf
 
 
 def chances_of_highest(marginals: Callable[[Array], Frozen], groups: Array, sign: int) -> Array:
@@ -180,9 +214,9 @@ def chances_of_highest(marginals: Callable[[Array], Frozen], groups: Array, sign
 
     `marginals(index)` is the elementwise distribution of those groups.
     """
-    ends = sign * _quantiles(marginals(groups), sign * _LEVELS[[0, -1], None])
+    ends = sign * _quantiles(Line.of(marginals(groups)).positions, sign * _LEVELS[[0, -1], None])
     contenders = np.flatnonzero(ends[1] >= ends[0].max())
-    distribution = marginals(groups[contenders])
+    distribution = Line.of(marginals(groups[contenders])).positions
     levels = sign * _quantiles(distribution, sign * _LEVELS[:, None])
     # Panels that span no more than about three levels of any contender.
     edges, each = [ends[0].max()], np.arange(len(contenders))

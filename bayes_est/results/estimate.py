@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from bayes_est.arrays import Array, Frozen, Values, plain
+from bayes_est.laws.distribution import as_distribution
 from bayes_est.results.layout import Layout
-from bayes_est.results.marginal import with_default_interval
 from bayes_est.results.named import ByName, given
 from bayes_est.results.outcomes import Outcomes
 from bayes_est.results.text import Tabular, with_error
@@ -65,7 +65,7 @@ class Estimate(Tabular, ByName[Array]):
 
     def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
         """The plug-in distribution of a new row."""
-        return with_default_interval(self._outcomes.plug_in(dict(self), **given(conditions, X=X)))
+        return as_distribution(self._outcomes.plug_in(dict(self), **given(conditions, X=X)))
 
     def _tabulate(self, most: int) -> tuple[str, list[list[str]]]:
         flat = [self._layout.first_elements(dict(v), most) for v in (self, self.se, self.boundary)]

@@ -12,11 +12,11 @@ from bayes_est.arrays import Array, Frozen, Values
 from bayes_est.errors import ImproperPosterior, ImproperPrior, NoOptimum
 from bayes_est.families.base import Estimator
 from bayes_est.laws.certain import Certain
+from bayes_est.laws.distribution import as_distribution
 from bayes_est.laws.shared import SharedSpread
 from bayes_est.results.degenerate import DEGENERATE
 from bayes_est.results.estimate import by_name
 from bayes_est.results.layout import Layout
-from bayes_est.results.marginal import with_default_interval
 from bayes_est.results.outcomes import EstimatorOutcomes
 from bayes_est.results.posterior import Posterior, warn_about_rows
 from bayes_est.results.text import counted
@@ -74,7 +74,7 @@ class ExactPosterior(Posterior):
     def predictive(self, X: Any = None, group: Any = None, **conditions: Any) -> Frozen:
         law = self.law if group is None else self.law.take(self.outcomes.group_index(group))
         given, _ = self.outcomes.conditions(group, conditions | {"X": X})
-        predictive = with_default_interval(self._estimator.predictive(law, **given))
+        predictive = as_distribution(self._estimator.predictive(law, **given))
         return self._estimator.labelled(predictive, self._digest.labels)
 
     def loo(self, data: Any = None, y: Any = None, **columns: Any) -> Array:

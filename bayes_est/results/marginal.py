@@ -3,31 +3,17 @@
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from bayes_est.arrays import Array, Frozen, Values
-from bayes_est.errors import ModelError, NotConjugate
+from bayes_est.errors import NotConjugate
 from bayes_est.laws.averaged import Empirical
 from bayes_est.results.text import interval_labels
 
 # Pareto shapes. A mean exists below 1 and a variance below 1/2; near 1, draws no longer settle it.
 _NO_MEAN, _NO_VARIANCE = 0.8, 0.5
-
-
-def _interval(distribution: Frozen, confidence: Array = 0.95) -> tuple[Array, Array]:
-    if not np.all((np.asarray(confidence) >= 0) & (np.asarray(confidence) <= 1)):
-        raise ModelError(f"An interval's probability must lie between 0 and 1, not {confidence}.")
-    lower, upper = type(distribution).interval(distribution, confidence)
-    return lower, upper
-
-
-def with_default_interval(distribution: Frozen) -> Frozen:
-    """Makes `interval()` 95%, as everywhere else; SciPy's own has no default."""
-    if hasattr(distribution, "dist") and hasattr(type(distribution), "interval"):
-        distribution.interval = partial(_interval, distribution)
-    return distribution
 
 
 def moments_and_ends(marginals: Mapping[str, Frozen], prob: float) -> dict[str, Values]:
@@ -65,9 +51,5 @@ class Drawn(Empirical):
     def mean(self) -> Array:
         return np.where(self._tail_shape > _NO_MEAN, np.nan, super().mean())[()]
 
-    def var(self) -> Array:
-        return np.where(self._tail_shape > _NO_VARIANCE, np.nan, super().var())[()]
-
-    @cached_property
-    def _bandwidth(self) -> Array:
-        return Empirical(self.draws)._bandwidth
+    def std(self) -> Array:
+        return np.where(self._tail_shape > _NO_VARIANCE, np.nan, super().std())[()]

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from bayes_est.errors import BayesEstError
 
 
@@ -23,7 +25,10 @@ class ByName[T](Mapping[str, T]):
     def __getitem__(self, name: str) -> T:
         if name not in self._items:
             raise UnknownParameter(f"{name!r} is not among the unknowns: {', '.join(self._items)}.")
-        return self._items[name]
+        item: Any = self._items[name]
+        # Results are cached, so nothing written into an array may reach them.
+        found: T = item.copy() if isinstance(item, np.ndarray) else item
+        return found
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._items)

@@ -21,10 +21,17 @@ from bayes_est.errors import (
     NotConjugate,
     listing,
 )
+from bayes_est.laws.distribution import as_distribution
 from bayes_est.lazy import pd, xr
-from bayes_est.results.contrast import Contrast, ExactContrast, SampledContrast, chances_of_highest
+from bayes_est.results.contrast import (
+    Contrast,
+    ExactContrast,
+    SampledContrast,
+    chances_of_highest,
+    require_resolved,
+)
 from bayes_est.results.layout import Layout, merged_chains
-from bayes_est.results.marginal import Drawn, moments_and_ends, with_default_interval
+from bayes_est.results.marginal import Drawn, moments_and_ends
 from bayes_est.results.named import ByName, given
 from bayes_est.results.outcomes import Outcomes
 from bayes_est.results.text import Tabular, with_error
@@ -54,7 +61,7 @@ class Posterior(Tabular, ByName[Frozen], ABC):
     """Groups whose posterior does not exist. Their results are NaN."""
 
     def __init__(self, marginals: Mapping[str, Frozen], layout: Layout, outcomes: Outcomes) -> None:
-        super().__init__({k: with_default_interval(v) for k, v in marginals.items()})
+        super().__init__({k: as_distribution(v) for k, v in marginals.items()})
         self.layout, self.outcomes = layout, outcomes
 
     @property
@@ -101,29 +108,35 @@ class Posterior(Tabular, ByName[Frozen], ABC):
         b, a = (_position(group, groups, "groups") for group in (first, second))
         if a == b:
             raise ModelError(f"A contrast needs two different groups, not {first!r} twice.")
-        if improper := {first, second} & set(self.improper_groups):
-            raise ImproperPosterior(f"The posterior of {listing(improper)} is improper.")
+        self._require_proper([first, second])
         if marginals := self._independent(name, element):
             return ExactContrast(str(first), str(second), marginals(b), marginals(a))
         draws = at(self._many_draws(name), element)
         return SampledContrast(str(first), str(second), draws[:, b], draws[:, a])
 
     def prob_best(self, name: str, label: Any = None, lowest: bool = False) -> Any:
-        """A Series of each group's probability of having the highest value, or the lowest.
-
-        Groups without a posterior do not compete, and are NaN.
-        """
+        """A Series of each group's probability of having the highest value, or the lowest."""
         groups, element = self._groups_of(name, label)
-        improper, sign = set(self.improper_groups), -1 if lowest else 1
-        rivals = np.flatnonzero([group not in improper for group in groups])
-        chances = np.full(len(groups), np.nan)
+        self._require_proper(groups)
+        sign, chances = -1 if lowest else 1, np.zeros(len(groups))
         if marginals := self._independent(name, element):
-            chances[rivals] = chances_of_highest(marginals, rivals, sign)
-        # Densities that are infinite at an end can hide mass from quadrature; the total shows it.
-        if not abs(np.nansum(chances) - 1) < 1e-5:
-            winners = (sign * at(self._many_draws(name), element)[:, rivals]).argmax(axis=1)
-            chances[rivals] = np.bincount(winners, minlength=len(rivals)) / len(winners)
+            chances = chances_of_highest(marginals, np.arange(len(groups)), sign)
+        # A density that jumps or bends sharply can hide mass from quadrature; the total shows it.
+        if not abs(chances.sum() - 1) < 1e-5:
+            draws = sign * at(self._many_draws(name), element)
+            if len(groups) > 1:
+                require_resolved(*np.partition(draws, -2, axis=1).T[[-1, -2]])
+            winners = draws == draws.max(axis=1, keepdims=True)
+            chances = (winners / winners.sum(axis=1, keepdims=True)).mean(axis=0)
         return pd.Series(chances, pd.Index(list(groups), tupleize_cols=False), name="prob_best")
+
+    def _require_proper(self, groups: Sequence[Any]) -> None:
+        among = set(groups)
+        if improper := [group for group in self.improper_groups if group in among]:
+            raise ImproperPosterior(
+                f"The posterior of group {listing(improper)} is improper, so it cannot be compared. "
+                "State a proper prior, or fit the other groups without it."
+            )
 
     def group_marginals(self, name: str) -> Callable[[Array], Frozen] | None:
         """If the groups are exact and independent: from their positions to their marginal."""
@@ -137,11 +150,8 @@ class Posterior(Tabular, ByName[Frozen], ABC):
             return None
 
         def picked(groups: Array) -> Frozen:
-            whole = marginals(groups)
-            shape = np.broadcast_shapes(*map(np.shape, (*whole.args, *whole.kwds.values())))
-            args = [at(np.broadcast_to(value, shape), element) for value in whole.args]
-            kwds = {k: at(np.broadcast_to(v, shape), element) for k, v in whole.kwds.items()}
-            return whole.dist(*args, **kwds)
+            whole = as_distribution(marginals(groups))
+            return whole.picked(lambda value: at(np.broadcast_to(value, whole.shape), element))
 
         return picked
 

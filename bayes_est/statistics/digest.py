@@ -103,7 +103,7 @@ def _merged_rows(first: Digest, second: Digest, most: int | None) -> Rows | None
         return first.rows.concatenate(second.rows)
     # Rounding at random keeps a stream of single rows from being rounded away every time.
     share = int(most * first.n_rows / total + np.random.default_rng(total).random())
-    return first.rows.thinned(share).concatenate(second.rows.thinned(most - share))
+    return first.rows.thinned(share, total).concatenate(second.rows.thinned(most - share, total))
 
 
 def union(first: Labels, second: Labels) -> Labels:

@@ -102,11 +102,15 @@ class Rows:
             group=None if self.group is None else np.concatenate([self.codes, other.codes]),
         )
 
-    def thinned(self, size: int) -> Rows:
+    def thinned(self, size: int, seed: int = 0) -> Rows:
         """A copy of at most `size` rows, each with the same chance of being kept."""
         if len(self) <= size:
             return self[np.arange(len(self))]
         # One random row from each stretch: as even as a shuffle, at a cost set by `size` alone.
+        # Stretches differ in length, so they start at a random row, and wrap around.
+        rng = np.random.default_rng([len(self), seed])
         edges = np.arange(size + 1) * len(self) // max(size, 1)
-        offsets = np.random.default_rng(len(self)).random(size) * np.diff(edges)
-        return self[edges[:-1] + offsets.astype(np.intp)]
+        chosen = edges[:-1] + (rng.random(size) * np.diff(edges)).astype(np.intp)
+        chosen += rng.integers(len(self))
+        wrap = np.searchsorted(chosen, len(self))
+        return self[np.concatenate([chosen[wrap:] - len(self), chosen[:wrap]])]

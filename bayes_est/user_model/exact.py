@@ -18,9 +18,9 @@ from bayes_est.engine.graphs.pieces import Mismatch, read
 from bayes_est.errors import DataError, ImproperPrior, NoOptimum, listing
 from bayes_est.laws.averaged import Empirical
 from bayes_est.laws.base import Law
+from bayes_est.laws.distribution import as_distribution
 from bayes_est.results.estimate import by_name
 from bayes_est.results.layout import Layout
-from bayes_est.results.marginal import with_default_interval
 from bayes_est.results.posterior import Posterior, generator, warn_about_rows
 from bayes_est.statistics.leave_one_out import leave_one_out
 from bayes_est.user_model.marginals import Restored, elements
@@ -126,8 +126,10 @@ class RecognisedPosterior(Posterior):
         rules = [*estimator.condition_rules(), *(["X"] if linear is not None else [])]
         inner = estimator.predictive(law, **{name: given[name] for name in rules})
         if piece.is_plain:
-            return with_default_interval(inner)
-        return Restored(inner, arranged(piece.shift), arranged(piece.stretch), piece.logged)
+            return as_distribution(inner)
+        return Restored(
+            as_distribution(inner), arranged(piece.shift), arranged(piece.stretch), piece.logged
+        )
 
     def loo(self, data: Any = None, y: Any = None, **columns: Any) -> Array:
         """Exact. A row without which the posterior is improper is NaN; a warning lists it."""

@@ -11,8 +11,8 @@ from scipy import special, stats
 
 from bayes_est.arrays import Array, Frozen, expand
 from bayes_est.errors import NotConjugate
-from bayes_est.laws.averaged import Empirical, Summaries
-from bayes_est.laws.multivariate import sample_shape
+from bayes_est.laws.averaged import Empirical
+from bayes_est.laws.distribution import Distribution, Standard, as_distribution, sample_shape
 
 
 class Simulated(Empirical):
@@ -22,6 +22,7 @@ class Simulated(Empirical):
         self, simulate: Callable[[], Array], log_densities: Callable[[Array], Array], discrete: bool
     ) -> None:
         self._simulate, self._log_densities, self.discrete = simulate, log_densities, discrete
+        self._ends = -np.inf, np.inf
 
     @cached_property
     def draws(self) -> Array:
@@ -35,29 +36,18 @@ class Simulated(Empirical):
         with np.errstate(divide="ignore"):
             return special.logsumexp(logs, axis=0) - np.log(len(logs))
 
-    def logpmf(self, x: Array) -> Array:
-        return self.logpdf(x)
-
-    def pmf(self, x: Array) -> Array:
-        return self.pdf(x)
-
 
 def elements(marginal: Frozen, shape: tuple[int, ...], index: Array) -> Frozen:
     """The elements at flat positions `index` of a distribution over an array of this shape."""
+    marginal = as_distribution(marginal)
     if index.shape == shape and (index.ravel() == np.arange(index.size)).all():
         return marginal
-    if not hasattr(marginal, "dist"):
-        return _Elements(marginal, shape, index)
-
-    def pick(value: Array) -> Array:
-        return np.broadcast_to(value, shape).ravel()[index]
-
-    return marginal.dist(
-        *map(pick, marginal.args), **{k: pick(v) for k, v in marginal.kwds.items()}
-    )
+    if isinstance(marginal, Standard):
+        return marginal.picked(lambda value: np.broadcast_to(value, shape).ravel()[index])
+    return _Elements(marginal, shape, index)
 
 
-class _Elements(Summaries):
+class _Elements(Distribution):
     def __init__(self, marginal: Frozen, shape: tuple[int, ...], index: Array) -> None:
         self._marginal, self._shape, self._index = marginal, shape, index
 
@@ -69,8 +59,8 @@ class _Elements(Summaries):
     def mean(self) -> Array:
         return np.ravel(self._marginal.mean())[self._index]
 
-    def var(self) -> Array:
-        return np.ravel(self._marginal.var())[self._index]
+    def std(self) -> Array:
+        return np.ravel(self._marginal.std())[self._index]
 
     def ppf(self, q: Array) -> Array:
         return self._at("ppf", q)
@@ -84,9 +74,6 @@ class _Elements(Summaries):
     def logpdf(self, x: Array) -> Array:
         return self._at("logpdf", x)
 
-    def pdf(self, x: Array) -> Array:
-        return self._at("pdf", x)
-
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
         size = sample_shape(size, self._index.shape)
         lead = size[: len(size) - self._index.ndim]
@@ -94,7 +81,7 @@ class _Elements(Summaries):
         return np.reshape(drawn, (*lead, -1))[..., self._index]
 
 
-class Restored(Summaries):
+class Restored(Distribution):
     """shift + stretch × a variable of any distribution, or the exponential of that."""
 
     def __init__(self, inner: Frozen, shift: Array, stretch: Array, logged: bool) -> None:
@@ -124,10 +111,10 @@ class Restored(Summaries):
             return self._outward(self._inner.mean())
         return law.mean() if (law := self._log_normal()) else np.inf * self.median()
 
-    def var(self) -> Array:
+    def std(self) -> Array:
         if not self._logged:
-            return self._stretch**2 * self._inner.var() + 0 * self._shift
-        return law.var() if (law := self._log_normal()) else np.inf * self.median()
+            return self._stretch * self._inner.std() + 0 * self._shift
+        return law.std() if (law := self._log_normal()) else np.inf * self.median()
 
     def ppf(self, q: Array) -> Array:
         return self._outward(self._inner.ppf(q))
@@ -141,9 +128,6 @@ class Restored(Summaries):
     def logpdf(self, x: Array) -> Array:
         logs = self._inner.logpdf(self._inward(x)) - np.log(self._stretch)
         return logs - np.log(np.where(np.asarray(x) > 0, x, 1.0)) if self._logged else logs
-
-    def pdf(self, x: Array) -> Array:
-        return np.exp(self.logpdf(x))
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
         return self._outward(self._inner.rvs(size=size, random_state=random_state))

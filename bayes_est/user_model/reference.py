@@ -10,7 +10,7 @@ from bayes_est.arrays import Array, Frozen, Values
 from bayes_est.checks.density import Gap
 from bayes_est.checks.references import Probe, Reference, exact_reference
 from bayes_est.engine.graphs.blocks import Block
-from bayes_est.laws.multivariate import is_discrete
+from bayes_est.laws.distribution import is_discrete
 from bayes_est.results.layout import merged_chains
 from bayes_est.user_model.density import block_gap
 from bayes_est.user_model.fit import ModelFit

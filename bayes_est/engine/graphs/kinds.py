@@ -13,6 +13,7 @@ from bayes_est.arrays import Frozen, Tensor
 from bayes_est.engine.compiler.names import class_name, class_names
 from bayes_est.engine.convert import is_random
 from bayes_est.engine.internals import printed_name
+from bayes_est.laws.counts import binomial, negative_binomial, poisson
 from bayes_est.laws.multivariate import Choice, CountVector, MultivariateT
 
 _CORE_NDIM = {"centre": 1, "shares": 1, "covariance": 2}
@@ -73,11 +74,11 @@ KINDS = {
     "BetaRV": Kind("alpha:positive beta:positive", stats.beta),
     "BetaClippedRV": Kind("alpha:positive beta:positive", stats.beta),
     "BernoulliRV": Kind("p:unit", stats.bernoulli),
-    "BinomialRV": Kind("n:fixed p:unit", stats.binom),
+    "BinomialRV": Kind("n:fixed p:unit", binomial),
     "BetaBinomialRV": Kind("n:fixed alpha:positive beta:positive", stats.betabinom),
     "GeometricRV": Kind("p:unit", stats.geom),
-    "NegBinomialRV": Kind("n:positive p:unit", stats.nbinom),
-    "PoissonRV": Kind("mu:mean", stats.poisson),
+    "NegBinomialRV": Kind("n:positive p:unit", negative_binomial),
+    "PoissonRV": Kind("mu:mean", poisson),
     "CategoricalRV": Kind("p:shares", Choice),
     "MultinomialRV": Kind("n:fixed p:shares", CountVector),
     "MvNormalRV": Kind("mu:centre cov:covariance", MultivariateT),
