@@ -23,6 +23,7 @@ from bayes_est.results.exact import ExactPosterior, improper_groups
 from bayes_est.results.layout import Layout
 from bayes_est.results.outcomes import EstimatorOutcomes, require_room
 from bayes_est.results.posterior import generator, require_counts
+from bayes_est.results.text import counted
 from bayes_est.statistics.digest import Digest
 
 if TYPE_CHECKING:
@@ -46,7 +47,8 @@ class EstimatorFit(Fit):
         self.estimator, self.digest = estimator, digest
         self.title = str(estimator)
         self.outcomes = EstimatorOutcomes(estimator, digest)
-        self._shapes = self.outcomes.shapes
+        self._shapes, self.outcomes.prior_groups = self.outcomes.shapes, self.prior_groups
+        self.has_proper_prior = estimator.has_proper_prior
         self.layout = Layout(self._shapes.dims, self._shapes.coords)
         if not self._is_shapeless:
             _ = self._shapes.per_group_numbers  # refuses priors that do not fit the data
@@ -69,7 +71,7 @@ class EstimatorFit(Fit):
         batch = summarise(self.estimator, data, weights=weights, by=by, y=y, **extras)
         if by is None and self.groups is not None and batch.n_rows + batch.n_missing:
             raise DataError("This fit has groups, so update needs by= as well.")
-        for name in set(self.extras_used) - set(self.estimator.extras_used(batch.statistic)):
+        for name in set(self.extras_used) - set(batch.units):
             if extras.get(name) is None and batch.n_rows:
                 raise DataError(
                     f"This fit has {name}=, so update needs it as well: one number, or one for "
@@ -91,7 +93,7 @@ class EstimatorFit(Fit):
 
     @property
     def extras_used(self) -> tuple[str, ...]:
-        return self.estimator.extras_used(self.digest.statistic)
+        return self.digest.units or self.estimator.extras_used(self.digest.statistic)
 
     @property
     def _is_shapeless(self) -> bool:
@@ -110,6 +112,17 @@ class EstimatorFit(Fit):
 
     def complete(self, values: Values) -> Values:
         return self.estimator.complete(values) | self.estimator.as_stated(values)
+
+    def events_behind(self, name: str, flags: Array) -> str:
+        if "censored" not in self.estimator.extras:
+            return ""
+        s: Any = self.digest.statistic
+        events = s.events.reshape(len(s.count), -1).sum(axis=1)
+        if "group" not in self.layout.dims.get(name, ()):
+            return f" The data hold {counted(events.sum(), 'event')}."
+        groups = self.groups or ()
+        each = (f"{groups[i]} has {counted(events[i], 'event')}" for i in np.flatnonzero(flags))
+        return f" Group {listing(each)}."
 
     def exact(self) -> ExactPosterior:
         return self._exact
@@ -146,6 +159,42 @@ class EstimatorFit(Fit):
         """Row by row where the fit holds every row, otherwise collapsed."""
         rows = self.digest.rows if self.digest.has_all_rows else None
         return self._blueprint(self.estimator).user_model(rows or None)
+
+    def truncated_prior(self) -> Any:
+        estimator, digest = self.estimator, self.digest
+
+        def overflows(form: str) -> bool:
+            prior, domain = estimator.priors[form], estimator.parameter(form).domain
+            lower, upper = prior.support() or (-np.inf, np.inf)
+            if prior.hierarchical or np.any(lower < domain.lower) or np.any(upper > domain.upper):
+                return True
+            ends = (estimator.known | {form: end} for end in (lower, upper))
+            return len(estimator.unknowns) == 1 and not all(
+                map(np.all, map(estimator.possible, ends))
+            )
+
+        if not any(map(overflows, estimator.priors)):
+            return None
+        nothing = digest.statistic.take(slice(0)).spread(np.arange(0), len(digest.statistic.count))
+        rows = digest.rows and digest.rows[:0]
+        empty = replace(digest, statistic=nothing, n=0.0, n_rows=0, rows=rows)
+        return self._blueprint(estimator, empty).density(one_mode=False)
+
+    def log_priors(self, draws: Values) -> Values:
+        from bayes_est.engine.graphs.graph import ModelGraph
+
+        graph = ModelGraph(self._blueprint(self.estimator).user_model(None))
+        # A group without a posterior is NaN. Any value will do for it, as it is independent.
+        known = {
+            rv.name: np.where(np.isnan(draws[rv.name]), centre, draws[rv.name])
+            for rv, centre in graph.trace.unknown.items()
+        }
+        return graph.densities.of_unknowns(known)
+
+    def prior_draws(self, draws: int, rng: np.random.Generator) -> Values:
+        from bayes_est.engine.forward import draw_prior
+
+        return draw_prior(self._blueprint(self.estimator), draws, rng)
 
     def _target_of(
         self, estimator: Estimator, hopeless: Array, why: str, digest: Digest | None = None
@@ -228,8 +277,6 @@ class EstimatorFit(Fit):
 
     def prior_predictive(self, draws: int = 500, seed: Seed = None) -> Any:
         """Parameters from the prior, and data like the rows that the fit holds, as a DataTree."""
-        from bayes_est.engine.forward import draw_prior
-
         require_counts(draws=draws)
         if not self.estimator.has_proper_prior:
             raise ImproperPrior(
@@ -238,7 +285,7 @@ class EstimatorFit(Fit):
             )
         rng, rows = generator(seed), self.outcomes.kept_rows()
         require_room(draws, rows.y.size)
-        values = draw_prior(self._blueprint(self.estimator), draws, rng)
+        values = self.prior_draws(draws, rng)
         replicates = self.outcomes.replicate(values, rows, rng)
         layout = self.outcomes.layout(rows)
         groups = {

@@ -26,7 +26,7 @@ from bayes_est.errors import (
 from bayes_est.lazy import xr
 from bayes_est.results.convergence import MIN_EFFECTIVE
 from bayes_est.results.estimate import Estimate
-from bayes_est.results.layout import Layout
+from bayes_est.results.layout import Layout, merged_chains
 from bayes_est.results.outcomes import Outcomes
 from bayes_est.results.posterior import Posterior, SampledPosterior, generator, require_counts
 from bayes_est.results.text import Tabular, counted
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 DEFAULT_TUNE = 400
 EFFECTIVE_DRAWS = 4000
 MAX_SAMPLED_CELLS = 150_000_000
+_ARVIZ_NAMES = {"logp": "lp", "depth": "tree_depth", "maxdepth_reached": "reached_max_treedepth"}
 _FIRST_DRAWS, _MOST_DRAWS, _MOST_CELLS = 2500, 25_000, 20_000_000
 
 
@@ -57,8 +58,7 @@ class Fit(Tabular, ABC):
     groups: tuple[Any, ...] | None
     layout: Layout
     outcomes: Outcomes
-    has_proper_prior: bool = False
-    """Of a user's own model; an estimator knows this of itself."""
+    has_proper_prior: bool
 
     @property
     @abstractmethod
@@ -78,6 +78,30 @@ class Fit(Tabular, ABC):
         """Prior times likelihood, ready for the engine. Raises if the posterior is improper."""
 
     @abstractmethod
+    def truncated_prior(self) -> Any:
+        """The density of the prior alone, if it reaches beyond the unknowns' ranges."""
+
+    @abstractmethod
+    def log_priors(self, draws: Values) -> Values:
+        """Each unknown's own term of the log prior, at draws along a first axis."""
+
+    @abstractmethod
+    def prior_draws(self, draws: int, rng: np.random.Generator) -> Values: ...
+
+    def prior_groups(self, chains: Values, rng: np.random.Generator) -> dict[str, Any]:
+        """ArviZ's log_prior; and its prior, where that can be drawn from."""
+        lead = next(iter(chains.values())).shape[:2]
+        logs = self.log_priors(merged_chains(chains))
+        logs = {name: value.reshape(lead + value.shape[1:]) for name, value in logs.items()}
+        dims = {name: self.layout.dims.get(name, ())[: v.ndim - 2] for name, v in logs.items()}
+        groups = {"log_prior": Layout(dims, self.layout.coords).dataset(logs)}
+        if self.has_proper_prior:
+            with suppress(ModelError):
+                drawn = self.prior_draws(lead[1], rng)
+                groups["prior"] = self.layout.dataset({k: v[None] for k, v in drawn.items()})
+        return groups
+
+    @abstractmethod
     def _maximum_likelihood(self) -> Estimate: ...
 
     def _maximum_posterior(self) -> Estimate:
@@ -94,6 +118,10 @@ class Fit(Tabular, ABC):
     def complete(self, values: Values) -> Values:
         """Add whatever can be derived from these values, such as sigma from variance."""
         return values
+
+    def events_behind(self, name: str, flags: Array) -> str:
+        """For censored data, a sentence on how many events these elements rest on."""
+        return ""
 
     @cached_property
     def _answers(self) -> dict[str, Any]:
@@ -168,9 +196,11 @@ class Fit(Tabular, ABC):
         problems = "; ".join(run.convergence.problems)
         attrs = run.settings | {"inference_library": "nutpie", "convergence_problems": problems}
         rng = generator(run.settings["seed"])
-        groups = self.outcomes.pointwise(run.values, rng) if pointwise else self.outcomes.observed()
+        groups = self.outcomes.beside(run.values, rng, pointwise)
         posterior = self.layout.dataset(run.values).assign_attrs(attrs)
-        statistics = Layout().dataset(run.statistics)
+        statistics = Layout().dataset(
+            {_ARVIZ_NAMES.get(k, k): v for k, v in run.statistics.items()}
+        )
         return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": statistics} | groups)
 
     def sample(
@@ -221,6 +251,7 @@ class Fit(Tabular, ABC):
             self.map,
             lambda: self.quadrature().log_evidence,
             improper,
+            target.ends(),
         )
 
     def crosscheck(

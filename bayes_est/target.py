@@ -84,6 +84,12 @@ class Target:
             vars(self).pop("_geometry", None)
         return confirmed
 
+    def ends(self) -> dict[str, tuple[Array, Array]]:
+        """The range of each result."""
+        unpack = self.live.program.reported.unpack
+        lower, upper = (self.to_user(unpack(end)) for end in self.live.ends)
+        return {name: (lower[name], upper[name]) for name in lower}
+
     def estimate(self, method: str, outcomes: Outcomes, log_prior: float = 0.0) -> Estimate:
         """`log_prior` is a constant in each block's density that the estimate should not report."""
         if not len(self._kept):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.arrays import Array, Seed
-from bayes_est.errors import BayesEstError, BayesEstWarning, DataError, ModelError, RowsNeeded
+from bayes_est.errors import BayesEstError, DataError, ModelError, RowsNeeded
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.fit import Fit
 from bayes_est.lazy import pd
@@ -88,13 +87,12 @@ def _scores(posterior: Posterior, again: dict[str, Any], rows: int) -> tuple[flo
         evidence = posterior.log_evidence
     except BayesEstError as error:
         notes.append(str(error))
-    with warnings.catch_warnings(record=True, action="always", category=BayesEstWarning) as caught:
-        try:
-            pointwise = posterior.loo(**again)
-        except BayesEstError as error:
-            notes.append(str(error))
-    notes += [str(w.message) for w in caught if issubclass(w.category, BayesEstWarning)]
-    return evidence, pointwise, " ".join(notes)
+    try:
+        columns = dict(again)
+        pointwise, caveat = posterior.left_out(columns.pop("data", None), columns)
+    except BayesEstError as error:
+        caveat = str(error)
+    return evidence, pointwise, " ".join([*notes, caveat]).strip()
 
 
 def _taken_by(fit: Fit, data: Any, columns: Mapping[str, Any]) -> dict[str, Any]:

@@ -116,6 +116,8 @@ def _supplied(fit: Fit, samples: Any) -> tuple[Values, Convergence]:
     shapes = target.density.program.reported.shapes
     with np.errstate(invalid="ignore"):  # an impossible draw is for the comparisons to report
         draws = fit.complete(fit.layout.read(dataset, [str(name) for name in dataset.data_vars]))
+    for name, circle in target.density.program.circles.items():
+        draws |= {name: circle.centred(draws[name])} if name in draws else {}
     lead = () if target.groups is None else (len(target.groups),)
     for name in target.variables:
         if name not in draws:

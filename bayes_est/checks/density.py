@@ -61,7 +61,7 @@ def density_gap(fit: EstimatorFit, rng: np.random.Generator) -> Gap | None:
         return Gap(np.inf, 0.0, "is finite")
     differences = terms.sum(axis=1) - heights[chosen]
     proper = checked.estimator.has_proper_prior
-    constant = exact.log_evidence if proper else np.median(differences)
+    constant = exact.unchecked_log_evidence if proper else np.median(differences)
     magnitude = abs(terms).sum(axis=1).max() + abs(exact.law.log_normaliser()).sum()
     magnitude += abs(checked.digest.statistic.log_base).sum()
     magnitude += _factorials(checked)

@@ -21,10 +21,9 @@ from bayes_est.engine.density import Density
 from bayes_est.engine.newton import Climb
 from bayes_est.engine.optimise import explore, feasible_starts, ranked
 from bayes_est.errors import ImproperPrior, NoReference
-from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.fit import Fit
 from bayes_est.results.named import given
-from bayes_est.results.posterior import Posterior, warn_about_rows
+from bayes_est.results.posterior import Posterior, about_rows
 
 _ACCURACY = 1e-5
 """The most that the estimated error may be, as a share of the mass."""
@@ -38,7 +37,7 @@ class Surface:
     def __init__(self, density: Density, rows: float) -> None:
         self._density, program = density, density.program
         self.size = program.declared.size
-        if density.blocks > 1 or self.size > 2 or program.simplexes:
+        if density.blocks > 1 or self.size > 2 or program.simplexes or density.size != self.size:
             count = density.blocks * self.size
             raise NoReference(
                 f"Quadrature takes one or two free unknowns, and there are {count:,}."
@@ -62,40 +61,55 @@ class Surface:
         if not self._peaks:
             raise NoReference("Quadrature found no peak of the posterior to start from.")
         self.stretches = self._ranges()
+        self._rising = 0.0
+        """1 or −1 for an ordered pair, in which the range of one ends at the other."""
+        if program.ordered and program.declared.shapes[program.ordered[0]] == (2,):
+            self._rising = np.sign(np.diff(self._declared(self._peaks[0].x)).item())
 
     def _declared(self, x: Array) -> Array:
         values = self._density.values(x)
         return self._density.program.declared.pack(values, x.shape[:-1])[..., 0, :]
 
     def _ranges(self) -> list[Stretch]:
-        """The widest that each variable gets as the engine's coordinates run to their ends."""
-        x = self._peaks[0].x
-        reach = np.where(self._density.program.bounded, 800.0, 1e300)
-        corners = np.array(list(np.ndindex((3,) * self.size))) - 1
-        ends = self._declared(x + (corners * reach)[:, None, :])
-        ends = np.where(abs(ends) > 1e200, np.sign(ends) * np.inf, ends)
-        return [Stretch(float(np.nanmin(end)), float(np.nanmax(end))) for end in ends.T]
+        program = self._density.program
+        lower, upper = (
+            program.declared.pack(program.reported.unpack(end[0])) for end in self._density.ends
+        )
+        return [Stretch(*ends) for ends in zip(lower, upper, strict=True)]
 
-    def values(self, u: Array) -> Values:
-        packed = np.stack([s.value(u[..., i]) for i, s in enumerate(self.stretches)], axis=-1)
-        return self._density.program.declared.unpack(packed)
+    def _given(self, first: int, value: Array) -> list[Stretch]:
+        """The ranges, given the value of unknown `first`."""
+        stretches = list(self.stretches)
+        if self._rising:
+            end = "lower" if (first == 0) == (self._rising > 0) else "upper"
+            stretches[1 - first] = replace(stretches[1 - first], **{end: value.clip(-1e300, 1e300)})
+        return stretches
 
-    def log_density(self, u: Array) -> Array:
-        values = {name: np.expand_dims(v, u.ndim - 1) for name, v in self.values(u).items()}
+    def values(self, u: Array, first: int) -> tuple[Values, Array]:
+        """At positions u, with the log of the volume that a unit of position holds."""
+        pairs = list(enumerate(self._given(first, self.stretches[first].value(u[..., first]))))
+        packed = np.stack([s.value(u[..., i]) for i, s in pairs], axis=-1)
+        slopes = sum(s.log_slope(u[..., i]) for i, s in pairs)
+        return self._density.program.declared.unpack(packed), slopes
+
+    def log_density(self, u: Array, first: int) -> Array:
+        values, slopes = self.values(u, first)
+        values = {name: np.expand_dims(v, u.ndim - 1) for name, v in values.items()}
         prior, likelihood = self._density.terms(values, u.shape[:-1])
-        slopes = sum(s.log_slope(u[..., i]) for i, s in enumerate(self.stretches))
         logs = (prior + likelihood)[..., 0] + slopes
+        if self._density.program.tied and not self._rising:
+            # Only its transform may say where a variable lives, and the density would not know.
+            outside = np.isnan(self._density.locate(values, u.shape[:-1])).any(axis=(-2, -1))
+            logs = np.where(outside, -np.inf, logs)
         return np.where(np.isfinite(logs), logs, -np.inf)
 
-    @cached_property
-    def modes(self) -> list[tuple[Array, Array]]:
+    def modes(self, first: int) -> list[tuple[Array, Array]]:
         """The centre of each peak and a square root of its covariance, the highest first."""
 
         def positions(x: Array) -> Array:
             declared = self._declared(x)
-            return np.stack(
-                [s.position(declared[..., i]) for i, s in enumerate(self.stretches)], -1
-            )
+            stretches = self._given(first, declared[..., first])
+            return np.stack([s.position(declared[..., i]) for i, s in enumerate(stretches)], -1)
 
         modes = []
         for peak in self._peaks:
@@ -106,24 +120,24 @@ class Surface:
             modes.append((positions(peak.x), root))
         return modes
 
-    def grid(self, first: int) -> tuple[Grid, Array]:
-        """With unknown `first` along the first axis, and the matrix from the grid's coordinates
-        to positions. The second axis follows a strong correlation, to keep the ridge wide."""
+    def grid(self, first: int) -> tuple[Grid, Array, Array]:
+        """With unknown `first` along the first axis, and the origin and matrix that take the
+        grid's coordinates to positions. The second axis follows a strong correlation."""
         basis = np.eye(self.size)[:, [first, 1 - first][: self.size]]
-        origin, root = self.modes[0]
+        (origin, root), *_ = modes = self.modes(first)
         if self.size == 2:
             cov = root @ root.T
             if cov[0, 1] ** 2 > 0.7 * cov[0, 0] * cov[1, 1]:
                 basis[1 - first, 0] = cov[0, 1] / cov[first, first]
         inverse = np.linalg.inv(basis)
-        centres = [inverse @ (centre - origin) for centre, _ in self.modes]
-        spreads = [np.linalg.norm(inverse @ each, axis=1) for _, each in self.modes]
+        centres = [inverse @ (centre - origin) for centre, _ in modes]
+        spreads = [np.linalg.norm(inverse @ each, axis=1) for _, each in modes]
 
         def log_density(points: Array) -> Array:
-            return self.log_density(origin + points @ basis.T)
+            return self.log_density(origin + points @ basis.T, first)
 
         edges = _edges(log_density, centres, spreads)
-        return integrate(log_density, edges, self.tolerance, self.budget), basis
+        return integrate(log_density, edges, self.tolerance, self.budget), origin, basis
 
 
 def _edges(log_density: Any, centres: list[Array], spreads: list[Array]) -> list[Array]:
@@ -135,6 +149,8 @@ def _edges(log_density: Any, centres: list[Array], spreads: list[Array]) -> list
         )
         for i in range(len(centres[0]))
     ]
+    if not all(np.isfinite(ladder).all() and len(ladder) > 2 for ladder in ladders):
+        raise NoReference("Quadrature could not measure the width of the posterior's peak.")
     logs = log_density(np.stack(np.meshgrid(*ladders, indexing="ij"), axis=-1))
     for i, ladder in enumerate(ladders):
         logs = logs + np.log(np.gradient(ladder)).reshape(-1, *[1] * (len(ladders) - 1 - i))
@@ -159,26 +175,27 @@ class QuadraturePosterior(Posterior):
         self.log_total = grids[0][0].log_total
         """The log integral of prior times likelihood, whether or not the prior is proper."""
         disagreement = abs(grids[-1][0].log_total - self.log_total)
-        self.error = max(disagreement, *(grid.error for grid, _ in grids))
+        self.error = max(disagreement, *(grid.error for grid, *_ in grids))
         """A generous estimate of the error in any probability."""
         if not self.error <= _ACCURACY:
             raise NoReference(f"Quadrature did not settle: its error may be {self.error:.0e}.")
 
-        origin = surface.modes[0][0]
         parts = [
             Tabulated(Axis(g.axes[0].edges + origin[i]), _along_first(g), surface.stretches[i])
-            for i, (g, _) in enumerate(grids)
+            for i, (g, origin, _) in enumerate(grids)
         ]
         self.nodes, self.weights = self._weighted_nodes(surface, *grids[0])
         """Values of the unknowns and their masses: a sum over them is a posterior expectation."""
         super().__init__(self._named(parts, density), fit.layout, fit.outcomes)
 
-    def _weighted_nodes(self, surface: Surface, grid: Grid, basis: Array) -> tuple[Values, Array]:
+    def _weighted_nodes(
+        self, surface: Surface, grid: Grid, origin: Array, basis: Array
+    ) -> tuple[Values, Array]:
         where = np.nonzero(grid.masses > 1e-13 / grid.masses.size)
         points = np.stack(
             [axis.nodes[i] for axis, i in zip(grid.axes, where, strict=True)], axis=-1
         )
-        values = surface.values(surface.modes[0][0] + points @ basis.T)
+        values, _ = surface.values(origin + points @ basis.T, first=0)
         return self._fit.complete(self._shaped(values)), grid.masses[where]
 
     def _shaped(self, values: Values) -> Values:
@@ -210,28 +227,35 @@ class QuadraturePosterior(Posterior):
 
     @cached_property
     def log_evidence(self) -> float:
-        fit = self._fit
-        if not (fit.estimator if isinstance(fit, EstimatorFit) else fit).has_proper_prior:
+        """A prior that is truncated, by a range or an order, is renormalised."""
+        if not self._fit.has_proper_prior:
             raise ImproperPrior("The evidence is undefined, because the prior is improper.")
-        return self.log_total - (_log_prior_mass(fit) if isinstance(fit, EstimatorFit) else 0.0)
+        if (prior := self._fit.truncated_prior()) is None:
+            return self.log_total
+        with np.errstate(all="ignore"):
+            grid, *_ = Surface(prior, rows=0).grid(first=0)
+        if not grid.error <= _ACCURACY:
+            raise NoReference("Quadrature did not settle on the mass of the truncated prior.")
+        return self.log_total - grid.log_total
 
     def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
         return self.outcomes.averaged(self.nodes, self.weights, **given(conditions, X=X))
 
-    def loo(self, data: Any = None, y: Any = None, **columns: Any) -> Array:
+    def left_out(self, data: Any, columns: dict[str, Any]) -> tuple[Array, str]:
         """By reweighting the nodes. A row is NaN if its absence moves the posterior off them."""
         order = np.argsort(self.weights)
         fringe = order[np.cumsum(self.weights[order]) < 1e-11]
         densities = [np.empty(0)]
-        for logs in self.outcomes.log_likelihoods(self.nodes, data, **given(columns, y=y)):
+        for logs in self.outcomes.log_likelihoods(self.nodes, data, **columns):
             with np.errstate(all="ignore"):
                 terms = np.log(self.weights)[:, None] - logs
                 total = special.logsumexp(terms, axis=0)
                 settled = np.exp(terms[fringe] - total).sum(axis=0) < 1e-3
             densities.append(np.where(settled, -total, np.nan))
         result = np.concatenate(densities)
-        warn_about_rows(np.isnan(result), "the posterior of the other rows is out of reach: NaN")
-        return result
+        return result, about_rows(
+            np.isnan(result), "the posterior of the other rows is out of reach: NaN"
+        )
 
     def draw_values(self, rng: np.random.Generator, chains: int, draws: int) -> Values:
         """Nodes drawn by their mass, then spread within the share of each margin that they hold."""
@@ -243,6 +267,9 @@ class QuadraturePosterior(Posterior):
             values[name] = self[name].ppf(
                 shares.reshape(chains, draws, *self.nodes[name].shape[1:])
             )
+        for name in self._fit.target().live.program.ordered:  # spreading can swap a close pair
+            rising = self.nodes[name][0, 0] < self.nodes[name][0, 1]
+            values[name] = np.sort(values[name])[..., :: 1 if rising else -1]
         return self._fit.complete(values)
 
     def _shares(self, column: Array, chosen: Array, rng: np.random.Generator) -> Array:
@@ -252,25 +279,6 @@ class QuadraturePosterior(Posterior):
         return np.clip(
             np.cumsum(masses)[drawn] - masses[drawn] * rng.random(drawn.shape), 1e-15, 1 - 1e-15
         )
-
-
-def _log_prior_mass(fit: EstimatorFit) -> float:
-    """A prior that reaches outside its parameter's domain is truncated, and loses mass."""
-    estimator, digest = fit.estimator, fit.digest
-
-    def overflows(form: str) -> bool:
-        prior, domain = estimator.priors[form], estimator.parameter(form).domain
-        lower, upper = prior.support() or (-np.inf, np.inf)
-        return prior.hierarchical or bool(
-            np.any(lower < domain.lower) or np.any(upper > domain.upper)
-        )
-
-    if not any(map(overflows, estimator.priors)):
-        return 0.0
-    nothing = digest.statistic.take(slice(0)).spread(np.arange(0), len(digest.statistic.count))
-    rows = digest.rows and digest.rows[:0]
-    empty = replace(digest, statistic=nothing, n=0.0, n_rows=0, rows=rows)
-    return QuadraturePosterior(EstimatorFit(estimator, empty)).log_total
 
 
 def _along_first(grid: Grid) -> Array:

@@ -17,12 +17,11 @@ from bayes_est.errors import (
     listing,
 )
 from bayes_est.fit import Fit
-from bayes_est.laws.averaged import Empirical
 from bayes_est.lazy import pd
 from bayes_est.results.convergence import Convergence
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.layout import merged_chains
-from bayes_est.results.marginal import moments_and_ends
+from bayes_est.results.marginal import Drawn, moments_and_ends
 from bayes_est.results.posterior import Posterior
 from bayes_est.results.text import number
 
@@ -49,17 +48,17 @@ def summarise(fit: Fit, run: Run, prob: float = 0.95, part: Fit | None = None) -
         exact = fit.exact()
     except NotConjugate as error:
         notes.append(str(error).partition(". ")[0].removesuffix(".") + ".")
-    columns |= _moments("exact", dict(exact or {}), prob, notes)
+    columns |= _moments("exact", dict(exact or {}), prob, notes, fit)
     if exact is None:
         with suppress(NoReference):
-            columns |= _moments("quadrature", dict(fit.quadrature()), prob, notes)
+            columns |= _moments("quadrature", dict(fit.quadrature()), prob, notes, fit)
     if improper := [(fit.groups or ())[block] for block in fit.target().left_out]:
         notes.append(f"These groups have an improper posterior: {listing(improper)}.")
     part = part or fit
     notes += subset_note(part, fit)
     flat = {name: _floats(fit.layout.flatten(values)) for name, values in columns.items()}
-    sampled = {name: Empirical(value) for name, value in merged_chains(run.values).items()}
-    for name, values in _moments("mcmc", sampled, prob, notes).items():
+    sampled = {name: Drawn(value) for name, value in merged_chains(run.values).items()}
+    for name, values in _moments("mcmc", sampled, prob, notes, part).items():
         flat[name] = _floats(part.layout.flatten(values))
 
     order = ["mcmc_mean", *flat] if part is fit else flat
@@ -71,7 +70,7 @@ def summarise(fit: Fit, run: Run, prob: float = 0.95, part: Fit | None = None) -
     if problems := run.convergence.problems:
         notes.append(f"Do not rely on the MCMC columns: {'; '.join(problems)}.")
     table["n"], table["n_missing"] = fit.n, fit.n_missing
-    if notes:
+    if notes := list(dict.fromkeys(notes)):
         table["note"] = " ".join(notes)
     table.attrs = {"notes": notes, "interval": f"{100 * prob:.10g}% equal-tailed"}
     return table
@@ -82,17 +81,19 @@ def _floats(values: Values) -> dict[str, float]:
 
 
 def _moments(
-    source: str, marginals: dict[str, Frozen], prob: float, notes: list[str]
+    source: str, marginals: dict[str, Frozen], prob: float, notes: list[str], fit: Fit
 ) -> dict[str, Values]:
     columns = moments_and_ends(marginals, prob)
     _, sds, lows, _ = columns.values()
     for name in marginals:
         if name not in lows:
             notes.append(f"The entries of {name} have exact moments, but no exact intervals.")
-        elif (np.isfinite(lows[name]) & ~np.isfinite(sds[name])).any():
+        elif (heavy := np.isfinite(lows[name]) & ~np.isfinite(sds[name])).any():
+            elements = fit.layout.elements(name, np.shape(heavy))
+            labels = listing(label for label, index in elements if heavy[index])
             notes.append(
-                f"The posterior of {name} has tails too heavy for a variance, so the MCMC mean "
-                "and sd are unstable: read its interval."
+                f"The posterior of {labels} has tails too heavy for a variance, and perhaps for a "
+                f"mean: read its interval.{fit.events_behind(name, heavy)}"
             )
     return {f"{source}_{part}": values for part, values in columns.items()}
 

@@ -18,32 +18,34 @@ from bayes_est.laws.distribution import Distribution
 class Stretch:
     """An increasing map from the whole line to a variable's range."""
 
-    lower: float
-    upper: float
+    lower: Array
+    upper: Array
 
     def value(self, u: Array) -> Array:
         with np.errstate(over="ignore"):
-            if np.isfinite(self.lower) and np.isfinite(self.upper):
+            if np.isfinite(self.lower).all() and np.isfinite(self.upper).all():
                 return self.lower + (self.upper - self.lower) * special.expit(u)
-            if np.isfinite(self.lower):
+            if np.isfinite(self.lower).all():
                 return self.lower + np.exp(u)
-            return self.upper - np.exp(-u) if np.isfinite(self.upper) else u
+            return self.upper - np.exp(-u) if np.isfinite(self.upper).all() else u
 
     def position(self, value: Array) -> Array:
         with np.errstate(divide="ignore"):
             value = np.clip(value, self.lower, self.upper)
-            above = np.log(value - self.lower) if np.isfinite(self.lower) else 0.0
-            below = np.log(self.upper - value) if np.isfinite(self.upper) else 0.0
+            above = np.log(value - self.lower) if np.isfinite(self.lower).all() else 0.0
+            below = np.log(self.upper - value) if np.isfinite(self.upper).all() else 0.0
         return above - below if self.bounded else value
 
     def log_slope(self, u: Array) -> Array:
-        if np.isfinite(self.lower) and np.isfinite(self.upper):
+        if np.isfinite(self.lower).all() and np.isfinite(self.upper).all():
             return np.log(self.upper - self.lower) + special.log_expit(u) + special.log_expit(-u)
-        return u if np.isfinite(self.lower) else -u if np.isfinite(self.upper) else 0 * u
+        return (
+            u if np.isfinite(self.lower).all() else -u if np.isfinite(self.upper).all() else 0 * u
+        )
 
     @property
     def bounded(self) -> bool:
-        return bool(np.isfinite(self.lower) or np.isfinite(self.upper))
+        return bool(np.isfinite(self.lower).all() or np.isfinite(self.upper).all())
 
 
 class Tabulated(Distribution):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -28,6 +29,7 @@ from bayes_est.errors import (
 )
 from bayes_est.fit import whole_seed
 from bayes_est.lazy import pd
+from bayes_est.quiet import quietly
 from bayes_est.results.text import Tabular, counted
 
 MAX_SCORED_CELLS = 25_000_000
@@ -198,9 +200,8 @@ def evaluate(
     rule: Rule
     for fitted, rows in _splits(classifier, X, truth, folds, rng):
         some = rng.permutation(rows)[: -(-GIBBS_ROWS // max(folds, 1))]
-        with warnings.catch_warnings():
-            if folds:  # a rare category is bound to be absent from some fold
-                warnings.simplefilter("ignore", UnknownCategoryWarning)
+        # A rare category is bound to be absent from some fold.
+        with quietly(UnknownCategoryWarning) if folds else nullcontext():
             read = fitted._read(take(X, rows) if folds else X)
             warnings.simplefilter("ignore", UnknownCategoryWarning)
             if len(some) < len(rows):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from bayes_est.io.options import ReadOptions
 from bayes_est.io.scan import Scan
 from bayes_est.io.tables import Table, open_table
 from bayes_est.lazy import pd
+from bayes_est.quiet import quietly
 from bayes_est.results.text import counted
 
 
@@ -119,8 +119,7 @@ class StoredClassifier(Stored):
             classifier.set_params(random_state=int(rng.integers(2**31)))
             if hasattr(classifier, "unknown_categories"):
                 self._unknown.update(classifier.unknown_categories(rows))
-            quietly = warnings.catch_warnings(action="ignore", category=UnknownCategoryWarning)
-            with scan.locating(frame), quietly:
+            with scan.locating(frame), quietly(UnknownCategoryWarning):
                 decided, chances = classifier.decide(rows), classifier.predict_proba(rows)
             if classifier.reject_cost is None:
                 decided = decided.drop(columns="rejected")

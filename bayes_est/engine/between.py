@@ -1,4 +1,4 @@
-"""A transform whose range differs by element."""
+"""Transforms whose range differs by element."""
 
 from typing import Any
 
@@ -49,3 +49,20 @@ class Between(transforms.Transform):
             value, lambda x: -pt.softplus(x) - pt.softplus(-x), lambda x: x, pt.zeros_like(value)
         )
         return slope + np.log(abs(self._reach))
+
+
+class Circle(Between):
+    """An angle within half a turn of `centre`, so that its peak is not cut in two. Its prior is
+    stated on the turn that begins at `start`. Without a centre, the angle runs on for ever."""
+
+    def __init__(self, start: Array, centre: Array | None = None) -> None:
+        reach = np.full(np.shape(start), np.inf if centre is None else np.pi)
+        self.start, self.centre = start, 0.0 if centre is None else centre
+        super().__init__(self.centre - reach, self.centre + reach)
+
+    def wrapped(self, angle: Any) -> Any:
+        """On the prior's turn. Takes arrays and tensors."""
+        return angle - 2 * np.pi * ((angle - self.start) // (2 * np.pi))
+
+    def centred(self, angle: Array) -> Array:
+        return self.centre + (angle - self.centre + np.pi) % (2 * np.pi) - np.pi

@@ -24,6 +24,7 @@ _READINGS: dict[str, tuple[str, Reading]] = {
     "BetaRV": ("Beta", "alpha beta"),
     "BetaClippedRV": ("Beta", "alpha beta"),
     "CauchyRV": ("Cauchy", "alpha beta"),
+    "DeterminantPowerRV": ("PowerLaw", lambda power, _: {"power": power}),
     "DirichletRV": ("Dirichlet", "a"),
     "ExGaussianRV": ("ExGaussian", "mu sigma nu"),
     "ExponentialRV": ("Exponential", lambda scale: {"lam": 1 / scale}),

@@ -14,8 +14,9 @@ from bayes_est.engine.program import Program
 type Objective = Callable[[Array], tuple[Array, Array]]
 """From coordinates (..., blocks, size) to each block's log density and gradient."""
 
-_CALLS_IN_A_SEARCH = 500
+
 _DRAWS_CONFIRMED, _WIDENED = 4, 3.0
+_CALLS_IN_A_SEARCH, _CORNERS = 500, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,8 @@ class Density:
     guesses: Sequence[Values] = ()
     """Declared values to start from, the likeliest first. Each may name only some variables."""
     one_mode: bool = False
+    has_walls: bool = False
+    """Whether the model may rule out values that its ranges allow, as a Potential can."""
 
     @property
     def blocks(self) -> int:
@@ -55,6 +58,27 @@ class Density:
 
     def values(self, x: Array) -> Values:
         return self.program.reported.unpack(self.program.to_reported(x, self.data))
+
+    @cached_property
+    def ends(self) -> tuple[Array, Array]:
+        """The least and the most that each reported number gets as the coordinates run out."""
+        signs = np.random.default_rng(0).integers(-1, 2, (_CORNERS, 1, self.size))
+        signs[:2] = np.reshape([-1, 1], (2, 1, 1))
+        far = signs * np.where(self.program.bounded, 800.0, 1e300)
+        with np.errstate(all="ignore"):
+            found = self.program.to_reported(self.starts()[0] + far, self.data)
+        found = np.where(abs(found) > 1e100, np.copysign(np.inf, found), found)
+        lower, upper = np.fmin.reduce(found), np.fmax.reduce(found)
+        reported, known = self.program.reported, lower < upper
+        for name in self.program.simplexes:
+            lower[:, reported.slices[name]], upper[:, reported.slices[name]] = 0.0, 1.0
+        # A function of the unknowns may turn anywhere, so only its plainest limits are trusted.
+        own = reported.pack({k: k in self.program.declared.shapes for k in reported.shapes}) > 0
+        lower, upper = (
+            np.where(known & (own | np.isin(end, (-1, 0, 1))), end, side * np.inf)
+            for end, side in ((lower, -1), (upper, 1))
+        )
+        return lower, upper
 
     def terms(self, values: Values, batch: tuple[int, ...] = ()) -> tuple[Array, Array]:
         """Log prior and log likelihood of each block at declared values."""

@@ -24,6 +24,12 @@ _UNKNOWN = (
 def why_not(density: Density, peak: Peak, start: Array, block: int) -> str:
     if not np.isfinite(peak.logp[block]):
         return "the density is zero or undefined at every starting point tried"
+    if density.has_walls and peak.corner[block].any():
+        return (
+            f"the search ended against a wall or a crease that runs across "
+            f"{_labels(density, peak.corner[block])} and other unknowns, where no maximum can be "
+            "verified. Restate the model so that the constraint bounds a single unknown"
+        )
     travel = np.where(density.program.bounded, peak.x[block] - start[block], 0.0)
     column = int(abs(travel).argmax())
     if abs(travel[column]) < _FAR and density.blocks == 1:

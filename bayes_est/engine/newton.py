@@ -14,6 +14,7 @@ TOLERANCE = 1e-7
 """The Newton step, in standard errors, below which a point counts as the maximum."""
 _ITERATIONS = 120
 _LONGEST_STEP = 4.0  # in a logarithmic coordinate
+_WALL = 1e12  # a slope, over the coordinate's own scale
 _PUSH = 15.0  # how much further out an end of a range is tested
 
 
@@ -28,7 +29,7 @@ class Peak:
     side: Array
     """−1 or 1 for a coordinate whose maximum is at that end of its range, otherwise 0."""
     corner: Array
-    """Coordinates whose maximum is at a point where the slope jumps."""
+    """Coordinates whose maximum is at a point where the slope jumps, or against a wall."""
 
     @property
     def held(self) -> Array:
@@ -107,7 +108,8 @@ class Climb:
         changed = self._hold_ends(near_an_end, step) | self._release(arrived)
         changed |= self._hold_hidden_corners(arrived & ~changed)
         self.verified = self.verified | (arrived & ~changed)
-        if (blocked := active & ~arrived & (fraction < 0.1) & (distance < 1e3)).any():
+        walled = (fraction < 0.1).any() and ~np.isfinite(self.objective(self.x + step)[0])
+        if (blocked := active & ~arrived & (fraction < 0.1) & ((distance < 1e3) | walled)).any():
             changed |= self._hold_corners(blocked)
         if changed.any():
             self.frame = np.where(changed[:, None, None], self._diagonal_frame(), self.frame)
@@ -170,9 +172,12 @@ class Climb:
         return (inwards | slipped).any(axis=-1)
 
     def _slope_along(self, column: int, position: Array) -> Array:
+        """Beyond a wall, where the density is zero, it is a steep slope back."""
         x = np.broadcast_to(self.x, (*position.shape[:-1], *self.x.shape)).copy()
         x[..., column] = position
-        return self.objective(x)[1][..., column]
+        logp, gradient = self.objective(x)
+        back = np.sign(self.x[:, column] - position) * _WALL / self.scales[:, column]
+        return np.where(np.isfinite(logp), gradient[..., column], back)
 
     def _is_corner(self, column: int) -> Array:
         """Whether the slope jumps from rising to falling across a vanishing distance."""
@@ -214,7 +219,9 @@ class Climb:
                 if not (inside & ((rising - falling) * scale > 1e-5)).any():
                     break  # the slope is smooth
             x = self.x.copy()
-            x[:, column] = np.where(abs(high) < 1e-15 * scale, 0.0, high)
+            top = np.where(-falling * scale > _WALL / 2, low, high)  # on this side of a wall
+            x[:, column] = np.where(abs(top) < 1e-15 * scale, 0.0, top)
+            x[:, column] = np.where(np.isfinite(self.objective(x)[0]), x[:, column], top)
             logp, gradient = self.objective(x)
             inside &= logp >= self.logp - 1e-9
             self._move(inside, x, logp, gradient)

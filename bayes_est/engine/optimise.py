@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -16,18 +15,21 @@ from pymc.model.transform.optimization import freeze_model
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
-from bayes_est.arrays import Array, Tensor, Values
+from bayes_est.arrays import Array, Tensor, Values, transform
 from bayes_est.engine.compiler.exclusive import PYTENSOR
 from bayes_est.engine.compiler.kernel import PYTHON
 from bayes_est.engine.density import Density, Objective
 from bayes_est.engine.failure import why_not
-from bayes_est.engine.frame import rounding_noise, scales
+from bayes_est.engine.frame import restandardise, rounding_noise, scales
 from bayes_est.engine.newton import Climb, Peak
 from bayes_est.engine.summit import is_summit
 from bayes_est.errors import LimitExceeded
+from bayes_est.quiet import quietly
 
 MAX_UNKNOWNS = 1500
 """Per block. Verifying a mode takes the whole matrix of second derivatives."""
+_ROUNDS, _NEAR = 4, 0.02  # standard errors
+_FAR = 25.0  # in a logarithmic coordinate
 _INFINITY = 800.0  # exp(−800) is exactly 0
 
 
@@ -52,15 +54,15 @@ def maximise(density: Density) -> Optimum:
         )
     objective, bounded = density.objective(jacobian=False), density.program.bounded
     with np.errstate(all="ignore"):
-        first, *rest = feasible_starts(density, objective)
-        peaks = explore(objective, [_find_map(objective, first, bounded), *rest], bounded)
-        peaks = [replace(peak, verified=is_summit(objective, peak, bounded)) for peak in peaks]
+        first, *_ = starts = feasible_starts(density, objective)
+        peaks = _search(objective, starts, bounded)
+        peaks = [replace(peak, verified=_is_maximum(density, peak)) for peak in peaks]
         best, *lower = ranked(peaks)
         highest = max_by(peaks, lambda peak: peak.logp)
         values, errors, boundary = _describe(density, best)
         noise = rounding_noise(objective, best.x, best.frame)
+        exceeded = highest.logp > best.logp + 1e-4 + 1e-11 * abs(best.logp) + noise
     finite = np.all([np.isfinite(v.reshape(density.blocks, -1)).all(1) for v in values.values()], 0)
-    exceeded = highest.logp > best.logp + 1e-4 + 1e-11 * abs(best.logp) + noise
     failed = ~best.verified | exceeded | ~finite
     failures = {int(b): why_not(density, highest, first, int(b)) for b in np.flatnonzero(failed)}
     others = [
@@ -80,6 +82,15 @@ def feasible_starts(density: Density, objective: Objective) -> list[Array]:
     """The density's starts, each block's impossible ones replaced by its best."""
     starts = np.stack(density.starts())
     logp, _ = objective(starts)
+    if not np.isfinite(logp).any(axis=0).all():  # a wall may hide them all: look further afield
+        reach = np.geomspace(0.1, 1e6, 400)[:, None, None] ** np.where(
+            density.program.bounded, 0.2, 1
+        )
+        far = starts[0] + reach * np.random.default_rng(0).standard_normal((400, *starts.shape[1:]))
+        heights, _ = objective(far)
+        found = far[heights.argmax(axis=0), np.arange(density.blocks)]
+        starts[0] = np.where(np.isfinite(logp).any(axis=0)[:, None], starts[0], found)
+        logp, _ = objective(starts)
     best = starts[logp.argmax(axis=0), np.arange(density.blocks)]
     return list(np.where(np.isfinite(logp)[..., None], starts, best))
 
@@ -89,6 +100,29 @@ def explore(objective: Objective, starts: list[Array], bounded: Array) -> list[P
     for start in starts:
         if peak := Climb(objective, start, bounded).run(known=peaks):
             peaks.append(peak)
+    return peaks
+
+
+def _search(objective: Objective, starts: list[Array], bounded: Array) -> list[Peak]:
+    """The highest of these is where `pm.find_MAP` ended, polished by Newton's method.
+
+    Further starts are only scouted, which is quicker, and the best of them is then run in full.
+    """
+    peaks = explore(objective, [_find_map(objective, starts[0], bounded)], bounded)
+    best, origin = peaks[0], starts[0]
+    for start in starts[1:]:
+        if scout := Climb(objective, start, bounded).run(known=peaks):
+            wins = scout.verified & (~best.verified | (scout.logp > best.logp + 1e-9))
+            best, origin = scout.where(wins, best), np.where(wins[:, None], start, origin)
+            peaks.append(scout)
+    # From its start, L-BFGS-B may stride into another basin. It then starts within this one.
+    pending = (best.x != peaks[0].x).any(axis=-1)
+    for start in (origin, best.x + best.frame.sum(axis=-1) / 2 / best.x.shape[1] ** 0.5):
+        if pending.any():
+            (again,) = explore(objective, [_find_map(objective, start, bounded)], bounded)
+            reached = pending & again.verified & best.is_near(again.x)
+            peaks = [again.where(reached & best.is_near(peak.x), peak) for peak in peaks]
+            pending &= ~reached
     return peaks
 
 
@@ -134,20 +168,36 @@ def _standardised_model(size: int) -> Any:
 
 
 def _find_map(objective: Objective, start: Array, bounded: Array) -> Array:
-    scale = scales(objective, start, bounded)
+    """First in each coordinate's own units; then, if correlations have held it up, in those of
+    the curvature where it stopped."""
+    x, scale = start, scales(objective, start, bounded)
+    frame, free = scale[..., None] * np.eye(x.shape[1]), np.zeros(x.shape, dtype=bool)
+    for _ in range(_ROUNDS):
+        level, end = objective(x)[0], _quasi_newton(objective, x, frame)
+        # Far out on a logarithmic scale the slope underflows, and nothing could be verified.
+        end = np.where(bounded, np.clip(end, start - 8, start + 8), end)
+        logp, gradient = objective(end)
+        x = np.where((logp >= level)[:, None], end, x)
+        frame, curvature = restandardise(objective, x, frame, bounded, free)
+        short = np.linalg.norm(transform(frame.mT, gradient), axis=-1) > _NEAR
+        if not (short & (logp > level) & (curvature > 0).all(axis=-1)).any():
+            break
+    return x
+
+
+def _quasi_newton(objective: Objective, start: Array, frame: Array) -> Array:
     level, _ = objective(start)
     alive = np.isfinite(level)
 
     def standardised(z: Array) -> tuple[Array, Array]:
-        logp, gradient = objective(start + scale * z.reshape(start.shape))
+        logp, gradient = objective(start + transform(frame, z.reshape(start.shape)))
         gain = (logp - level)[alive].sum()
         # A finite wall, because L-BFGS-B stops at the first infinity that it meets.
-        slope = np.where(np.isfinite(logp)[:, None], gradient * scale, 0.0)
+        slope = np.where(np.isfinite(logp)[:, None], transform(frame.mT, gradient), 0.0)
         return np.asarray(max(gain, -1e10)), slope.ravel()
 
     _StandardisedLogp.current.function = standardised
-    # Its own verdict on success means nothing.
-    with PYTENSOR, warnings.catch_warnings(action="ignore"):
+    with PYTENSOR, quietly():  # its own verdict on success means nothing
         point = pm.find_MAP(
             model=_standardised_model(start.size),
             jitter=False,
@@ -156,14 +206,27 @@ def _find_map(objective: Objective, start: Array, bounded: Array) -> Array:
             compile_kwargs={"mode": PYTHON},
             maxiter=200,
         )
-    end = start + scale * point["z"].reshape(start.shape)
-    # Far out on a logarithmic scale the slope underflows, and nothing could be verified.
-    end = np.where(bounded, np.clip(end, start - 8, start + 8), end)
-    return np.where((objective(end)[0] >= level)[:, None], end, start)
+    return start + transform(frame, point["z"].reshape(start.shape))
 
 
 def _at_ends(peak: Peak) -> Array:
     return peak.x + _INFINITY * peak.side
+
+
+def _against_a_wall(density: Density, peak: Peak) -> Array:
+    if not peak.corner.any():
+        return peak.corner.any(axis=-1)
+    gap = np.where(peak.corner, 1e-9 * (abs(peak.x) + 1e-3), 0)
+    beside, _ = density.objective(jacobian=False)(np.stack([peak.x - gap, peak.x + gap]))
+    return ~np.isfinite(beside).all(axis=0)
+
+
+def _is_maximum(density: Density, peak: Peak) -> Array:
+    """An unbounded density ends at a wall too, far out where floats overflow."""
+    bounded = density.program.bounded
+    stated = density.has_walls & ~(bounded & peak.corner & (abs(peak.x) > _FAR)).any(axis=-1)
+    summit = is_summit(density.objective(jacobian=False), peak, bounded)
+    return summit & (stated | ~_against_a_wall(density, peak))
 
 
 def _describe(density: Density, peak: Peak) -> tuple[Values, Values, Values]:
@@ -181,8 +244,14 @@ def _describe(density: Density, peak: Peak) -> tuple[Values, Values, Values]:
     slopes = (8 * (on - back) - (far_on - far_back)) / (12 * length.T[..., None])
     errors = np.hypot.reduce(abs(slopes), axis=0)
     pinned = (errors == 0) & peak.held.any(axis=-1, keepdims=True)
-    boundary = pinned & (peak.side != 0).any(axis=-1, keepdims=True)
+    at_an_end = (peak.side != 0).any(axis=-1, keepdims=True)
     unpack = program.reported.unpack
+    for name in program.ordered:  # at the end of a gap's range, its two sides move as one
+        tied = np.diff(unpack(values)[name], prepend=np.nan, append=np.nan) == 0
+        pinned[:, program.reported.slices[name]] |= (tied[..., :-1] | tied[..., 1:]).reshape(
+            len(x), -1
+        )
+    boundary = pinned & (at_an_end | _against_a_wall(density, peak)[:, None])
     return unpack(values), unpack(np.where(pinned, np.nan, errors)), unpack(boundary)
 
 

@@ -19,7 +19,7 @@ from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.pooling import SHAPES, Pooled
 from bayes_est.errors import ModelError
 from bayes_est.families.base import Conditional
-from bayes_est.families.parameters import Domain, symmetric_inverse
+from bayes_est.families.parameters import COVARIANCE, Domain, symmetric_inverse
 from bayes_est.priors import Prior
 
 type Space = tuple[str | None, int | None]
@@ -102,7 +102,7 @@ class Declarer:
         for key, value in prior.arguments.items():
             where = f"{path}.{key}"
             if prior.is_hyperprior(key):
-                arguments[key] = self._hyperprior(prior, key, where, f"{name}_{key}")
+                arguments[key] = self._hyperprior(prior, key, where, f"{name}_{key}", space[1])
             elif isinstance(value, tuple):
                 arguments[key] = [
                     self.unnamed(part, f"{where}.{i}", f"{name}_{i}", space)
@@ -114,8 +114,19 @@ class Declarer:
                 arguments[key] = value if _is_structural(prior, key) else self.numbers[where]
         return arguments
 
-    def _hyperprior(self, prior: Prior, key: str, path: str, name: str) -> Tensor:
+    def _hyperprior(
+        self, prior: Prior, key: str, path: str, name: str, width: int | None
+    ) -> Tensor:
         hyperprior: Prior = prior[key]
+        ndim = prior.signature.argument_ndim.get(key, 0)
+        if hyperprior.ndim or ndim == 2:
+            if hyperprior.ndim != ndim or key == "chol":
+                kind = ("one number", "a vector", "a covariance, under cov= or tau=")[
+                    hyperprior.ndim
+                ]
+                raise ModelError(f"{hyperprior} is a prior on {kind}; {prior.name}'s {key} is not.")
+            if ndim == 2:
+                return self.declare(name, hyperprior, COVARIANCE, path=path, shape=(width, width))
         options = {}
         ends = hyperprior.support()
         if key not in prior.signature.signed.split() and ends and np.all(np.isinf(ends)):
@@ -153,12 +164,18 @@ class Declarer:
         return {form: partial(mixed, form) for form in chains[0]}
 
     def declare(
-        self, name: str, prior: Prior, domain: Domain, pool: Range | None = None, **options: Any
+        self,
+        name: str,
+        prior: Prior,
+        domain: Domain,
+        pool: Range | None = None,
+        path: str = "",
+        **options: Any,
     ) -> Tensor:
         """`pool` is the variable's range, if it is to have the coordinates of pooling.py."""
         if prior.name == "LKJCholeskyCov":
-            return self._lkj(name, prior, **options)
-        arguments = self.arguments(prior, name, name, space_of(domain, options["shape"]))
+            return self._lkj(name, prior, path or name, **options)
+        arguments = self.arguments(prior, path or name, name, space_of(domain, options["shape"]))
         if pool:
             data = (self.numbers[f"{name}:{part}"] for part in ("estimate", "precision"))
             shape = SHAPES[prior.name, pool.kind](arguments)
@@ -184,7 +201,7 @@ class Declarer:
                 f"PyMC cannot use this {distribution} prior on {name}: {error}"
             ) from error
 
-    def _lkj(self, name: str, prior: Prior, **options: Any) -> Tensor:
+    def _lkj(self, name: str, prior: Prior, path: str, **options: Any) -> Tensor:
         sd: Prior = prior["sd_dist"]
         ends = sd.support()
         if prior.hierarchical or list(sd.parts) or ends is None or np.any(ends[0] < 0):
@@ -192,10 +209,10 @@ class Declarer:
                 f"LKJCholeskyCov takes a number for eta, and for sd_dist a plain prior on "
                 f"positive numbers; {prior} does not."
             )
-        family, arguments = _resolved(sd.name, self.arguments(sd, f"{name}.sd_dist", name), None)
+        family, arguments = _resolved(sd.name, self.arguments(sd, f"{path}.sd_dist", name), None)
         return distributions.lkj_covariance(
             name,
-            self.numbers[f"{name}.eta"],
+            self.numbers[f"{path}.eta"],
             lambda *values, **shape: family.dist(
                 **dict(zip(arguments, values, strict=True)), **shape
             ),

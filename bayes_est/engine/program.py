@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.distributions.transforms import Ordered
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob import transforms
 from pytensor.compile.sharedvalue import SharedVariable
@@ -16,13 +16,14 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import graph_inputs
 
 from bayes_est.arrays import Array, Tensor, Values
-from bayes_est.engine.between import Between
+from bayes_est.engine.between import Between, Circle
 from bayes_est.engine.compiler.exclusive import built_once, quiet_rewrites
 from bayes_est.engine.compiler.kernel import Kernel
 from bayes_est.engine.compiler.stable import stabilised
 from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.logp import log_densities
 from bayes_est.errors import ModelError
+from bayes_est.quiet import quietly
 
 _ELEMENTWISE = (transforms.LogTransform, transforms.LogOddsTransform, transforms.IntervalTransform)
 
@@ -81,7 +82,7 @@ def support_points(model: Any) -> list[Tensor]:
     stated = {k: v for k, v in model.rvs_to_initial_values.items() if not isinstance(v, str)}
     observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
     # Without a central value PyMC warns and draws from the prior, which serves as well.
-    with quiet_rewrites(), warnings.catch_warnings(action="ignore"):
+    with quiet_rewrites(), quietly():
         points: list[Tensor] = make_initial_point_expression(
             free_rvs=[*model.free_RVs, *observed],
             rvs_to_transforms={},
@@ -145,7 +146,30 @@ class Program:
             name: isinstance(self._transforms.get(name), kinds) for name in self._free
         }
         flags |= {k: t.bounded for k, t in self._transforms.items() if isinstance(t, Between)}
+        for name in self.ordered:
+            links = _links(self._transforms[name])
+            positive = any(isinstance(t, _ELEMENTWISE) or getattr(t, "positive", 0) for t in links)
+            flags[name] = np.arange(self.coordinates.shapes[name][-1]) >= (not positive)
         return self.coordinates.pack(flags).astype(bool)
+
+    @property
+    def ordered(self) -> list[str]:
+        """The vectors whose coordinates, after the first, are the logarithms of their gaps."""
+        return [
+            name
+            for name, each in self._transforms.items()
+            if any(isinstance(link, Ordered) for link in _links(each))
+        ]
+
+    @property
+    def tied(self) -> bool:
+        """Whether the range of any number depends on another."""
+        plain = (transforms.LogTransform, transforms.LogOddsTransform, Between)
+        return not all(isinstance(each, plain) for each in self._transforms.values())
+
+    @property
+    def circles(self) -> dict[str, Circle]:
+        return {name: each for name, each in self._transforms.items() if isinstance(each, Circle)}
 
     @property
     def simplexes(self) -> list[str]:
@@ -169,6 +193,8 @@ class Program:
         observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
         terms = log_densities(values | observed)
         prior = [] if self._flat else [terms[rv] for rv in values]
+        turns = {self._placeholders[name]: each for name, each in self.circles.items()}
+        prior = replaced(prior, {angle: each.wrapped(angle) for angle, each in turns.items()})
         rest = [terms[rv] for rv in observed] + self._of_declared(model.potentials)
         return _total(prior), rest
 
@@ -283,6 +309,10 @@ class Program:
 
 def _total(terms: Sequence[Tensor]) -> Tensor:
     return sum((term.sum() for term in terms), start=pt.constant(0.0, dtype="float64"))
+
+
+def _links(transform: Any) -> list[Any]:
+    return list(getattr(transform, "transform_list", [transform]))
 
 
 def _joined(tensors: Sequence[Tensor]) -> Tensor:

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayes_est.arrays import Array
 from bayes_est.engine.density import Objective
-from bayes_est.engine.frame import restandardise, rounding_noise
+from bayes_est.engine.frame import restandardise, rounding_noise, scales
 from bayes_est.engine.newton import Peak
 
 _VAGUE = 2.0  # a standard error in a logarithmic coordinate
@@ -18,6 +18,7 @@ def is_summit(objective: Objective, peak: Peak, bounded: Array) -> Array:
         & _bends_evenly(objective, peak, bounded)
         & _stays_level_at_ends(objective, peak)
         & _slope_is_resolved(objective, peak, bounded)
+        & _tops_its_corner(objective, peak, bounded)
     )
 
 
@@ -61,3 +62,20 @@ def _slope_is_resolved(objective: Objective, peak: Peak, bounded: Array) -> Arra
     jitter = abs(np.diff(slopes, 2, axis=0)).max(axis=0)
     resolved = np.where(peak.corner, jitter < 1e-3 * abs(slopes[0]), jitter * spread < 1e-5)
     return (resolved | ~doubtful).all(axis=-1)
+
+
+def _tops_its_corner(objective: Objective, peak: Peak, bounded: Array) -> Array:
+    """A crease or a wall that runs across the coordinates blocks each of them at any point along
+    it. Only a step along it shows that the density still rises."""
+    tops = np.ones(len(peak.x), dtype=bool)
+    if not peak.corner.any() or peak.x.shape[1] == 1:
+        return tops
+    scale = np.where(peak.corner, scales(objective, peak.x, bounded), 0.0)
+    scale += np.linalg.norm(peak.frame, axis=-1)
+    level = peak.logp + 1e-9 + 1e-13 * abs(peak.logp)
+    level += rounding_noise(objective, peak.x, peak.frame)
+    rng, count = np.random.default_rng(0), max(8, min(2000, 200_000 // peak.x.size))
+    for reach in (1e-1, 1e-3):
+        moves = reach * scale * rng.standard_normal((count, *peak.x.shape))
+        tops &= objective(peak.x + moves)[0].max(axis=0) <= level
+    return tops | ~peak.corner.any(axis=-1)

@@ -77,7 +77,7 @@ class Estimator(Specification, ABC):
         return {}
 
     def extras_used(self, s: Any) -> tuple[str, ...]:
-        """Optional extras that set the units of a fit, so that later rows cannot omit them."""
+        """A digest's `units`, as far as its statistic shows them: format 1 saved nothing else."""
         return ()
 
     def with_row_values(self, extras: dict[str, Any]) -> tuple[Self, dict[str, Any]]:

@@ -41,7 +41,13 @@ def digest(
         raise DataError("The values are too large: their sums overflow. Change their units.")
     n = float(len(rows) if rows.weights is None else rows.weights.sum())
     kept = rows.thinned(len(rows) if estimator.why_no_statistics else ROWS_KEPT)
-    return Digest(statistic, n, len(rows), n_missing, groups, labels, kept, name)
+    units = tuple(
+        key
+        for key, rule in estimator.condition_rules().items()
+        if rule.default is not None and extras.get(key) is not None
+        if (rows.columns[key] != rule.default).any()
+    )
+    return Digest(statistic, n, len(rows), n_missing, groups, labels, kept, name, units)
 
 
 def _none_of(extras: Mapping[str, Any]) -> bool:

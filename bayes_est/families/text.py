@@ -2,7 +2,6 @@
 
 import ast
 import math
-import warnings
 from datetime import datetime
 from typing import Any
 
@@ -10,6 +9,7 @@ from bayes_est.errors import LimitExceeded, ModelError
 from bayes_est.families.base import REGISTRY, Estimator
 from bayes_est.lazy import pd
 from bayes_est.priors import Prior, unknown_name
+from bayes_est.quiet import quietly
 
 MAX_LENGTH = 5_000_000
 MAX_VALUES = 300_000
@@ -27,7 +27,7 @@ def parse(text: str) -> Estimator:
             "Build one with larger arrays in Python, or state its priors with single numbers."
         )
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             tree = ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         reason = getattr(error, "msg", "it is not an expression")

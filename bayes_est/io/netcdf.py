@@ -29,7 +29,7 @@ FORMAT = 2
 MAX_BYTES = 2 << 30
 _MAGIC = b"\x89HDF\r\n\x1a\n"
 _SEAL = re.compile(rb"\nbayes_est format (\d{1,9}) sha256 ([0-9a-f]{64})\n\Z")
-_DIGEST_FIELDS = ("n", "n_rows", "n_missing", "groups", "labels", "name")
+_DIGEST_FIELDS = ("n", "n_rows", "n_missing", "groups", "labels", "name", "units")
 
 
 def write_record(record: Record, path: PathLike, keep_previous: bool = False) -> Path:
@@ -170,6 +170,7 @@ def _digest(group: Any, about: Mapping[str, Any], path: Path) -> Digest:
             "Upgrade bayes-est, or first import the module that defines it."
         )
     statistic = kind(**{name: _get(variable) for name, variable in group.variables.items()})
+    about = {"units": (), **about}  # which format 1 lacks
     return Digest(statistic, rows=None, **{field: about[field] for field in _DIGEST_FIELDS})
 
 

@@ -120,7 +120,7 @@ class Distribution:
             mean, sd = self.mean(), self.std()
             return self.expect(lambda x: ((x - mean) / sd) ** order)
 
-        each = {
+        each: dict[str, Callable[[], Array]] = {
             "m": self.mean,
             "v": self.var,
             "s": lambda: standardised(3),

@@ -184,7 +184,7 @@ class Blend:
         return _chosen(_pick(rng, self.weights, shape), draws)
 
 
-class NumberBlend(Blend, Distribution):  # type: ignore[misc]
+class NumberBlend(Blend, Distribution):
     """Of single numbers, elementwise."""
 
     def cdf(self, x: Array) -> Array:

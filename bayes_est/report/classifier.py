@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import arviz as az
@@ -14,6 +13,7 @@ from bayes_est.checks.crosscheck import CrossCheck
 from bayes_est.classify.crosscheck import largest_block, unknowns
 from bayes_est.classify.evaluation import RULE_NAMES, Evaluation, UnknownCategoryWarning, take
 from bayes_est.errors import LimitExceeded
+from bayes_est.quiet import quietly
 from bayes_est.report import figures as f
 from bayes_est.report.page import (
     Block,
@@ -42,7 +42,7 @@ def checked(evaluation: Evaluation) -> CrossCheck | str:
         total, joint = sum(map(unknowns, parts)), max(map(largest_block, parts), default=0)
         if total > _UNKNOWNS_CHECKED or joint > _JOINT_UNKNOWNS_CHECKED:
             return f"Sampling {total:,} unknowns is slow, so it is left to clf.crosscheck()."
-        with warnings.catch_warnings(action="ignore", category=UnknownCategoryWarning):
+        with quietly(UnknownCategoryWarning):
             return classifier.crosscheck(evaluation.X, evaluation.seed)
     except LimitExceeded as error:
         return str(error)
@@ -56,8 +56,7 @@ def page_for(
 ) -> Page:
     """`command` is the shell command that made the classifier, if one did."""
     classifier, seed = evaluation.classifier, evaluation.seed
-    with f.house_style(), warnings.catch_warnings():
-        warnings.simplefilter("ignore", UnknownCategoryWarning)  # the scores have reported them
+    with f.house_style(), quietly(UnknownCategoryWarning):  # the scores have reported them
         check = check or checked(evaluation)
         sections = [
             _scores(evaluation),
@@ -171,7 +170,7 @@ def _reliability(title: str, p: Array, happened: Array, rng: np.random.Generator
     draws = rng.permuted(draws, axis=0)
     groups = {"posterior_predictive": {"y": draws[None] * 1}, "observed_data": {"y": happened * 1}}
     size = {"figsize": (f.PANEL[0], 2.9), "layout": "constrained"}
-    with plt.ioff(), warnings.catch_warnings(action="ignore"):
+    with plt.ioff(), quietly():
         plots = az.plot_ppc_pava(
             az.from_dict(groups), ci_prob=0.95, backend="matplotlib", figure_kwargs=size
         )

@@ -1,6 +1,5 @@
 """The cross-check, convergence, prior sensitivity and leave-one-out."""
 
-import warnings
 from typing import Any
 
 import arviz as az
@@ -10,17 +9,23 @@ from arviz_stats.base import array_stats
 
 from bayes_est.arrays import Array
 from bayes_est.engine.top_level import top_level_log_priors
-from bayes_est.errors import BayesEstError, BayesEstWarning, listing
+from bayes_est.errors import BayesEstError, listing
 from bayes_est.estimator_fit import EstimatorFit
 from bayes_est.fit import Fit
+from bayes_est.quiet import quietly
 from bayes_est.report import figures as f
-from bayes_est.report.analysis import Analysis
+from bayes_est.report.analysis import Analysis, Element
 from bayes_est.report.page import Block, Finding, Picture, Pictures, Section, Table, Text
 from bayes_est.results.convergence import MAX_R_HAT, MIN_EFFECTIVE, Convergence
 from bayes_est.results.text import counted, number
 
 _CHAIN_PLOTS, _SENSITIVITIES, _SENSITIVE = 4, 60, 0.05
-_POWERS = (0.99, 1.01)
+_POWERS, _CONFLICT = (0.99, 1.01), 3
+_FINDINGS = {
+    "prior and data conflict": "The prior conflicts with the data about",
+    "prior and data both pull": "The prior, as well as the data, has a real pull on",
+    "the prior decides": "The prior, more than the data, decides",
+}
 _LOO_CELLS, _LOO_OPERATIONS = 50_000_000, 5e9
 
 
@@ -104,7 +109,7 @@ def chain_pictures(series: dict[str, Array]) -> list[Picture]:
     # The rank test takes draws to be independent, and cries wolf on neighbouring ones.
     thinned = tree.isel(draw=slice(None, None, max(1, tree["posterior"].sizes["draw"] // 300)))
     pictures = []
-    with plt.ioff(), warnings.catch_warnings(action="ignore"):
+    with plt.ioff(), quietly():
         traces = az.plot_trace(
             tree.isel(draw=slice(500)),
             visuals={"trace": {"lw": 0.6}},
@@ -140,40 +145,50 @@ def prior_sensitivity(analysis: Analysis) -> Section:
             terms[1],
         )
     shown, rows = analysis.featured(_SENSITIVITIES), []
-    conflicts: list[str] = []
-    dominated: list[str] = []
+    found: dict[str, list[str]] = {reading: [] for reading in _FINDINGS}
     for element in shown:
         logs = [term[..., element.index[0]] if target.groups else term for term in terms]
         prior, likelihood = (_sensitivity(element.of(values), log) for log in logs)
-        reading = "the data decide"
-        if prior >= _SENSITIVE:
-            conflict = likelihood >= _SENSITIVE
-            reading = "prior and data both pull" if conflict else "the prior decides"
-            (conflicts if conflict else dominated).append(element.label)
-        rows.append([element.label, reading, f"{prior:.3f}", f"{likelihood:.3f}"])
-    findings = [
-        Finding(f"{text} {listing(labels, 5)}.".replace("….", "…"), "caution")
-        for text, labels in (
-            ("The prior, as well as the data, has a real pull on", conflicts),
-            ("The prior, more than the data, decides", dominated),
+        moved, reading = _moved_by_prior(analysis, element), "the data decide"
+        if moved > _CONFLICT:
+            reading = "prior and data conflict"
+        elif prior >= _SENSITIVE or moved > 1:
+            alone = prior >= _SENSITIVE > likelihood
+            reading = "the prior decides" if alone else "prior and data both pull"
+        found.get(reading, []).append(element.label)
+        rows.append(
+            [element.label, reading, f"{prior:.3f}", f"{likelihood:.3f}", number(moved, 10)]
         )
+    findings = [
+        Finding(f"{_FINDINGS[reading]} {listing(labels, 5)}.".replace("….", "…"), "caution")
+        for reading, labels in found.items()
         if labels
     ]
     some = f" for the {len(shown)} unknowns tested" if len(shown) < len(analysis.elements) else ""
     caption = (
         "How far each posterior moves when the prior or the likelihood is raised to a slightly "
-        f"different power (ArviZ's power-scaling diagnostic). Above {_SENSITIVE} is sensitive."
+        f"different power (ArviZ's power-scaling diagnostic). Above {_SENSITIVE} is sensitive. "
+        "That sees only small changes, so the last column says how far the whole prior moves the "
+        f"mode, in standard errors of the MLE. Above {_CONFLICT} is a conflict."
     )
-    table = Table(["Unknown", "Reading", "Prior", "Likelihood"], rows, caption, 2)
+    table = Table(["Unknown", "Reading", "Prior", "Likelihood", "MAP from MLE"], rows, caption, 2)
     return Section(
         title, [table], findings or [Finding(f"The prior has little pull{some}.", "good")]
     )
 
 
+def _moved_by_prior(analysis: Analysis, element: Element) -> float:
+    mle, mode = analysis.mle, analysis.map
+    if mle is None or mode is None or element.name not in mle:
+        return np.nan
+    with np.errstate(all="ignore"):
+        return float(abs(element.of(mode) - element.of(mle)) / element.of(mle.se))
+
+
 def _sensitivity(draws: Array, logs: Array) -> float:
     if not np.ptp(logs) > 1e-9:
         return 0.0
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         centred = logs - logs.max()
         weights = [np.exp(array_stats.power_scale_lw(centred, p, axis=(0, 1))) for p in _POWERS]
         standard = (draws - draws.mean()) / draws.std()
@@ -199,13 +214,10 @@ def leave_one_out(analysis: Analysis) -> Section:
         draws = int(np.clip(_LOO_CELLS / (chains * max(fit.n, 1)), 100, min(draws, 1000)))
         posterior = fit.posterior_from({k: v[:, :draws] for k, v in analysis.run.values.items()})
     try:
-        with warnings.catch_warnings(
-            record=True, action="always", category=BayesEstWarning
-        ) as caught:
-            densities = posterior.loo()
+        densities, caveat = posterior.left_out(None, {})
     except BayesEstError as error:
         return Section.not_applicable(title, error)
-    notes = [str(w.message) for w in caught if issubclass(w.category, BayesEstWarning)]
+    notes = [caveat] if caveat else []
     defined, weights = np.isfinite(densities), fit.outcomes.frequencies()
     if defined.sum() < 2:
         return Section.not_applicable(title, "Too few rows remain when one is left out.")

@@ -2,7 +2,7 @@
 
 import base64
 import io
-import warnings
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
+from bayes_est.quiet import quietly
 from bayes_est.report.page import Picture
 
 BLUE, ORANGE, GREEN, PURPLE, GREY, INK = (
@@ -23,6 +24,7 @@ BLUE, ORANGE, GREEN, PURPLE, GREY, INK = (
 PALE = "#c5d8ee"
 PALETTE = [BLUE, ORANGE, GREEN, PURPLE, "#c2405a", "#1d9aa8", "#8a6d3b", GREY]
 PANEL = (5.0, 3.1)
+_DRAWING = threading.RLock()
 
 _STYLE = {
     "text.parse_math": False,  # a label with "$" in it stays text
@@ -49,9 +51,9 @@ _STYLE = {
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Draw and render inside this: Matplotlib reads its settings at both times."""
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    """Draw and render inside this: Matplotlib reads its settings at both times, and has one set
+    of them for all threads. It warns about glyphs that it lacks, which the browser has."""
+    with _DRAWING, mpl.rc_context(_STYLE), quietly(UserWarning):
         yield
 
 

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
-from scipy import integrate, optimize, special
+from scipy import optimize, special
 
 from bayes_est.arrays import Array, Frozen
 from bayes_est.errors import ModelError, NoReference
@@ -112,20 +112,6 @@ def _quantiles(distribution: Frozen, scores: Array) -> Array:
     return np.where(scores < 0, distribution.ppf(tail), distribution.isf(tail))
 
 
-def _expectation(distribution: Frozen, function: Callable[[Array], Array]) -> float:
-    """Over quantiles, so that a narrow peak cannot be missed."""
-
-    def integrand(z: Array) -> Array:
-        return function(_quantiles(distribution, z[:, 0])) * np.exp(-(z[:, 0] ** 2) / 2)
-
-    cuts = [np.array([cut]) for cut in (-4.0, -2, 0, 2, 4)]
-    with np.errstate(all="ignore"):
-        result = integrate.cubature(
-            integrand, [-8.2], [8.2], rtol=1e-9, atol=1e-10, points=cuts, max_subdivisions=200
-        )
-    return float(np.clip(result.estimate / np.sqrt(2 * np.pi), 0, 1))
-
-
 def _panels(edges: Array) -> tuple[Array, Array]:
     half = np.diff(edges)[:, None] / 2
     return (edges[:-1, None] + half * (1 + _NODES)).ravel(), (half * _WEIGHTS).ravel()
@@ -139,31 +125,39 @@ class ExactContrast(Contrast):
         self._means = float(b.mean()), float(a.mean())
         self._line = Line.of(a)
         self._b, self._a = Line.of(b).positions, self._line.positions
-        self._b_levels, self._a_levels = (_quantiles(each, _LEVELS) for each in (self._b, self._a))
-        with np.errstate(all="ignore"):
-            self._positive = bool(self._line.value(min(self._a_levels[0], self._b_levels[0])) >= 0)
+        self._b_edges, self._a_edges = map(self._edges, (self._b, self._a))
+        self._positive = bool(self._line.value(min(self._a_edges[0], self._b_edges[0])) >= 0)
+
+    def _edges(self, positions: Frozen) -> Array:
+        """Of panels in which both the distribution and the stretch of the line are smooth."""
+        edges = np.ravel([_quantiles(p, _LEVELS) for p in getattr(positions, "parts", [positions])])
+        if self._line.scale != "plain":
+            edges = np.r_[edges, np.arange(max(edges.min(), -700), min(edges.max(), 700), 1.5)]
+        return np.unique(edges[np.isfinite(edges)])
+
+    def _expected(self, function: Callable[[Array], Array], bends: Array) -> float:
+        """Of a function of the second's position, which is smooth between its `bends`."""
+        own = self._a_edges
+        edges = np.union1d(own, bends[(bends > own[0]) & (bends < own[-1])])
+        u, weights = (each.reshape(len(edges) - 1, -1) for each in _panels(edges))
+        # Each panel's mass comes from the CDF, so that no narrow peak can be missed.
+        weights = weights * np.nan_to_num(self._a.pdf(u), posinf=0) + 1e-300
+        means = (weights * function(u)).sum(axis=1) / weights.sum(axis=1)
+        return float(np.clip(np.diff(self._a.cdf(edges)) @ means, 0, 1))
 
     def _chance(self, move: Callable[[Array, float], Array], t: float) -> float:
         """That the first is at most the second moved by t."""
-        a, b = self._a, self._b
-        # Averaging over the narrower of the two leaves the other's CDF smooth.
         with np.errstate(all="ignore"):
-            wider = np.ptp(move(self._a_levels[[35, 45]], t)) > np.ptp(self._b_levels[[35, 45]])
-        if wider:
-            return _expectation(b, lambda u: a.sf(move(u, -t)))
-        return _expectation(a, lambda u: b.cdf(move(u, t)))
+            return self._expected(lambda u: self._b.cdf(move(u, t)), move(self._b_edges, -t))
 
     def _ratio_below(self, t: float) -> float:
         """Where either may be negative."""
-        b = self._b
-        return _expectation(self._a, lambda x: np.where(x >= 0, b.cdf(t * x), b.sf(t * x)))
+        b, bends = self._b, np.append(self._b_edges / (t or 1.0), 0)
+        return self._expected(lambda x: np.where(x >= 0, b.cdf(t * x), b.sf(t * x)), bends)
 
     @cached_property
     def prob_greater(self) -> float:
-        a, b = self._a, self._b
-        if np.ptp(self._a_levels[[35, 45]]) > np.ptp(self._b_levels[[35, 45]]):
-            return _expectation(b, a.cdf)
-        return _expectation(a, b.sf)
+        return self._expected(self._b.sf, self._b_edges)
 
     @property
     def mean(self) -> float:
@@ -175,10 +169,7 @@ class ExactContrast(Contrast):
         b_sinks = not (self._positive or np.isfinite(self._means[0]))
         if b_sinks or not np.isfinite(self._means[1]):
             return float("inf")
-        edges = np.r_[self._a_levels, self._b_levels]
-        if self._line.scale != "plain":  # the slope changes within a unit, however wide they are
-            edges = np.r_[edges, np.arange(max(edges.min(), -700), min(edges.max(), 700), 2)]
-        u, weights = _panels(np.unique(edges))
+        u, weights = _panels(np.union1d(self._a_edges, self._b_edges))
         return float(weights @ (self._b.cdf(u) * self._a.sf(u) * self._line.slope(u)))
 
     def _quantile(self, q: float, ratio: bool) -> float:

@@ -18,7 +18,7 @@ from bayes_est.results.degenerate import DEGENERATE
 from bayes_est.results.estimate import by_name
 from bayes_est.results.layout import Layout
 from bayes_est.results.outcomes import EstimatorOutcomes
-from bayes_est.results.posterior import Posterior, warn_about_rows
+from bayes_est.results.posterior import Posterior, about_rows, resolved
 from bayes_est.results.text import counted
 from bayes_est.statistics.digest import Digest
 from bayes_est.statistics.leave_one_out import leave_one_out
@@ -69,6 +69,10 @@ class ExactPosterior(Posterior):
                 f"The evidence is undefined, because the prior of {self._estimator} is improper. "
                 f"State a proper one, such as {self._estimator.suggestion}."
             )
+        return resolved(self.unchecked_log_evidence, abs(self._digest.statistic.log_base).sum())
+
+    @property
+    def unchecked_log_evidence(self) -> float:
         return float(np.sum(self._estimator.log_evidence(self.prior, self._digest.shaped)))
 
     def predictive(self, X: Any = None, group: Any = None, **conditions: Any) -> Frozen:
@@ -77,9 +81,9 @@ class ExactPosterior(Posterior):
         predictive = as_distribution(self._estimator.predictive(law, **given))
         return self._estimator.labelled(predictive, self._digest.labels)
 
-    def loo(self, data: Any = None, y: Any = None, **columns: Any) -> Array:
+    def left_out(self, data: Any, columns: dict[str, Any]) -> tuple[Array, str]:
         """Exact. A row without which the posterior is improper is NaN; a warning lists it."""
-        estimator, rows = self._estimator, self.outcomes.countable_rows(data, y=y, **columns)
+        estimator, rows = self._estimator, self.outcomes.countable_rows(data, **columns)
         prior = self.prior
         shared = isinstance(self.law, SharedSpread)
         if per_group := shared or bool(self.outcomes.shapes.per_group_numbers):
@@ -92,8 +96,9 @@ class ExactPosterior(Posterior):
             law = estimator.updated(prior.take(part.codes) if per_group else prior, others).masked()
             predictive = estimator.predictive(law, **estimator.conditions(part))
             densities[positions] = estimator.row_log_density(predictive, part)
-        warn_about_rows(np.isnan(densities), "the posterior of the other rows is improper: NaN")
-        return densities
+        return densities, about_rows(
+            np.isnan(densities), "the posterior of the other rows is improper: NaN"
+        )
 
     def group_marginals(self, name: str) -> Callable[[Array], Frozen] | None:
         if not self.outcomes.shapes.independent_groups:

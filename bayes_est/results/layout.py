@@ -79,6 +79,7 @@ class Layout:
             for dim, theirs in zip(own, array.dims[2:], strict=False):
                 labels = list(self.coords.get(dim) or ())
                 found = list(array.indexes[theirs]) if theirs in array.indexes else []
+                labels = labels if set(found) == set(labels) else list(_index(labels))
                 if labels and set(found) == set(labels):
                     array = array.sel({theirs: labels})
                 elif labels and found and found != list(range(len(found))):
@@ -89,10 +90,12 @@ class Layout:
         return values
 
 
-def _index(labels: Sequence[Any] | None, size: int) -> Array:
+def _index(labels: Sequence[Any] | None, size: int = 0) -> Array:
+    """Labels that netCDF cannot hold, such as intervals or tuples, become their text."""
     if labels is None:
         return np.arange(size)
-    return pd.Index(list(labels), tupleize_cols=False).to_numpy()
+    index = pd.Index(list(labels), tupleize_cols=False).to_numpy()
+    return index if index.dtype != object else np.array(list(map(str, index)), dtype=object)
 
 
 def merged_chains(values: Values) -> Values:

@@ -1,6 +1,5 @@
 """Marginals and predictives as users get them."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -10,6 +9,7 @@ import numpy as np
 from bayes_est.arrays import Array, Frozen, Values
 from bayes_est.errors import NotConjugate
 from bayes_est.laws.averaged import Empirical
+from bayes_est.quiet import quietly
 from bayes_est.results.text import interval_labels
 
 # Pareto shapes. A mean exists below 1 and a variance below 1/2; near 1, draws no longer settle it.
@@ -38,7 +38,7 @@ class Drawn(Empirical):
         columns = self.draws.reshape(len(self.draws), -1)
         shapes, tail = np.zeros(columns.shape[1]), int(3 * len(columns) ** 0.5)
         if len(columns) >= 400:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            with np.errstate(all="ignore"), quietly():
                 distances = abs(columns - np.median(columns, axis=0))
                 far = np.partition(distances, -tail, axis=0)[-tail:]
                 # Hill's estimate is quick and errs on the heavy side, so it picks what to fit.

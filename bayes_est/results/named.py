@@ -1,6 +1,7 @@
 """A read-only mapping from parameter names, with a helpful message for a wrong one."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,9 @@ class ByName[T](Mapping[str, T]):
     def __getitem__(self, name: str) -> T:
         if name not in self._items:
             raise UnknownParameter(f"{name!r} is not among the unknowns: {', '.join(self._items)}.")
-        item: Any = self._items[name]
+        item = self._items[name]
         # Results are cached, so nothing written into an array may reach them.
-        found: T = item.copy() if isinstance(item, np.ndarray) else item
-        return found
+        return copy(item) if isinstance(item, np.ndarray) else item
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._items)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,14 @@ class Outcomes(ABC):
     def frequencies(self) -> Array | None:
         """How many copies each row stands for, where that is not one."""
         return None
+
+    prior_groups: Callable[[Values, np.random.Generator], dict[str, Any]]
+
+    def beside(self, chains: Values, rng: np.random.Generator, pointwise: bool) -> dict[str, Any]:
+        """The groups of a DataTree other than its posterior."""
+        if not pointwise:
+            return self.observed()
+        return self.pointwise(chains, rng) | self.prior_groups(chains, rng)
 
     @abstractmethod
     def observed(self) -> dict[str, Any]:
@@ -197,14 +205,20 @@ class EstimatorOutcomes(Outcomes):
         return {
             "log_likelihood": Layout({"y": ("row",)}).dataset({"y": logs.reshape(*lead, -1)}),
             "posterior_predictive": layout.dataset({"y": replicates.reshape(lead + rows.y.shape)}),
-            "observed_data": layout.dataset({"y": rows.y.astype(replicates.dtype)}, lead=()),
-        }
+        } | self._observed(rows, replicates.dtype)
+
+    def _observed(self, rows: Rows, dtype: Any) -> dict[str, Any]:
+        """ArviZ reads whether a time ended from constant_data, under the name of the times."""
+        groups = {"observed_data": rows.y.astype(dtype)}
+        if "censored" in rows.columns:
+            groups["constant_data"] = 1 - rows.columns["censored"].astype(int)
+        return {name: self.layout(rows).dataset({"y": y}, lead=()) for name, y in groups.items()}
 
     def observed(self) -> dict[str, Any]:
         rows = self.digest.rows
         if rows is None or not self.digest.has_all_rows or rows.weights is not None:
             return {}
-        return {"observed_data": self.layout(rows).dataset({"y": rows.y.copy()}, lead=())}
+        return self._observed(rows, rows.y.dtype)
 
 
 def _count(draws: Values) -> int:

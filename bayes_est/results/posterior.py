@@ -16,6 +16,7 @@ from bayes_est.errors import (
     BayesEstWarning,
     DataError,
     ImproperPosterior,
+    LimitExceeded,
     ModelError,
     NoReference,
     NotConjugate,
@@ -23,6 +24,7 @@ from bayes_est.errors import (
 )
 from bayes_est.laws.distribution import as_distribution
 from bayes_est.lazy import pd, xr
+from bayes_est.quiet import quietly
 from bayes_est.results.contrast import (
     Contrast,
     ExactContrast,
@@ -79,8 +81,16 @@ class Posterior(Tabular, ByName[Frozen], ABC):
         """The distribution of a new row. Takes `trials=`, `exposure=` or `group=` as needed."""
 
     @abstractmethod
+    def left_out(self, data: Any, columns: dict[str, Any]) -> tuple[Array, str]:
+        """`loo`, and what it would warn about."""
+
     def loo(self, data: Any = None, y: Any = None, **columns: Any) -> Array:
-        """The log density of each row used, given all the others."""
+        """The log density of each row used, given all the others. A warning lists the rows for
+        which that is undefined (NaN) or unreliable."""
+        densities, caveat = self.left_out(data, given(columns, y=y))
+        if caveat:
+            warnings.warn(caveat, BayesEstWarning, stacklevel=2)
+        return densities
 
     @abstractmethod
     def draw_values(self, rng: np.random.Generator, chains: int, draws: int) -> Values:
@@ -93,7 +103,7 @@ class Posterior(Tabular, ByName[Frozen], ABC):
         require_counts(draws=draws, chains=chains)
         rng = generator(seed)
         values = self.draw_values(rng, chains, draws)
-        rest = self.outcomes.pointwise(values, rng) if pointwise else self.outcomes.observed()
+        rest = self.outcomes.beside(values, rng, pointwise)
         return xr.DataTree.from_dict({"posterior": self.layout.dataset(values)} | rest)
 
     def summary(self, prob: float = 0.95) -> Any:
@@ -134,8 +144,8 @@ class Posterior(Tabular, ByName[Frozen], ABC):
         among = set(groups)
         if improper := [group for group in self.improper_groups if group in among]:
             raise ImproperPosterior(
-                f"The posterior of group {listing(improper)} is improper, so it cannot be compared. "
-                "State a proper prior, or fit the other groups without it."
+                f"The posterior of group {listing(improper)} is improper, so it cannot be "
+                "compared. State a proper prior, or fit the other groups without it."
             )
 
     def group_marginals(self, name: str) -> Callable[[Array], Frozen] | None:
@@ -189,10 +199,18 @@ def _position(label: Any, among: Sequence[Any], what: str) -> int:
     return among.index(label)
 
 
-def warn_about_rows(flags: Array, problem: str) -> None:
-    if flags.any():
-        rows = listing(np.flatnonzero(flags))
-        warnings.warn(f"For row(s) {rows}, {problem}.", BayesEstWarning, stacklevel=3)
+def about_rows(flags: Array, problem: str) -> str:
+    return f"For row(s) {listing(np.flatnonzero(flags))}, {problem}." if flags.any() else ""
+
+
+def resolved(log_evidence: float, cancelled: float) -> float:
+    """Refuses what is left of terms so large that their rounding matters."""
+    if (rounding := 4e-16 * cancelled) > max(0.01, 1e-9 * abs(log_evidence)):
+        raise LimitExceeded(
+            f"With counts this large, rounding leaves the log evidence uncertain by {rounding:.1g}."
+            " Compare such fits by loo(), which keeps its digits."
+        )
+    return log_evidence
 
 
 class SampledPosterior(Posterior):
@@ -205,13 +223,15 @@ class SampledPosterior(Posterior):
         outcomes: Outcomes,
         mode: Callable[[], Mapping[str, Array]],
         log_evidence: Callable[[], float],
-        improper_groups: tuple[Any, ...] = (),
+        improper_groups: tuple[Any, ...],
+        ends: Mapping[str, tuple[Array, Array]],
     ) -> None:
         self._log_evidence = log_evidence
         self._chains, self._draws, self._find_mode = chains, merged_chains(chains), mode
         self._count = len(next(iter(self._draws.values())))
         self.improper_groups = improper_groups
-        super().__init__({k: Drawn(v) for k, v in self._draws.items()}, layout, outcomes)
+        marginals = {name: Drawn(value, ends[name]) for name, value in self._draws.items()}
+        super().__init__(marginals, layout, outcomes)
 
     @cached_property
     def mode(self) -> Mapping[str, Array]:
@@ -231,13 +251,12 @@ class SampledPosterior(Posterior):
     def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
         return self.outcomes.averaged(self._draws, np.ones(self._count), **given(conditions, X=X))
 
-    def loo(self, data: Any = None, y: Any = None, **columns: Any) -> Array:
+    def left_out(self, data: Any, columns: dict[str, Any]) -> tuple[Array, str]:
         """By Pareto-smoothed importance sampling. Warns about rows for which that is unreliable."""
-        densities, shapes = psis_loo(
-            self.outcomes.log_likelihoods(self._draws, data, **given(columns, y=y))
+        densities, shapes = psis_loo(self.outcomes.log_likelihoods(self._draws, data, **columns))
+        return densities, about_rows(
+            shapes > 0.7, "leave-one-out from draws is unreliable (Pareto k > 0.7)"
         )
-        warn_about_rows(shapes > 0.7, "leave-one-out from draws is unreliable (Pareto k > 0.7)")
-        return densities
 
     def draw_values(self, rng: np.random.Generator, chains: int, draws: int) -> Values:
         if (chains, draws) == next(iter(self._chains.values())).shape[:2]:
@@ -256,7 +275,7 @@ def psis_loo(log_likelihoods: Any) -> tuple[Array, Array]:
         density, shape = logs[:, 0].copy(), np.zeros(len(logs))
         varies = np.isfinite(logs).all(axis=1) & (np.ptp(logs, axis=1) > 0)
         if varies.any():
-            with warnings.catch_warnings(action="ignore"):
+            with quietly():
                 weights, shape[varies] = array_stats.psislw(logs[varies], axis=-1)
             density[varies] = special.logsumexp(weights + logs[varies], axis=1)
         densities.append(np.where(np.isfinite(logs).all(axis=1), density, np.nan))

@@ -32,6 +32,8 @@ class Digest:
     rows: Rows | None
     """All rows, a uniform sample of them, or None."""
     name: str = "y"
+    units: tuple[str, ...] = ()
+    """Optional columns, such as exposure, that some row set to other than their default."""
 
     @property
     def has_all_rows(self) -> bool:
@@ -91,6 +93,7 @@ class Digest:
             n=self.n + other.n,
             n_rows=self.n_rows + other.n_rows,
             n_missing=self.n_missing + other.n_missing,
+            units=tuple(sorted({*self.units, *other.units})),
             rows=_merged_rows(first, second, rows_kept),
         )
 

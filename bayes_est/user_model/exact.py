@@ -21,7 +21,7 @@ from bayes_est.laws.base import Law
 from bayes_est.laws.distribution import as_distribution
 from bayes_est.results.estimate import by_name
 from bayes_est.results.layout import Layout
-from bayes_est.results.posterior import Posterior, generator, warn_about_rows
+from bayes_est.results.posterior import Posterior, about_rows, generator, resolved
 from bayes_est.statistics.leave_one_out import leave_one_out
 from bayes_est.user_model.marginals import Restored, elements
 from bayes_est.user_model.outcomes import ModelOutcomes
@@ -92,7 +92,8 @@ class RecognisedPosterior(Posterior):
             )
         fixed = [rv for rv in self.outcomes.variables if not self._graph.trace.parents(rv)]
         rest = sum(float(self._fixed_rows(rv).sum()) for rv in fixed)
-        return sum(block.log_evidence for block in self.blocks) + rest
+        size = sum(abs(each.statistic.log_base).sum() for b in self.blocks for each in b.evidence)
+        return resolved(sum(block.log_evidence for block in self.blocks) + rest, size)
 
     def _fixed_rows(self, rv: Tensor) -> Array:
         """The log densities of a variable that depends on no unknown."""
@@ -131,10 +132,10 @@ class RecognisedPosterior(Posterior):
             as_distribution(inner), arranged(piece.shift), arranged(piece.stretch), piece.logged
         )
 
-    def loo(self, data: Any = None, y: Any = None, **columns: Any) -> Array:
+    def left_out(self, data: Any, columns: dict[str, Any]) -> tuple[Array, str]:
         """Exact. A row without which the posterior is improper is NaN; a warning lists it."""
         outcomes = self.outcomes
-        outcomes.require_own_rows(y if data is None else data, columns)
+        outcomes.require_own_rows(data, columns)
         if outcomes.shares_rows and any(len(block.evidence) > 1 for block in self.blocks):
             densities = sum(map(self._shared_rows_left_out, self.blocks))
             fixed = (rv for rv in outcomes.variables if self._evidence_of(rv) is None)
@@ -145,8 +146,9 @@ class RecognisedPosterior(Posterior):
                 for rv in outcomes.variables
             ]
             densities = sum(parts) if outcomes.shares_rows else np.concatenate(parts)
-        warn_about_rows(np.isnan(densities), "the posterior of the other rows is improper: NaN")
-        return densities
+        return densities, about_rows(
+            np.isnan(densities), "the posterior of the other rows is improper: NaN"
+        )
 
     def _shared_rows_left_out(self, block: Block) -> Array:
         """Where one row spans several variables of a block, by the chain rule: each is predicted

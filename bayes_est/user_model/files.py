@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import runpy
 import traceback
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from bayes_est.errors import BayesEstError, DataError, ModelError, listing
 from bayes_est.lazy import pm
+from bayes_est.quiet import quietly
 from bayes_est.user_model.fit import ModelFit, from_pymc
 
 
@@ -44,7 +44,7 @@ def _running(path: Path, frame: Any, step: Callable[[], Any]) -> Any:
     """A failure in the user's code becomes one message that names the line."""
     try:
         # PyMC warns that it will impute missing values, which the fit leaves out and counts.
-        with warnings.catch_warnings(action="ignore", category=pm.exceptions.ImputationWarning):
+        with quietly(pm.exceptions.ImputationWarning):
             return step()
     except BayesEstError:
         raise

@@ -60,6 +60,7 @@ class ModelFit(Fit):
         self.has_proper_prior = not (graph.improper or snapshot.potentials)
         self.layout = ModelLayout.of(model, graph)
         self.outcomes = ModelOutcomes(graph, self.layout)
+        self.outcomes.prior_groups = self.prior_groups
         self.n, self.n_missing = self.outcomes.n_rows, snapshot.n_missing
         subject = listing(self.outcomes.data, 3)
         self.title = f"a PyMC model of {subject}" if subject else "a PyMC model"
@@ -115,6 +116,15 @@ class ModelFit(Fit):
     def build_model(self) -> Any:
         """The fit's own copy of the model, for the engine."""
         return self.graph.model
+
+    def truncated_prior(self) -> Any:
+        return self.graph.truncated_prior()
+
+    def log_priors(self, draws: Values) -> Values:
+        return self.graph.log_priors(draws)
+
+    def prior_draws(self, draws: int, rng: np.random.Generator) -> Values:
+        return self.graph.derive(self._prior_draws(draws, rng))
 
     @cached_property
     def _blocks(self) -> list[Block] | str:
@@ -238,7 +248,9 @@ class ModelFit(Fit):
         kept = [np.empty((0, *graph.trace.shape(rv)), rv.dtype) for rv in free]
         for _ in range(_PRIOR_ATTEMPTS):
             drawn, inside = simulate(free, {}, draws, rng), np.ones(draws, dtype=bool)
-            for value, (lower, upper) in zip(drawn, map(graph.ranges.needed, free), strict=True):
+            for value, (lower, upper) in zip(
+                drawn, map(graph.ranges.defined.__getitem__, free), strict=True
+            ):
                 inside &= ((value >= lower) & (value <= upper)).reshape(draws, -1).all(axis=1)
             kept = [np.concatenate([a, b[inside]]) for a, b in zip(kept, drawn, strict=True)]
             if len(kept[0]) >= draws:

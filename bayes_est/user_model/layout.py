@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from bayes_est.arrays import diagonal, outer
+from bayes_est.arrays import Array, Values, diagonal, outer
 from bayes_est.engine.graphs.graph import ModelGraph
 from bayes_est.engine.graphs.kinds import op_name
 from bayes_est.engine.graphs.links import SYMMETRIC
@@ -18,8 +18,8 @@ from bayes_est.results.layout import Layout
 @dataclass(frozen=True, eq=False)
 class ModelLayout(Layout):
     symmetric: frozenset[str] = frozenset()
-    correlations: frozenset[str] = frozenset()
-    """Symmetric matrices whose diagonal is always 1, and so is left out of tables."""
+    constant: Mapping[str, Array] = field(default_factory=dict)
+    """Cells that never change, such as a correlation's diagonal. Tables and checks skip them."""
 
     @classmethod
     def of(cls, model: Any, graph: ModelGraph) -> ModelLayout:
@@ -44,14 +44,18 @@ class ModelLayout(Layout):
 
     def elements(self, name: str, shape: tuple[int, ...]) -> Iterator[tuple[str, tuple[int, ...]]]:
         for label, index in super().elements(name, shape):
-            if name not in self.correlations or index[-1] != index[-2]:
+            if name not in self.constant or not self.constant[name][index]:
                 yield label, index
 
 
-def _matrices(graph: ModelGraph) -> tuple[frozenset[str], frozenset[str]]:
+def _matrices(graph: ModelGraph) -> tuple[frozenset[str], Values]:
     symmetric = {rv.name for rv in graph.model.free_RVs if op_name(rv) in SYMMETRIC}
     square = [d for d in graph.derived if d.ndim > 1 and len({*graph.trace.shape(d)[-2:]}) == 1]
-    correlations = set()
+    constant = {}
+    for rv in graph.model.free_RVs if not graph.discrete else ():
+        if getattr(rv.owner.op, "ndim_supp", 0) and graph.model.rvs_to_transforms[rv]:
+            points = graph.scattered[rv.name]
+            constant[rv.name] = np.isclose(points, points[0], 1e-14, 0).all(axis=0)
     values = graph.derive(graph.scattered, square) if square and not graph.discrete else {}
     for name, matrix in ((d.name, values[d.name]) for d in square if values):
         if matrix.shape[-1] > 1 and np.all(
@@ -59,5 +63,5 @@ def _matrices(graph: ModelGraph) -> tuple[frozenset[str], frozenset[str]]:
         ):
             symmetric.add(name)
             if np.allclose(diagonal(matrix), 1, rtol=1e-12, atol=0):
-                correlations.add(name)
-    return frozenset(symmetric), frozenset(correlations)
+                constant[name] = np.broadcast_to(np.eye(matrix.shape[-1]) > 0, matrix.shape[1:])
+    return frozenset(symmetric), constant

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayes_est.arrays import Array, Frozen, Tensor, Values
 from bayes_est.engine.graphs.graph import ModelGraph
+from bayes_est.engine.graphs.kinds import arguments, uncensored
 from bayes_est.engine.graphs.new_rows import NewRows
 from bayes_est.engine.graphs.simulate import simulate
 from bayes_est.errors import ModelError, RowsNeeded, listing
@@ -97,13 +98,15 @@ class ModelOutcomes(Outcomes):
 
     def log_likelihoods(self, draws: Values, data: Any = None, **columns: Any) -> Iterator[Array]:
         self.require_own_rows(data, columns)
-        step = max(1, _CELLS_AT_ONCE // _count(draws))
         for together in [self.variables] if self.shares_rows else [[rv] for rv in self.variables]:
-            length, *rest = self.shapes[together[0]] or (1,)
-            at_once = max(1, step // max(1, math.prod(rest)))
-            for start in range(0, length, at_once):
-                rows = np.arange(start, min(start + at_once, length))
-                yield sum(self.graph.densities.of_rows(rv, rows, draws) for rv in together)
+            yield from self._in_parts(together, draws)
+
+    def _in_parts(self, together: list[Tensor], draws: Values) -> Iterator[Array]:
+        length, *rest = self.shapes[together[0]] or (1,)
+        at_once = max(1, _CELLS_AT_ONCE // _count(draws) // max(1, math.prod(rest)))
+        for start in range(0, length, at_once):
+            rows = np.arange(start, min(start + at_once, length))
+            yield sum(self.graph.densities.of_rows(rv, rows, draws) for rv in together)
 
     def require_own_rows(self, data: Any, columns: dict[str, Any]) -> None:
         if data is not None or columns:
@@ -122,20 +125,27 @@ class ModelOutcomes(Outcomes):
         draws, lead = merged_chains(chains), next(iter(chains.values())).shape[:2]
         self.require_own_rows(None, {})
         groups = self.observed()
+        require_room(_count(draws), sum(y.size for y in self.data.values()))
         with suppress(ModelError):  # a likelihood that cannot be drawn from still has its densities
             drawn = self.replicate(draws, rng)
             shaped = {name: value.reshape(lead + value.shape[1:]) for name, value in drawn.items()}
             groups["posterior_predictive"] = self._layout.dataset(shaped)
-        logs = np.concatenate([np.empty((_count(draws), 0)), *self.log_likelihoods(draws)], axis=1)
-        name, first = " + ".join(self.data), self.variables[0]
-        shape = self.shapes[first] if self.shares_rows else (self.n_rows,)
-        dims = self._layout.dims_of(first.name, len(shape)) if self.shares_rows else ("row",)
-        rows = Layout({name: dims[: len(shape)]}, self._layout.coords if self.shares_rows else {})
-        return {"log_likelihood": rows.dataset({name: logs.reshape(lead + shape)})} | groups
+        logs, dims = {}, {}
+        for rv, shape in self.shapes.items():
+            parts = [np.empty((_count(draws), 0)), *self._in_parts([rv], draws)]
+            logs[rv.name] = np.concatenate(parts, axis=1).reshape(lead + shape)
+            dims[rv.name] = self._layout.dims_of(rv.name, len(shape))[: len(shape)]
+        return {"log_likelihood": Layout(dims, self._layout.coords).dataset(logs)} | groups
 
     def observed(self) -> dict[str, Any]:
+        ended = {
+            rv.name: 1 * (self.data[rv.name] < self.graph.trace.value(arguments(rv)[-1]))
+            for rv in self.variables
+            if uncensored(rv) is not rv and not self.graph.trace.sources(arguments(rv)[-1])
+        }
         copies = {name: y.copy() for name, y in self.data.items()}
-        return {"observed_data": self._layout.dataset(copies, lead=())} if copies else {}
+        groups = {"observed_data": copies, "constant_data": ended}
+        return {k: self._layout.dataset(values, lead=()) for k, values in groups.items() if values}
 
 
 def _count(draws: Values) -> int:

@@ -5,6 +5,7 @@ from scipy import optimize, stats
 
 import bayes_est as be
 from bayes_est import Prior
+from bayes_est.engine import optimise
 
 Y = np.array([4.1, 5.6, 3.2, 6.3, 4.9, 5.2, 2.8, 5.9])
 
@@ -15,6 +16,30 @@ def test_modes_come_from_find_map(monkeypatch):
     fit = be.Normal().fit(Y)
     fit.mle(), fit.map()
     assert len(calls) == 2
+
+
+def collinear_regression():
+    rng = np.random.default_rng(0)
+    x = 1000 + rng.normal(size=(200, 1)) + 0.01 * rng.normal(size=(200, 6))
+    with pm.Model() as model:
+        log_odds = pm.Normal("a", 0, 1e4) + x @ pm.Normal("b", 0, 100, shape=6)
+        pm.Bernoulli("y", logit_p=log_odds, observed=rng.random(200) < 0.4)
+    return be.from_pymc(model)
+
+
+def far_mode():
+    """The data's own start climbs to the lower mode, near 5."""
+    return be.Normal(mu=Prior("StudentT", nu=3, mu=0, sigma=0.01), sigma=1).fit([5.2])
+
+
+@pytest.mark.parametrize("make", [lambda: be.Gamma().fit(1e6 * Y), collinear_regression, far_mode])
+def test_find_map_itself_ends_near_the_reported_mode(make, monkeypatch):
+    ends, real = [], optimise._find_map
+    monkeypatch.setattr(optimise, "_find_map", lambda *a: ends.append(real(*a)) or ends[-1])
+    fit = make()
+    mode, found = fit.map(), fit.target().density.values(ends[-1])
+    for name in mode.variables:
+        assert np.all(abs(found[name][0] - mode[name]) < 0.02 * mode.se[name])
 
 
 @pytest.mark.parametrize(("successes", "trials"), [(0, 10), (10, 10), (0, 10**9), (10**9, 10**9)])

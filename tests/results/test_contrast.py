@@ -82,6 +82,5 @@ def test_groups_that_cannot_be_compared():
         post.contrast("mu", "B", "A")
     with pytest.raises(be.DataError, match="'Z' is not among"):
         post.contrast("mu", "Z", "A")
-    chances = post.prob_best("mu")
-    assert np.isnan(chances["B"])
-    assert chances["C"] == pytest.approx(post.contrast("mu", "C", "A").prob_greater, abs=1e-6)
+    with pytest.raises(be.ImproperPosterior, match="group B"):
+        post.prob_best("mu")

@@ -11,14 +11,17 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
 from bayes_est.arrays import Array, Tensor, Values
+from bayes_est.engine.between import Circle
 from bayes_est.engine.compiler.trace import Trace
 from bayes_est.engine.compiler.unroll import evaluate
+from bayes_est.engine.convert import is_random
 from bayes_est.engine.density import Density
 from bayes_est.engine.graphs.guesses import guess, spikes
-from bayes_est.engine.graphs.kinds import KINDS, arguments, is_improper, op_name, title
+from bayes_est.engine.graphs.kinds import KINDS, arguments, is_improper, op_name, title, uncensored
 from bayes_est.engine.graphs.ranges import Ranges
 from bayes_est.engine.graphs.simulate import Densities, along_draws
 from bayes_est.engine.graphs.snapshot import Snapshot
+from bayes_est.engine.optimise import explore, feasible_starts, max_by
 from bayes_est.engine.program import Program, support_points
 from bayes_est.errors import DataError, ModelError, listing
 
@@ -101,6 +104,7 @@ class ModelGraph:
     def require_possible_data(self) -> None:
         """Refuse a value that is impossible whatever the unknowns, such as 15 successes in 10."""
         for rv, y in self.model.observations.items():
+            self._require_shape(rv, y)
             kind = KINDS.get(op_name(rv))
             good, expected = np.isfinite(y), "a finite number"
             if good.all() and kind and kind.frozen and not any(kind.core_ndims):
@@ -122,8 +126,21 @@ class ModelGraph:
                     int(where[0]) if where else 0, rv.name, f"{value:.12g}", expected
                 )
 
+    def _require_shape(self, rv: Tensor, y: Array) -> None:
+        """PyMC's density would broadcast, and count every row once for each of the others."""
+        inner = uncensored(rv)
+        rows = y.shape[: y.ndim - getattr(inner.owner.op, "ndim_supp", 0)]
+        cores = getattr(inner.owner.op, "ndims_params", None) or ()
+        for slot, core in zip(arguments(inner), cores, strict=False):
+            shape = self.trace.shape(slot)[: slot.ndim - core] if not is_random(slot) else ()
+            if any(own not in (1, n) for own, n in zip(shape[::-1], rows[::-1], strict=False)):
+                raise ModelError(
+                    f"{rv.name} is observed with the shape {y.shape}, which does not hold its "
+                    f"parameters' {shape}. If it is one column, flatten it with .ravel()."
+                )
+
     def _widest(self, role: str, slot: Tensor) -> Array:
-        if role not in ("fixed", "lower", "upper"):
+        if role not in ("fixed", "lower", "least", "upper"):
             return 0.5
         return np.nan if self.trace.sources(slot) else self.trace.value(slot)
 
@@ -157,20 +174,69 @@ class ModelGraph:
                 "discrete. Sum it out, for instance with pm.Mixture, or use pm.sample."
             )
         ranges, free = self.ranges, self.in_likelihood if flat else self.model.free_RVs
+        chosen = ranges.for_likelihood() if flat else ranges.for_posterior()
         model = replace(
-            self.model.with_transforms(ranges.for_likelihood() if flat else ranges.for_posterior()),
+            self.model.with_transforms(chosen | self.circles),
             free_RVs=free,
             observed_RVs=[rv for rv in self.model.observed_RVs if rv not in collapsed],
             potentials=[*self.model.potentials, *collapsed.values()],
         )
         derived = [d for d in self.derived if self.trace.sources(d) <= set(free)]
         program = Program(model, outputs=[v.name for v in (*free, *derived)], flat=flat)
-        start = {name: value[None] for name, value in self.guess.items()}
-        return Density(program, np.empty((1, 0)), [start], one_mode)
+        start = self.guess | {rv.name: circle.centre for rv, circle in self.circles.items()}
+        return Density(
+            program, np.empty((1, 0)), [_as_block(start)], one_mode, bool(self.model.potentials)
+        )
+
+    def truncated_prior(self) -> Density | None:
+        """The prior alone, if it reaches beyond where the unknowns are allowed."""
+        if not (chosen := self.ranges.for_prior()):
+            return None
+        model = replace(self.model.with_transforms(chosen), observed_RVs=[])
+        start = {name: values[0] for name, values in self.scattered.items()}
+        return Density(Program(model), np.empty((1, 0)), [_as_block(start)])
+
+    @cached_property
+    def circles(self) -> dict[Tensor, Circle]:
+        """The angles: unknowns that range over one turn, which the rest of the model repeats."""
+        turns = {}
+        for rv in self.model.free_RVs:
+            ends = self.ranges.stated(rv)
+            if ends and np.allclose(ends[1] - ends[0], 2 * np.pi, 1e-6) and self._repeats(rv):
+                turns[rv] = Circle(ends[0])
+        if not turns:
+            return {}
+        program = Program(self.model.with_transforms(self.ranges.for_posterior() | turns))
+        around = [{rv.name: c.start + k for rv, c in turns.items()} for k in (3.0, 1.0, 5.0)]
+        density = Density(program, np.empty((1, 0)), [_as_block(self.guess | a) for a in around])
+        objective = density.objective(jacobian=True)
+        with np.errstate(all="ignore"):
+            peaks = explore(objective, feasible_starts(density, objective), program.bounded)
+        mode = density.values(max_by(peaks, lambda peak: peak.logp).x)
+        return {rv: Circle(c.start, c.wrapped(mode[rv.name][0])) for rv, c in turns.items()}
+
+    def _repeats(self, angle: Tensor) -> bool:
+        others = [rv for rv in (*self.model.free_RVs, *self.model.observed_RVs) if rv is not angle]
+        points, shape = self.scattered, self.trace.shape(angle)
+        turns = np.random.default_rng(0).integers(1, 9, (_TEST_POINTS, *shape))
+        here, there = (
+            self.densities.totals(others, at)[0]
+            + sum(
+                v.reshape(len(v), -1).sum(1)
+                for v in along_draws(self.model.potentials, self.trace, at)
+            )
+            for at in (points, points | {angle.name: points[angle.name] + 2 * np.pi * turns})
+        )
+        return bool(np.isfinite(here).any() and np.allclose(here, there, 1e-9, 1e-9))
+
+    def log_priors(self, draws: Values) -> Values:
+        """Each unknown's own term of the log prior, at draws along a first axis."""
+        turned = {rv.name: circle.wrapped(draws[rv.name]) for rv, circle in self.circles.items()}
+        return self.densities.of_unknowns(draws | turned)
 
     def why_no_mode(self) -> str | None:
         """A reason that holds for the MLE and the MAP alike."""
-        if imputed := [rv.name for rv in self.model.free_RVs if rv.name.endswith("_unobserved")]:
+        if imputed := self.model.imputed:
             return (
                 f"PyMC made unknowns of missing values ({listing(imputed)}), and fitting those too "
                 "would shrink the spread. Leave the incomplete rows out, or use posterior()"
@@ -184,3 +250,7 @@ class ModelGraph:
             if np.isfinite(wide) and narrow > wide + 1 + 1e-9 * abs(wide):
                 return why
         return None
+
+
+def _as_block(values: Values) -> Values:
+    return {name: np.asarray(value)[None] for name, value in values.items()}

@@ -22,7 +22,8 @@ _CORE_NDIM = {"centre": 1, "shares": 1, "covariance": 2}
 @dataclass(frozen=True)
 class Kind:
     """Roles: a `location` shifts the data and a `scale` stretches it; a `mean` is positive and
-    grows with it; `lower` and `upper` bound it. The others only say what the argument may be."""
+    grows with it; `lower` and `upper` bound it, as does the positive `least`. The others only say
+    what the argument may be."""
 
     signature: str
     """Each argument as name:role, in the order of the graph."""
@@ -69,7 +70,7 @@ KINDS = {
     "InvGammaRV": Kind("alpha:positive beta:scale", lambda a, b: stats.invgamma(a, scale=b)),
     "WeibullBetaRV": Kind("alpha:positive beta:scale", lambda a, b: stats.weibull_min(a, scale=b)),
     "WaldRV": Kind("mu:mean lam:mean alpha:fixed"),
-    "ParetoRV": Kind("alpha:positive m:lower", lambda alpha, m: stats.pareto(alpha, scale=m)),
+    "ParetoRV": Kind("alpha:positive m:least", lambda alpha, m: stats.pareto(alpha, scale=m)),
     "UniformRV": Kind("lower:lower upper:upper", lambda low, high: stats.uniform(low, high - low)),
     "BetaRV": Kind("alpha:positive beta:positive", stats.beta),
     "BetaClippedRV": Kind("alpha:positive beta:positive", stats.beta),

@@ -30,9 +30,11 @@ type Ends = tuple[Array, Array]
 _NEEDS = {
     **dict.fromkeys(["location", "centre", "real", "lower", "upper"], "location"),
     **dict.fromkeys(["scale", "positive", "mean"], "positive"),
+    "least": "positive",
     "unit": "unit",
     "shares": "chance",
 }
+_OTHER_END = {"lower": "upper", "least": "upper", "upper": "lower"}
 _TAKE_ANY_NUMBER = frozenset(
     {"Exp", "Expm1", "Sigmoid", "Softplus", "Erf", "Erfc", "Tanh", "Softmax", "LogSoftmax"}
 )
@@ -51,6 +53,8 @@ class Ranges:
             ends = 0.0, np.inf
         elif type(transform) is transforms.LogOddsTransform:
             ends = 0.0, 1.0
+        elif type(transform) is transforms.CircularTransform:
+            ends = -np.pi, np.pi
         elif isinstance(transform, transforms.IntervalTransform):
             pairs = zip(transform.args_fn(*rv.owner.inputs), ends, strict=True)
             stated = [pt.as_tensor(open_end if end is None else end) for end, open_end in pairs]
@@ -86,26 +90,55 @@ class Ranges:
     def links(self) -> Links:
         return Links(self._trace, self.positive)
 
-    @cached_property
-    def _allowed(self) -> dict[Tensor, Ends]:
-        """What the likelihood allows. The largest value of a uniform, say, bounds its upper end."""
+    def _limited(self, by_data: bool) -> dict[Tensor, Ends]:
+        """An end of a likelihood's support must clear the data, or at least the other end."""
         allowed = {rv: self.needed(rv) for rv in self._model.free_RVs}
         for rv, y in self._model.observations.items():
             kind = KINDS.get(op_name(rv))
-            for role, slot in zip(kind.roles if kind else (), arguments(rv), strict=False):
-                link = self.links(slot) if role in ("lower", "upper") else None
+            slots = dict(zip(kind.roles if kind else (), arguments(rv), strict=False))
+            for role, slot in slots.items():
+                link = self.links(slot) if role in _OTHER_END else None
                 if link is None or len(link.terms) != 1:
                     continue
-                (term,) = link.terms
+                other = slots.get(_OTHER_END[role])
+                if not by_data and (other is None or self._trace.sources(other)):
+                    continue
+                (term,), inside = link.terms, y if by_data else self._trace.value(other)
                 if term.source in allowed and term.power == 1 and (term.coefficient != 0).all():
                     index, limit, rises = np.broadcast_arrays(
-                        term.index, (y - link.offset) / term.coefficient, term.coefficient > 0
+                        term.index, (inside - link.offset) / term.coefficient, term.coefficient > 0
                     )
                     floors = rises == (role == "upper")
                     lower, upper = (end.reshape(-1) for end in allowed[term.source])
                     np.maximum.at(lower, index[floors], limit[floors])
                     np.minimum.at(upper, index[~floors], limit[~floors])
         return allowed
+
+    @cached_property
+    def defined(self) -> dict[Tensor, Ends]:
+        """Where the likelihood is a distribution, whatever the data."""
+        return self._limited(by_data=False)
+
+    @cached_property
+    def _allowed(self) -> dict[Tensor, Ends]:
+        """What the likelihood allows. The largest value of a uniform, say, bounds its upper end."""
+        return self._limited(by_data=True)
+
+    def for_prior(self) -> dict[Tensor, Any]:
+        """Transforms onto what is left of each prior, if any is truncated; otherwise none."""
+        chosen, truncated = {}, False
+        for rv, stated in self._model.rvs_to_transforms.items():
+            restricted = self.is_restricted(rv)
+            chosen[rv] = stated if restricted else default_transform(rv)
+            truncated |= restricted
+            if ends := self.ends(rv, chosen[rv]):
+                lower, upper = (
+                    np.maximum(ends[0], self.defined[rv][0]),
+                    np.minimum(ends[1], self.defined[rv][1]),
+                )
+                truncated |= bool((lower != ends[0]).any() or (upper != ends[1]).any())
+                chosen[rv] = Between.transform(lower, upper)
+        return chosen if truncated else {}
 
     def _within(self, rv: Tensor, ends: Ends) -> Ends:
         lower, upper = self._allowed[rv]
@@ -130,7 +163,8 @@ class Ranges:
                     raise DataError(
                         f"The data rule out every value of {rv.name} that its prior allows."
                     )
-                if (lower != ends[0]).any() or (upper != ends[1]).any():
+                circular = type(self._model.rvs_to_transforms[rv]) is transforms.CircularTransform
+                if circular or (lower != ends[0]).any() or (upper != ends[1]).any():
                     narrowed[rv] = Between.transform(lower, upper)
         return narrowed
 

@@ -96,6 +96,10 @@ class Densities:
         single = any(v.owner and getattr(v, "dtype", "") == "float32" for v in ancestors(terms))
         return total, size * (1e-6 if single else 1e-12)
 
+    def of_unknowns(self, draws: Values) -> Values:
+        terms = {rv.name: self._terms[rv] for rv in self._model.free_RVs}
+        return dict(zip(terms, along_draws(list(terms.values()), self.trace, draws), strict=True))
+
     def of_rows(self, rv: Tensor, rows: Array, draws: Values) -> Array:
         """For some positions along the first axis: an array of (draws, those rows' elements)."""
         term = pt.atleast_1d(self._terms[rv])

@@ -14,7 +14,9 @@ from pymc.distributions import transforms
 from pymc.logprob.transforms import IntervalTransform
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import clone_get_equiv
-from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.graph.traversal import ancestors, graph_inputs, walk
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomGeneratorType
 
 from bayes_est.arrays import Tensor
 from bayes_est.engine.compiler.names import operation
@@ -22,6 +24,8 @@ from bayes_est.engine.compiler.unroll import evaluate
 from bayes_est.engine.convert import is_random
 from bayes_est.engine.internals import default_transform
 from bayes_est.errors import DataError, ModelError, listing
+
+_SHAPES = ("Shape", "Shape_i")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,8 @@ class Snapshot:
     n_missing: int
     incomplete: list[Tensor]
     """The observed variables whose missing values were left out."""
+    imputed: list[str]
+    """The unknowns that stand for missing values, where something else needs those."""
     dims: dict[str, tuple[str | None, ...]]
     coords: dict[str, tuple[Any, ...] | None]
 
@@ -80,6 +86,7 @@ class Snapshot:
             {data.name: copy[data] for data in model.data_vars if data in copy},
             sum(map(_size, imputed)),
             [copy[model[f"{stem}_observed"]] for stem in stems],
+            [rv.name for rv in free if _fills_gaps(model, rv)],
             {name: tuple(dims) for name, dims in model.named_vars_to_dims.items()},
             dict(model.coords),
         )
@@ -102,27 +109,55 @@ def _require_supported(model: Any) -> None:
             f"{listing(other)} come from pymc.dims. Declare them with the plain distributions, "
             "such as pm.Normal(..., dims=)."
         )
+    _require_no_chance(model)
     for rv in model.observed_RVs:
-        if any(map(is_random, ancestors([model.rvs_to_values[rv]]))):
-            raise ModelError(f"{rv.name} is observed on a minibatch. Pass all of its data.")
         if operation(observed := model.rvs_to_values[rv]) == "Cast" and "int" in rv.dtype:
             given, cast = map(np.ravel, evaluate([observed.owner.inputs[0], observed], {}))
             for row in np.flatnonzero(given != cast)[:1]:
                 raise DataError.at_row(row, rv.name, f"{given[row]:.12g}", "a whole number")
 
 
+def _fills_gaps(model: Any, rv: Tensor) -> bool:
+    """PyMC splits y into y_observed and y_unobserved, and joins them in the Deterministic y."""
+    stem = rv.name.removesuffix("_unobserved")
+    observed = f"{stem}_observed" in {each.name for each in model.observed_RVs}
+    return stem != rv.name and observed and stem in {each.name for each in model.deterministics}
+
+
 def _imputed(model: Any) -> set[Tensor]:
     """The unknowns that PyMC makes of missing observations, where nothing else needs them."""
-    observed = {rv.name for rv in model.observed_RVs}
-    others = [*model.observed_RVs, *model.potentials]
     found = set()
-    for rv in model.free_RVs:
-        stem = rv.name.removesuffix("_unobserved")
-        if stem != rv.name and f"{stem}_observed" in observed:
-            users = [*others, *(other for other in model.free_RVs if other is not rv)]
-            if not any(variable.owner is rv.owner for variable in ancestors(users)):
-                found.add(rv)
+    for rv in (rv for rv in model.free_RVs if _fills_gaps(model, rv)):
+        users = [other for other in (*model.basic_RVs, *model.potentials) if other is not rv]
+        if not any(variable.owner is rv.owner for variable in ancestors(users)):
+            found.add(rv)
     return found
+
+
+def _require_no_chance(model: Any) -> None:
+    """Randomness that is none of the model's variables would be drawn once, and then frozen."""
+    own = {rv.owner for rv in model.basic_RVs}
+
+    def inputs(variable: Tensor) -> list[Tensor]:
+        node = variable.owner
+        return [] if node is None or node in own or operation(variable) in _SHAPES else node.inputs
+
+    def require(name: str, graphs: Sequence[Tensor], takes_distributions: bool = False) -> None:
+        for node in (v.owner for v in walk(graphs, inputs) if v.owner and v.owner not in own):
+            draws = any(isinstance(each.type, RandomGeneratorType) for each in node.inputs)
+            if draws and not (takes_distributions and is_random(node.outputs[0])):
+                raise ModelError(
+                    f"{name} depends on a minibatch, or on another random value that is not a "
+                    "variable of the model. Pass all of its data, and give each unknown a name."
+                )
+
+    for rv in model.basic_RVs:
+        require(rv.name, [model.rvs_to_values[rv]])
+        if "Minibatch" in operation(rv):
+            raise ModelError(f"{rv.name} is a minibatch of total_size=. Pass all of its data.")
+        require(rv.name, rv.owner.inputs, not isinstance(rv.owner.op, RandomVariable))
+    for term in (*model.potentials, *model.deterministics):
+        require(term.name, [term])
 
 
 def _size(rv: Tensor) -> int:
