@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from bayes_est.io.options import ReadOptions as ReadOptions
     from bayes_est.io.tables import read_frame as read_frame
     from bayes_est.report.comparison import write_comparison
-    from bayes_est.user_model import from_pymc as from_pymc
+    from bayes_est.user_model.fit import from_pymc as from_pymc
 
     report = write_comparison
     from bayes_est.engine.distributions import InverseWishart as InverseWishart

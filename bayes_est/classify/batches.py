@@ -8,7 +8,8 @@ from typing import Any
 
 from sklearn.base import clone
 
-from bayes_est.classify.base import Classifier, Training
+from bayes_est.classify.base import Classifier
+from bayes_est.classify.training import Training
 from bayes_est.errors import DataError, listing
 from bayes_est.labelled import require_paired
 from bayes_est.sources import is_batched, reduce_batches

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from bayes_est.arrays import diagonal
-from bayes_est.classify.base import Training
 from bayes_est.classify.decisions import Rule, require_choice
 from bayes_est.classify.summary import Plan, Term
 from bayes_est.classify.table import Table
 from bayes_est.classify.tabular import TableClassifier
+from bayes_est.classify.training import Training
 from bayes_est.errors import DataError, ModelError
 from bayes_est.families.base import Estimator
 from bayes_est.families.mvnormal import MvNormal

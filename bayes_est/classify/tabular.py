@@ -13,7 +13,7 @@ import numpy as np
 
 from bayes_est.arrays import Array, Seed
 from bayes_est.classify import records
-from bayes_est.classify.base import Classifier, Training
+from bayes_est.classify.base import Classifier
 from bayes_est.classify.categories import CategoryColumns
 from bayes_est.classify.evaluation import UnknownCategoryWarning
 from bayes_est.classify.factors import AnyFamily, Factor
@@ -31,6 +31,7 @@ from bayes_est.classify.screening import (
 from bayes_est.classify.summary import Plan, TableSummary, summarise
 from bayes_est.classify.table import Table
 from bayes_est.classify.targets import Targets
+from bayes_est.classify.training import Training
 from bayes_est.classify.vectors import VectorColumns
 from bayes_est.errors import NoOptimum, RowsNeeded, listing
 from bayes_est.estimator_fit import EstimatorFit

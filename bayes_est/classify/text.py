@@ -12,13 +12,14 @@ from scipy import sparse, special
 
 from bayes_est.arrays import Array, Seed
 from bayes_est.classify import text_record
-from bayes_est.classify.base import Classifier, Training
+from bayes_est.classify.base import Classifier
 from bayes_est.classify.decisions import Rule, require_choice, require_possible
 from bayes_est.classify.parts import Method, Part
 from bayes_est.classify.targets import Targets
 from bayes_est.classify.text_documents import Corpus, Documents, Reader
 from bayes_est.classify.text_model import WordModel
 from bayes_est.classify.text_words import Matrix, Tokeniser
+from bayes_est.classify.training import Training
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.lazy import pd
 from bayes_est.record import Record

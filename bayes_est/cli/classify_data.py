@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.classify.base import Classifier, Training
+from bayes_est.classify.base import Classifier
 from bayes_est.classify.batches import Learner
 from bayes_est.classify.evaluation import Evaluation
 from bayes_est.classify.gaussian import GaussianClassifier
 from bayes_est.classify.naive import NaiveBayes
 from bayes_est.classify.screening import IDENTIFIER
 from bayes_est.classify.tabular import TableClassifier
+from bayes_est.classify.training import Training
 from bayes_est.cli.console import working
 from bayes_est.cli.keys import key_columns
 from bayes_est.cli.reading import note, reduce_scan, whole_frame

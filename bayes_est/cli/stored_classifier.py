@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from bayes_est.classify.base import Training
 from bayes_est.classify.batches import Learner
 from bayes_est.classify.evaluation import UnknownCategoryWarning
+from bayes_est.classify.training import Training
 from bayes_est.cli.reading import reduce_scan
 from bayes_est.cli.source import Binding, Named
 from bayes_est.cli.stored import Predictor, Stored

@@ -43,7 +43,7 @@ def outline_of(fit: Fit) -> Outline:
     if isinstance(fit, EstimatorFit):
         return estimator_outline(fit)
     from bayes_est.report.user_model import model_outline
-    from bayes_est.user_model import ModelFit
+    from bayes_est.user_model.fit import ModelFit
 
     assert isinstance(fit, ModelFit)
     return model_outline(fit)

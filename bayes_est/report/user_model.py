@@ -10,7 +10,7 @@ from bayes_est.report.page import Code, Section, Text
 from bayes_est.report.posteriors import posteriors
 from bayes_est.report.predictive_check import REPLICATES, TITLE, check_categories, check_numbers
 from bayes_est.results.layout import evenly
-from bayes_est.user_model import ModelFit
+from bayes_est.user_model.fit import ModelFit
 
 _COLUMNS, _ROWS, _CELLS, _FEWEST_REPLICATES = 4, 2000, 50_000_000, 250
 

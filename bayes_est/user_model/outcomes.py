@@ -135,7 +135,18 @@ class ModelOutcomes(Outcomes):
             parts = [np.empty((_count(draws), 0)), *self._in_parts([rv], draws)]
             logs[rv.name] = np.concatenate(parts, axis=1).reshape(lead + shape)
             dims[rv.name] = self._layout.dims_of(rv.name, len(shape))[: len(shape)]
-        return {"log_likelihood": Layout(dims, self._layout.coords).dataset(logs)} | groups
+        dataset = Layout(dims, self._layout.coords).dataset(logs)
+        if len(logs) > 1:
+            # az.loo wants one variable, and az.loo_pit each by its name, which coordinates allow.
+            first, name = dataset[self.variables[0].name], " + ".join(logs)
+            flat = np.concatenate([each.reshape(*lead, -1) for each in logs.values()], axis=-1)
+            joint = (
+                (first.dims, sum(logs.values()))
+                if self.shares_rows
+                else ((*first.dims[:2], "term"), flat)
+            )
+            dataset = dataset.set_coords(list(logs)).assign({name: joint})
+        return {"log_likelihood": dataset} | groups
 
     def observed(self) -> dict[str, Any]:
         ended = {

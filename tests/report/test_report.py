@@ -67,7 +67,12 @@ def test_labels_stay_text(tmp_path):
 def test_a_poor_fit_and_a_strong_prior_are_findings(tmp_path):
     estimator = be.Normal(mu=Prior("StudentT", nu=30, mu=5, sigma=0.1))
     page = report(estimator.fit([*RNG.exponential(size=200) ** 2, np.nan]), tmp_path)
-    for finding in ("fits poorly", "real pull on mu", "No closed form", "is missing: 1"):
+    for finding in (
+        "fits poorly",
+        "conflicts with the data about mu",
+        "No closed form",
+        "is missing: 1",
+    ):
         assert finding in page.text
 
 

@@ -50,6 +50,7 @@ def test_arviz_takes_a_pointwise_tree(make, sampled, tmp_path):
     az.plot_prior_posterior(renamed, backend="matplotlib")
     plt.close("all")
     assert sum(each.size for each in az.loo_pit(tree).values()) == len(Y)
+    assert az.loo(tree).n_data_points == len(Y)
     tree.to_netcdf(tmp_path / "tree.nc")
     again = xr.load_datatree(tmp_path / "tree.nc")
     assert again["posterior"].to_dataset().equals(tree["posterior"].to_dataset())

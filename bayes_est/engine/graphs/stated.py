@@ -59,7 +59,8 @@ def _by_group(prior: Prior, batch: tuple[int, ...], core: tuple[int, ...]) -> Pr
     signature, arranged = prior.signature, {}
     for key, value in prior.arguments.items():
         own = core[-1:] * signature.argument_ndim.get(key, 0) if signature.ndim else core
-        arranged[key] = _grouped(value, batch, own)
+        # A power of a matrix's determinant is one number.
+        arranged[key] = _grouped(value, batch, () if len(core) == 2 and not signature.ndim else own)
     return Prior(prior.name, **arranged)
 
 
