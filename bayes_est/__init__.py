@@ -10,29 +10,28 @@ if TYPE_CHECKING:
     from bayes_est.checks.calibration import calibrate as calibrate
     from bayes_est.checks.comparison import compare as compare
     from bayes_est.checks.crosscheck import CrossCheck as CrossCheck
-    from bayes_est.checks.study import study as study
-    from bayes_est.classify.gaussian import GaussianClassifier as GaussianClassifier
-    from bayes_est.classify.hypotheses import Hypotheses as Hypotheses
-    from bayes_est.classify.naive import NaiveBayes as NaiveBayes
-    from bayes_est.classify.text import TextClassifier as TextClassifier
-    from bayes_est.classify.whitener import Whitener as Whitener
-    from bayes_est.io.loading import load as load
-    from bayes_est.io.options import ReadOptions as ReadOptions
-    from bayes_est.io.tables import read_frame as read_frame
-    from bayes_est.report.comparison import write_comparison
-    from bayes_est.user_model.fit import from_pymc as from_pymc
+    from bayes_est.checks.study.run import study as study
+    from bayes_est.classify.table.gaussian import GaussianClassifier as GaussianClassifier
+    from bayes_est.classify.core.hypotheses import Hypotheses as Hypotheses
+    from bayes_est.classify.table.naive import NaiveBayes as NaiveBayes
+    from bayes_est.classify.text.classifier import TextClassifier as TextClassifier
+    from bayes_est.classify.table.whitener import Whitener as Whitener
+    from bayes_est.catalogue.loading import load as load
+    from bayes_est.tables.options import ReadOptions as ReadOptions
+    from bayes_est.tables.tables import read_frame as read_frame
+    from bayes_est.reporting.comparison import write_comparison
+    from bayes_est.inference.from_graph import from_pymc as from_pymc
 
     report = write_comparison
     from bayes_est.engine.distributions import InverseWishart as InverseWishart
     from bayes_est.errors import *  # noqa: F403
     from bayes_est.families import *  # noqa: F403
-    from bayes_est.families.text import parse as parse
-    from bayes_est.fit import Fit as Fit
-    from bayes_est.priors import Prior as Prior
+    from bayes_est.model.text import parse as parse
+    from bayes_est.inference.problem import Fit as Fit
+    from bayes_est.priors.prior import Prior as Prior
     from bayes_est.results.estimate import Estimate as Estimate
     from bayes_est.results.posterior import Posterior as Posterior
 
-__version__ = "0.1.0"
 
 _HOMES = {
     "CrossCheck": "checks.crosscheck",

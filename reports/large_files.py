@@ -33,7 +33,7 @@ def write(path, kind, rows):
     import pyarrow.csv
     import pyarrow.parquet
 
-    from bayes_est.io.output import replacing
+    from bayes_est.storage.output import replacing
 
     rng = np.random.default_rng(0)
     schema = pa.schema({"site": pa.int64(), "height": pa.float64()})

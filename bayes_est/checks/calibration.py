@@ -14,17 +14,20 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.arrays import Array, Seed, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Seed
+from bayes_est.base.arrays import Values
 from bayes_est.checks.crosscheck import Verdict
 from bayes_est.errors import BayesEstError, ModelError
-from bayes_est.estimator_fit import EstimatorFit
-from bayes_est.families.base import Estimator
-from bayes_est.fit import DEFAULT_TUNE
-from bayes_est.lazy import pd
+from bayes_est.inference.from_family import EstimatorFit
+from bayes_est.model.family import Estimator
+from bayes_est.inference.problem import DEFAULT_TUNE
+from bayes_est.base.lazy import pd
 from bayes_est.results.layout import evenly, merged_chains
 from bayes_est.results.posterior import generator, require_counts
-from bayes_est.results.text import Tabular, counted
-from bayes_est.target import Target
+from bayes_est.base.text import Tabular
+from bayes_est.base.text import counted
+from bayes_est.inference.target import Target
 
 DRAWS_RANKED, BINS = 99, 10
 FALSE_ALARM_RATE = 0.005
@@ -50,7 +53,7 @@ class Calibration(Tabular):
 
     def plot(self) -> Any:
         """A Matplotlib figure of rank histograms."""
-        from bayes_est.report.calibration import plot_ranks
+        from bayes_est.reporting.calibration import plot_ranks
 
         return plot_ranks(self)
 

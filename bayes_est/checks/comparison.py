@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.arrays import Array, Seed
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Seed
 from bayes_est.errors import BayesEstError, DataError, ModelError, RowsNeeded
-from bayes_est.estimator_fit import EstimatorFit
-from bayes_est.fit import Fit
-from bayes_est.lazy import pd
+from bayes_est.inference.from_family import EstimatorFit
+from bayes_est.inference.problem import Fit
+from bayes_est.base.lazy import pd
 from bayes_est.results.posterior import Posterior
 
 _PART_OF_THE_DATA = ("trials", "censored")

@@ -9,18 +9,21 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from bayes_est.arrays import Frozen, Seed, Values
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Seed
+from bayes_est.base.arrays import Values
 from bayes_est.checks.draws import Comparisons, compare
 from bayes_est.checks.references import ClaimReference, Reference, reference_for
 from bayes_est.checks.subset import sampled_part, subset_note
 from bayes_est.errors import DataError, LimitExceeded, NoOptimum, NoReference
-from bayes_est.fit import Fit, whole_seed
-from bayes_est.lazy import pd
+from bayes_est.inference.problem import Fit
+from bayes_est.inference.problem import whole_seed
+from bayes_est.base.lazy import pd
 from bayes_est.results.convergence import Convergence
-from bayes_est.results.text import Tabular
+from bayes_est.base.text import Tabular
 
 if TYPE_CHECKING:
-    from bayes_est.target import Run
+    from bayes_est.inference.target import Run
 
 _MODE_TOLERANCE = 1e-4  # standard errors
 _COLUMNS = ["check", "quantity", "observed", "expected", "mcse", "z", "limit", "passed"]

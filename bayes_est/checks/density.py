@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from bayes_est.arrays import Array, Values, expand
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import expand
 from bayes_est.errors import ImproperPosterior
-from bayes_est.estimator_fit import EstimatorFit
-from bayes_est.fit import Fit
+from bayes_est.inference.from_family import EstimatorFit
+from bayes_est.inference.problem import Fit
 
 _POINTS = 8
 

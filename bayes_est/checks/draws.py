@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayes_est.arrays import Array, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Values
 from bayes_est.checks.references import Reference
 from bayes_est.errors import DataError
 from bayes_est.results.convergence import effective_draws

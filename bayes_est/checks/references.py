@@ -11,12 +11,15 @@ from itertools import combinations
 import numpy as np
 from scipy import special
 
-from bayes_est.arrays import Array, Frozen, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Values
 from bayes_est.checks.density import Gap, collapse_gap, density_gap
 from bayes_est.errors import ModelError, NotConjugate
-from bayes_est.estimator_fit import EstimatorFit
-from bayes_est.fit import Fit
-from bayes_est.laws.distribution import is_discrete, log_density
+from bayes_est.inference.from_family import EstimatorFit
+from bayes_est.inference.problem import Fit
+from bayes_est.distributions.base import is_discrete
+from bayes_est.distributions.base import log_density
 from bayes_est.results.layout import merged_chains
 
 _GROUPS_PROBED = 10

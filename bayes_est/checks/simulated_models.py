@@ -9,14 +9,14 @@ import pymc as pm
 import pytensor
 from pymc.model.transform.conditioning import observe
 
-from bayes_est.arrays import Values
-from bayes_est.engine.compiler.exclusive import PYTENSOR
-from bayes_est.engine.compiler.kernel import PYTHON
+from bayes_est.base.arrays import Values
+from bayes_est.compiler.exclusive import PYTENSOR
+from bayes_est.compiler.kernel import PYTHON
 from bayes_est.engine.density import Density
 from bayes_est.engine.program import Program
 from bayes_est.errors import ImproperPrior, ModelError
 from bayes_est.results.layout import Layout
-from bayes_est.target import Target
+from bayes_est.inference.target import Target
 
 
 def model_trials(

@@ -5,8 +5,8 @@ from itertools import compress
 
 import numpy as np
 
-from bayes_est.estimator_fit import EstimatorFit
-from bayes_est.fit import Fit
+from bayes_est.inference.from_family import EstimatorFit
+from bayes_est.inference.problem import Fit
 
 MAX_UNKNOWNS, UNKNOWNS_KEPT = 600, 200
 
@@ -16,7 +16,7 @@ def sampled_part(fit: Fit) -> Fit:
     if not isinstance(fit, EstimatorFit) or fit.groups is None:
         return fit
     target = fit.target()
-    size, live = target.live.size, target.live.blocks
+    size, live = target.live.size, target.live.copies
     if (
         target.groups is None
         or size * live <= MAX_UNKNOWNS

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_est.arrays import Frozen, Values
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Values
 from bayes_est.checks.subset import subset_note
 from bayes_est.errors import (
     LimitExceeded,
@@ -16,17 +17,17 @@ from bayes_est.errors import (
     NotConjugate,
     listing,
 )
-from bayes_est.fit import Fit
-from bayes_est.lazy import pd
+from bayes_est.inference.problem import Fit
+from bayes_est.base.lazy import pd
 from bayes_est.results.convergence import Convergence
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.layout import merged_chains
 from bayes_est.results.marginal import Drawn, moments_and_ends
 from bayes_est.results.posterior import Posterior
-from bayes_est.results.text import number
+from bayes_est.base.text import number
 
 if TYPE_CHECKING:
-    from bayes_est.target import Run
+    from bayes_est.inference.target import Run
 
 
 def summarise(fit: Fit, run: Run, prob: float = 0.95, part: Fit | None = None) -> Any:
@@ -52,7 +53,7 @@ def summarise(fit: Fit, run: Run, prob: float = 0.95, part: Fit | None = None) -
     if exact is None:
         with suppress(NoReference):
             columns |= _moments("quadrature", dict(fit.quadrature()), prob, notes, fit)
-    if improper := [(fit.groups or ())[block] for block in fit.target().left_out]:
+    if improper := [(fit.groups or ())[copy] for copy in fit.target().left_out]:
         notes.append(f"These groups have an improper posterior: {listing(improper)}.")
     part = part or fit
     notes += subset_note(part, fit)

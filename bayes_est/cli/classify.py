@@ -10,7 +10,7 @@ import typer
 from bayes_est.cli.console import print_json, print_table, say, working
 from bayes_est.cli.reading import Data, Save, Scheduler, option_words, reads_files
 from bayes_est.errors import ModelError, listing
-from bayes_est.io.options import ReadOptions
+from bayes_est.tables.options import ReadOptions
 
 Model = Literal["naive", "full", "shared", "diagonal", "spherical"]
 
@@ -67,8 +67,9 @@ def classify(
 ) -> None:
     """Learn to predict a column, and score each rule on rows that it has not seen."""
     from bayes_est.cli.classify_data import Request, learn
-    from bayes_est.fit import whole_seed
-    from bayes_est.io.output import previous_of, writable
+    from bayes_est.inference.problem import whole_seed
+    from bayes_est.storage.output import previous_of
+    from bayes_est.storage.output import writable
 
     inputs = [data, *([test] if test else [])]
     output = output and writable(output, inputs)
@@ -83,7 +84,7 @@ def classify(
     request = Request(data, target, text, test, model, *chosen, settings, folds, scheduler, reading)
     if save:
         from bayes_est.cli.keeping import save_first, workers_for
-        from bayes_est.io.inputs import identified
+        from bayes_est.storage.inputs import identified
 
         with identified(data, reading.sheet) as source:
             request = replace(request, data=source.path, scheduler=workers_for(source, scheduler))
@@ -131,7 +132,8 @@ def _report(evaluation: Any, command: str, target: str | None, output: Path) -> 
     """The exit status, and the cross-check's verdict if it ran."""
     with working("Sampling, cross-checking and drawing the report"):
         from bayes_est.cli.results import exit_status
-        from bayes_est.report.classifier import checked, page_for
+        from bayes_est.classify.core.report import checked
+        from bayes_est.classify.core.report import page_for
 
         check = checked(evaluation)
         page_for(evaluation, command, target, check).write(output)

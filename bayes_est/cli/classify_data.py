@@ -8,27 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.classify.base import Classifier
-from bayes_est.classify.batches import Learner
-from bayes_est.classify.evaluation import Evaluation
-from bayes_est.classify.gaussian import GaussianClassifier
-from bayes_est.classify.naive import NaiveBayes
-from bayes_est.classify.screening import IDENTIFIER
-from bayes_est.classify.tabular import TableClassifier
-from bayes_est.classify.training import Training
+from bayes_est.classify.core.rules import Classifier
+from bayes_est.classify.core.batches import Learner
+from bayes_est.classify.core.evaluation import Evaluation
+from bayes_est.classify.table.gaussian import GaussianClassifier
+from bayes_est.classify.table.naive import NaiveBayes
+from bayes_est.classify.table.screening import IDENTIFIER
+from bayes_est.classify.table.model import TableClassifier
+from bayes_est.classify.core.training import Training
 from bayes_est.cli.console import working
 from bayes_est.cli.keys import key_columns
 from bayes_est.cli.reading import note, reduce_scan, whole_frame
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.families.base import Estimator
+from bayes_est.model.family import Estimator
 from bayes_est.families.categorical import Categorical
-from bayes_est.families.text import parse
-from bayes_est.io.inputs import parquet_parts
-from bayes_est.io.options import ReadOptions
-from bayes_est.io.output import as_path
-from bayes_est.io.scan import Scan
-from bayes_est.io.tables import Table, open_table
-from bayes_est.lazy import pd
+from bayes_est.model.text import parse
+from bayes_est.storage.inputs import parquet_parts
+from bayes_est.tables.options import ReadOptions
+from bayes_est.storage.output import as_path
+from bayes_est.tables.scan import Scan
+from bayes_est.tables.tables import FileTable
+from bayes_est.tables.tables import open_table
+from bayes_est.base.lazy import pd
 
 ROWS_SCORED = 20_000
 """A file of up to twice this is cross-validated. A longer one is streamed, less so many."""
@@ -71,7 +72,7 @@ def _scored(request: Request, classifier: Classifier, X: Any, y: Any, folds: int
 
 
 def _from_text(request: Request) -> tuple[Classifier, Evaluation]:
-    from bayes_est.classify.text import TextClassifier
+    from bayes_est.classify.text.classifier import TextClassifier
     from bayes_est.cli.classify_text import read
 
     tables = {"model": request.model, "column": request.columns, "ignore": request.ignored}
@@ -131,7 +132,7 @@ def _from_table(request: Request) -> tuple[Classifier, Evaluation]:
     return classifier, replace(evaluation, positions=positions, left_out=left_out)
 
 
-def _family(table: Table, text: str) -> tuple[str, Estimator]:
+def _family(table: FileTable, text: str) -> tuple[str, Estimator]:
     splits = [(text[: found.start()], text[found.end() :]) for found in re.finditer("=", text)]
     if not splits:
         raise ModelError(f"--family takes COLUMN=MODEL, as in visits=Poisson, not {text!r}.")
@@ -149,7 +150,7 @@ def _classifier(request: Request, families: dict[str, Estimator]) -> TableClassi
 
 
 def _chosen(
-    table: Table, request: Request, target: str, families: dict[str, Estimator]
+    table: FileTable, request: Request, target: str, families: dict[str, Estimator]
 ) -> tuple[Scan, dict[str, str]]:
     """The columns to read, and why each of the others is left out."""
     asked = [table.column(name) for name in request.columns]
@@ -175,7 +176,7 @@ def _chosen(
     return table.select([*names, target], numbers=numbers, labels=[*labels, target]), left_out
 
 
-def _like_training(table: Table, classifier: TableClassifier, target: str) -> Scan:
+def _like_training(table: FileTable, classifier: TableClassifier, target: str) -> Scan:
     how, modelled = classifier.file_columns(), classifier.columns_
     used = [name for name, way in modelled.items() if not way.startswith("left out")]
     numbers, labels = ([n for n in how[kind] if n in used] for kind in ("numbers", "labels"))

@@ -9,12 +9,13 @@ from typing import Any
 
 from bayes_est.cli.reading import whole_frame
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.io.cells import fold, tidy
-from bayes_est.io.inputs import parquet_parts
-from bayes_est.io.options import ReadOptions
-from bayes_est.io.output import as_path
-from bayes_est.io.tables import open_table
-from bayes_est.results.text import counted
+from bayes_est.tables.cells import fold
+from bayes_est.tables.cells import tidy
+from bayes_est.storage.inputs import parquet_parts
+from bayes_est.tables.options import ReadOptions
+from bayes_est.storage.output import as_path
+from bayes_est.tables.tables import open_table
+from bayes_est.base.text import counted
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx"}
 

@@ -9,10 +9,10 @@ import typer
 from bayes_est.cli.console import say, working
 from bayes_est.cli.reading import Data, Save, Scheduler, note, option_words, reads_files
 from bayes_est.errors import ModelError, listing
-from bayes_est.io.options import ReadOptions
+from bayes_est.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from bayes_est.fit import Fit
+    from bayes_est.inference.problem import Fit
 
 Model = Annotated[
     str,
@@ -40,9 +40,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables
 
 def _saved_fit(path: str, reading: ReadOptions, **options: Any) -> "Fit":
     """What stands in the place of a model and its data."""
-    from bayes_est.fit import Fit
-    from bayes_est.io.loading import load
-    from bayes_est.io.netcdf import is_saved
+    from bayes_est.inference.problem import Fit
+    from bayes_est.catalogue.loading import load
+    from bayes_est.storage.netcdf import is_saved
 
     if not is_saved(path):
         raise ModelError(f"DATA is missing, and {path[:200]} is not a saved fit.")
@@ -77,7 +77,7 @@ def fit(
     """Print the MLE, the MAP, the exact and the sampled posterior, and the verdict."""
     from bayes_est.cli.results import exit_status, present
     from bayes_est.cli.source import fit_file
-    from bayes_est.io.output import writable
+    from bayes_est.storage.output import writable
 
     named = {"target": target, "by": by, "weights": weights, "trials": trials}
     named |= {"exposure": exposure, "censored": censored, "sigma": sigma}
@@ -89,7 +89,7 @@ def fit(
         fitted, _ = fit_file(model, data, columns, named, reading, pooled, scheduler)
     else:
         from bayes_est.cli.keeping import save_first, workers_for
-        from bayes_est.io.inputs import identified
+        from bayes_est.storage.inputs import identified
 
         save = writable(save, [data, model], keep_previous=True)
         with identified(data, reading.sheet) as source:
@@ -126,7 +126,7 @@ def report(
     """Do what `fit` does, and write one self-contained HTML report."""
     from bayes_est.cli.results import exit_status, present
     from bayes_est.cli.source import fit_file, is_model_file
-    from bayes_est.io.output import writable
+    from bayes_est.storage.output import writable
 
     output = writable(output, inputs=[model, data or model])
     named = {"target": target, "by": by, "weights": weights, "trials": trials}
@@ -148,7 +148,7 @@ def report(
     ]
     command = shlex.join(["bayes-est", "report", *inputs, *words, *option_words(reading)])
     with working("Drawing the report"):
-        from bayes_est.report.fit import page_for
+        from bayes_est.reporting.fit import page_for
 
         page_for(analysis, command).write(output)
     say(f"Report: {output}")

@@ -8,11 +8,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from bayes_est.cli.reading import note, stated_options
-from bayes_est.io import loading
-from bayes_est.io.inputs import Input
-from bayes_est.io.options import ReadOptions
-from bayes_est.io.output import previous_of
-from bayes_est.record import History
+from bayes_est.catalogue import loading
+from bayes_est.storage.inputs import Input
+from bayes_est.tables.options import ReadOptions
+from bayes_est.storage.output import previous_of
+from bayes_est.storage.record import History
 
 
 @contextmanager

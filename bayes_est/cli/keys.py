@@ -3,14 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from bayes_est.io.tables import Table
+from bayes_est.tables.tables import FileTable
 
 _NAMED_AS_KEY = re.compile(
     r"(?i:(^|[\W_])(id|key|row ?(id|names?|num\w*)))$|[a-z]I[dD]$|^(?i:index|Unnamed: 0)$"
 )
 
 
-def key_columns(table: Table, names: Sequence[str], counters: bool) -> list[str]:
+def key_columns(table: FileTable, names: Sequence[str], counters: bool) -> list[str]:
     """Those that never repeat and are named like a key. With `counters`, also any that counts
     the rows, as a year may."""
     numeric = [name for name in names if table.kind(name) == "number"]

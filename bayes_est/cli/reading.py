@@ -13,10 +13,11 @@ import typer
 
 from bayes_est.cli.console import printable
 from bayes_est.errors import ModelError
-from bayes_est.io.options import ReadOptions
+from bayes_est.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from bayes_est.io.scan import Progress, Scan
+    from bayes_est.tables.scan import Progress
+    from bayes_est.tables.scan import Scan
 
 Data = Annotated[
     str,
@@ -163,7 +164,7 @@ def reduce_scan[S](
     if scheduler is None:
         with reading_progress(scan) as progress:
             return scan.reduce(summarise, merge, progress)
-    from bayes_est.cluster import connected
+    from bayes_est.model.cluster import connected
 
     with connected(scheduler) as client, reading_progress(scan) as progress:
         return scan.reduce(summarise, merge, progress, client)

@@ -7,9 +7,10 @@ import numpy as np
 from bayes_est.checks.crosscheck import CrossCheck
 from bayes_est.cli.console import print_json, print_table, say, working
 from bayes_est.errors import NotConjugate
-from bayes_est.fit import Fit
-from bayes_est.report.analysis import Analysis
-from bayes_est.results.text import number, scale_of
+from bayes_est.inference.problem import Fit
+from bayes_est.reporting.analysis import Analysis
+from bayes_est.base.text import number
+from bayes_est.base.text import scale_of
 
 DISAGREES, NOT_CONVERGED = 1, 3
 _ROWS_PRINTED = 1000

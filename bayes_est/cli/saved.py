@@ -20,11 +20,11 @@ from bayes_est.cli.reading import (
     with_remembered,
 )
 from bayes_est.errors import BayesEstError, DataError, NotConjugate
-from bayes_est.io.output import as_path
+from bayes_est.storage.output import as_path
 
 if TYPE_CHECKING:
     from bayes_est.cli.stored import Stored
-    from bayes_est.record import History
+    from bayes_est.storage.record import History
 
 File = Annotated[Path, typer.Argument(help="A fit or a classifier that was saved.")]
 Target = Annotated[str | None, typer.Option(help="The column of the response, or of the classes.")]
@@ -47,8 +47,8 @@ def _remembered(history: "History", afresh: bool, stated: Mapping[str, Any]) -> 
 
 def _open(path: Path, columns: list[str], named: dict[str, str | None]) -> "Stored":
     from bayes_est.cli.stored import StoredFit
-    from bayes_est.estimator_fit import EstimatorFit
-    from bayes_est.io.loading import load
+    from bayes_est.inference.from_family import EstimatorFit
+    from bayes_est.catalogue.loading import load
 
     fitted = load(path)
     stored = fitted.history.columns
@@ -83,8 +83,8 @@ def predict(
     stated: Mapping[str, Any],
 ) -> None:
     """Print a prediction for each row, as CSV. Columns are named as when it was fitted."""
-    from bayes_est.io.output import writable
-    from bayes_est.io.spreadsheet import write_csv
+    from bayes_est.storage.output import writable
+    from bayes_est.tables.spreadsheet import write_csv
 
     output = output and writable(output, inputs=[file, data])
     named = {"text": text, "by": by, "trials": trials, "exposure": exposure, "sigma": sigma}
@@ -128,8 +128,9 @@ def update(
     Columns are named, and files are read, as before.
     """
     from bayes_est.cli.keeping import locked
-    from bayes_est.io import loading
-    from bayes_est.io.output import version_of, writable
+    from bayes_est.catalogue import loading
+    from bayes_est.storage.output import version_of
+    from bayes_est.storage.output import writable
 
     destination = writable(save or file, data, keep_previous=True)
     named = {"target": target, "text": text, "by": by, "weights": weights, "trials": trials}
@@ -157,8 +158,8 @@ def _add_all(
 ) -> tuple["History", list[str]]:
     """The history to save, and what each input added."""
     from bayes_est.cli.keeping import workers_for
-    from bayes_est.io.inputs import identified
-    from bayes_est.record import History
+    from bayes_est.storage.inputs import identified
+    from bayes_est.storage.record import History
 
     history = stored.fitted.history
     reading = stored.reading(stated, _remembered(history, afresh, stated), stored.names)
@@ -182,7 +183,7 @@ def _add_all(
 def _present(fitted: Any, check: bool, seed: int | None, as_json: bool) -> int:
     """Print the result, and return the exit status."""
     from bayes_est.cli.updated import print_closed_form
-    from bayes_est.estimator_fit import EstimatorFit
+    from bayes_est.inference.from_family import EstimatorFit
 
     if isinstance(fitted, EstimatorFit):
         try:

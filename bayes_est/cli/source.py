@@ -11,17 +11,18 @@ from typing import Any
 from bayes_est.cli.keys import key_columns
 from bayes_est.cli.reading import note, reduce_scan, whole_frame
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.estimator_fit import EstimatorFit
-from bayes_est.families import intake
-from bayes_est.families.base import Estimator
-from bayes_est.families.text import parse
-from bayes_est.fit import Fit
-from bayes_est.io.cells import fold
-from bayes_est.io.options import ReadOptions
-from bayes_est.io.output import as_path
-from bayes_est.io.scan import Scan
-from bayes_est.io.tables import Table, open_table
-from bayes_est.sources import require_statistics
+from bayes_est.inference.from_family import EstimatorFit
+from bayes_est.model import intake
+from bayes_est.model.family import Estimator
+from bayes_est.model.text import parse
+from bayes_est.inference.problem import Fit
+from bayes_est.tables.cells import fold
+from bayes_est.tables.options import ReadOptions
+from bayes_est.storage.output import as_path
+from bayes_est.tables.scan import Scan
+from bayes_est.tables.tables import FileTable
+from bayes_est.tables.tables import open_table
+from bayes_est.model.batches import require_statistics
 from bayes_est.statistics.digest import Digest
 
 _CODED_CELLS = 1 << 22
@@ -32,7 +33,7 @@ type Named = Mapping[str, str | None]
 
 
 @dataclass(frozen=True)
-class Binding:
+class ColumnRoles:
     """Which columns of a file a model reads."""
 
     data: Sequence[str]
@@ -40,7 +41,7 @@ class Binding:
     """For "target" and each argument of `fit`, a column or one number for every row."""
 
     @classmethod
-    def saved(cls, fit: EstimatorFit, stored: Mapping[str, Any]) -> Binding:
+    def saved(cls, fit: EstimatorFit, stored: Mapping[str, Any]) -> ColumnRoles:
         """For a fit that was saved from Python, whatever its labels tell."""
         if stored:
             return cls(stored["data"], stored["beside"])
@@ -51,15 +52,15 @@ class Binding:
         data = names if all(isinstance(name, str) for name in names) else []
         return cls(data, {"target": digest.name} if estimator.takes_predictors else {})
 
-    def changed(self, columns: Sequence[str], named: Named) -> Binding:
+    def changed(self, columns: Sequence[str], named: Named) -> ColumnRoles:
         given = {key: name for key, name in named.items() if name is not None}
-        return Binding(list(columns or self.data), {**self.beside, **given})
+        return ColumnRoles(list(columns or self.data), {**self.beside, **given})
 
     @property
     def names(self) -> list[str]:
         return [*self.data, *(name for name in self.beside.values() if isinstance(name, str))]
 
-    def with_numbers(self, table: Table) -> Binding:
+    def with_numbers(self, table: FileTable) -> ColumnRoles:
         """`--trials 10` is a number, unless a column has that name."""
         beside = dict(self.beside)
         for key, name in beside.items():
@@ -67,7 +68,7 @@ class Binding:
                 beside[key] = _number_or_itself(name)
         return replace(self, beside=beside)
 
-    def completed(self, estimator: Estimator, table: Table) -> Binding:
+    def completed(self, estimator: Estimator, table: FileTable) -> ColumnRoles:
         """With the data's columns chosen, where they were left open."""
         binding = self.with_numbers(table)
         if estimator.takes_predictors != ("target" in binding.beside):
@@ -87,7 +88,7 @@ class Binding:
             )
         return replace(binding, data=data)
 
-    def scan(self, estimator: Estimator, table: Table, like: Digest | None = None) -> Scan:
+    def scan(self, estimator: Estimator, table: FileTable, like: Digest | None = None) -> Scan:
         """`like` is what the data will be merged with, whose labels the file's must match."""
         by = self.beside.get("by")
         labels, known = [by] if isinstance(by, str) else [], {}
@@ -161,7 +162,7 @@ def _takes_table(estimator: Estimator) -> bool:
     return estimator.takes_predictors or estimator.has_vector_rows
 
 
-def _default_columns(estimator: Estimator, table: Table, taken: set[str]) -> list[str]:
+def _default_columns(estimator: Estimator, table: FileTable, taken: set[str]) -> list[str]:
     free = [name for name in table.columns if name not in taken]
     if len(free) > 1 and 0 < len(keys := key_columns(table, free, counters=False)) < len(free):
         note(f"Left out as identifiers, unless named by --column: {listing(map(repr, keys))}.")
@@ -187,8 +188,8 @@ def fit_file(
     shared: Sequence[str] = (),
     scheduler: str | None = None,
     saving: bool = False,
-) -> tuple[Fit, Binding]:
-    binding = Binding([], {}).changed(columns, named)
+) -> tuple[Fit, ColumnRoles]:
+    binding = ColumnRoles([], {}).changed(columns, named)
     if is_model_file(model):
         others = {**binding.beside, "shared": shared, "scheduler": scheduler, "save": saving}
         if given := [f"--{key}" for key, value in others.items() if value]:
@@ -214,7 +215,7 @@ def fit_file(
     return EstimatorFit(estimator, digest), binding
 
 
-def _refuse_dates(table: Table, predictors: Sequence[str]) -> None:
+def _refuse_dates(table: FileTable, predictors: Sequence[str]) -> None:
     """A file's dates arrive as text, which would get one indicator a day."""
     names = [name for name in predictors if table.kind(name) == "label"]
     first = next(table.select(names, text=names).batches(), None) if names else None
@@ -226,11 +227,11 @@ def _refuse_dates(table: Table, predictors: Sequence[str]) -> None:
             )
 
 
-def _estimator(model: str, binding: Binding, shared: Sequence[str]) -> Estimator:
+def _estimator(model: str, binding: ColumnRoles, shared: Sequence[str]) -> Estimator:
     try:
         estimator = parse(model)
     except ModelError:
-        from bayes_est.io.netcdf import is_saved
+        from bayes_est.storage.netcdf import is_saved
 
         if is_saved(model):
             raise ModelError(f"{model} is a saved fit. Give it alone, or to `update`.") from None
@@ -248,8 +249,8 @@ def _estimator(model: str, binding: Binding, shared: Sequence[str]) -> Estimator
 
 def digest_table(
     estimator: Estimator,
-    table: Table,
-    binding: Binding,
+    table: FileTable,
+    binding: ColumnRoles,
     scheduler: str | None = None,
     like: Digest | None = None,
 ) -> Digest:
@@ -267,7 +268,7 @@ def digest_table(
     return digest
 
 
-def _digest(estimator: Estimator, binding: Binding, like: Digest | None, frame: Any) -> Digest:
+def _digest(estimator: Estimator, binding: ColumnRoles, like: Digest | None, frame: Any) -> Digest:
     step = max(1, len(frame))
     if estimator.takes_predictors:  # each level of a category becomes a column of every row
         columns = (frame[name] for name in binding.data)
@@ -279,7 +280,7 @@ def _digest(estimator: Estimator, binding: Binding, like: Digest | None, frame: 
 
 
 def _digest_part(
-    estimator: Estimator, binding: Binding, like: Digest | None, frame: Any, start: int
+    estimator: Estimator, binding: ColumnRoles, like: Digest | None, frame: Any, start: int
 ) -> Digest:
     data = binding.table_of(estimator, frame, like)
     if estimator.takes_predictors:  # the reader has settled that these are labels, even 3.10
@@ -292,7 +293,7 @@ def _digest_part(
 
 
 def _fit_model_file(model: Path, path: str, columns: Sequence[str], reading: ReadOptions) -> Fit:
-    from bayes_est.user_model.files import fit_model_file
+    from bayes_est.catalogue.pymc_models import fit_model_file
 
     if not model.is_file():
         raise ModelError(f"There is no model file {model}.")

@@ -10,18 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.arrays import Array
+from bayes_est.base.arrays import Array
 from bayes_est.cli.reading import note, reading_progress, with_remembered
-from bayes_est.cli.source import Binding, Named, digest_table
+from bayes_est.cli.source import ColumnRoles, Named, digest_table
 from bayes_est.cli.updated import surprises
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.estimator_fit import EstimatorFit
-from bayes_est.families import intake
-from bayes_est.io.options import ReadOptions
-from bayes_est.io.scan import Scan
-from bayes_est.io.tables import Table, open_table
-from bayes_est.lazy import pd
-from bayes_est.results.text import counted, interval_labels
+from bayes_est.inference.from_family import EstimatorFit
+from bayes_est.model import intake
+from bayes_est.tables.options import ReadOptions
+from bayes_est.tables.scan import Scan
+from bayes_est.tables.tables import FileTable
+from bayes_est.tables.tables import open_table
+from bayes_est.base.lazy import pd
+from bayes_est.base.text import counted
+from bayes_est.base.text import interval_labels
 
 _CELLS_AT_ONCE = 1 << 20
 
@@ -46,7 +48,7 @@ class Stored(ABC):
 
     @abstractmethod
     def _predictor(
-        self, table: Table, prob: float, seed: int | None
+        self, table: FileTable, prob: float, seed: int | None
     ) -> tuple[Scan, Predictor, int]:
         """What to read, what to make of it, and about how many numbers that is for each row."""
 
@@ -103,7 +105,7 @@ class StoredFit(Stored):
         if "text" in named:
             raise ModelError("--text is for a text classifier, and this is a fit.")
         self.fitted, self.columns = fit, stored
-        self._binding = Binding.saved(fit, stored).changed(columns, named)
+        self._binding = ColumnRoles.saved(fit, stored).changed(columns, named)
         self.names = self._binding.names
         for name in set(fit.extras_used) - self._binding.beside.keys():
             raise DataError(f"This fit has {name}, so it needs --{name}: a column, or one number.")
@@ -134,7 +136,7 @@ class StoredFit(Stored):
         return batch.n_rows, f"{counted(batch.n, 'row')}, {batch.n_missing:,} left out as missing"
 
     def _predictor(
-        self, table: Table, prob: float, seed: int | None
+        self, table: FileTable, prob: float, seed: int | None
     ) -> tuple[Scan, Predictor, int]:
         fit, estimator = self.fitted, self.fitted.estimator
         rules = estimator.condition_rules()
@@ -142,7 +144,7 @@ class StoredFit(Stored):
         for name in rules.keys() - beside.keys():
             if rules[name].default is None:
                 raise ModelError(f"A prediction needs --{name}: a column, or one number.")
-        binding = Binding(self._binding.data if estimator.takes_predictors else [], beside)
+        binding = ColumnRoles(self._binding.data if estimator.takes_predictors else [], beside)
         binding = binding.with_numbers(table)
         if binding.names:
             scan = binding.scan(estimator, table, fit.digest)
@@ -152,7 +154,7 @@ class StoredFit(Stored):
         return scan, predict, 4 * len(fit.labels or "y") ** (1 + (estimator.kind == "vector"))
 
     def _predicted(
-        self, posterior: Any, binding: Binding, scan: Scan, prob: float, frame: Any
+        self, posterior: Any, binding: ColumnRoles, scan: Scan, prob: float, frame: Any
     ) -> Any:
         fit, estimator = self.fitted, self.fitted.estimator
         usable = frame[binding.names].notna().all(axis=1)

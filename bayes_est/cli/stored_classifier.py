@@ -11,19 +11,20 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from bayes_est.classify.batches import Learner
-from bayes_est.classify.evaluation import UnknownCategoryWarning
-from bayes_est.classify.training import Training
+from bayes_est.classify.core.batches import Learner
+from bayes_est.classify.core.evaluation import UnknownCategoryWarning
+from bayes_est.classify.core.training import Training
 from bayes_est.cli.reading import reduce_scan
-from bayes_est.cli.source import Binding, Named
+from bayes_est.cli.source import ColumnRoles, Named
 from bayes_est.cli.stored import Predictor, Stored
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.io.options import ReadOptions
-from bayes_est.io.scan import Scan
-from bayes_est.io.tables import Table, open_table
-from bayes_est.lazy import pd
-from bayes_est.quiet import quietly
-from bayes_est.results.text import counted
+from bayes_est.tables.options import ReadOptions
+from bayes_est.tables.scan import Scan
+from bayes_est.tables.tables import FileTable
+from bayes_est.tables.tables import open_table
+from bayes_est.base.lazy import pd
+from bayes_est.base.quiet import quietly
+from bayes_est.base.text import counted
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class StoredClassifier(Stored):
         given = (self._given.get(key) for key in ("target", "text"))
         self.names = [*(self._chosen or self._fitted_names), *filter(None, given)]
 
-    def _scan(self, table: Table, target: str | None, weights: str | None) -> tuple[Scan, Features]:
+    def _scan(self, table: FileTable, target: str | None, weights: str | None) -> tuple[Scan, Features]:
         features, others = self._features(table), [name for name in (target, weights) if name]
         theirs, roles = features.columns, self._roles
         numbers = [theirs[name] for name in roles["numbers"]] + ([weights] if weights else [])
@@ -73,13 +74,13 @@ class StoredClassifier(Stored):
         )
         return scan, features
 
-    def _features(self, table: Table) -> Features:
+    def _features(self, table: FileTable) -> Features:
         others = (self._given.get(key) for key in ("target", "weights"))
         taken = {table.column(name) for name in others if name and table.has(name)}
         free = [name for name in table.columns if name not in taken]
         if (count := getattr(self.fitted, "n_features_in_", None)) is not None:
             chosen = self._chosen or self._fitted_names or free
-            return Features(Binding(chosen, {}).renaming(self._fitted_names or range(count)))
+            return Features(ColumnRoles(chosen, {}).renaming(self._fitted_names or range(count)))
         text = self._given.get("text") if table.has_header else None
         names = [text] if text else self._chosen or free
         if len(names) != 1:
@@ -105,7 +106,7 @@ class StoredClassifier(Stored):
         return batch.tally.n_rows, f"{counted(batch.tally.n_rows, 'row')}, {unlabelled}"
 
     def _predictor(
-        self, table: Table, prob: float, seed: int | None
+        self, table: FileTable, prob: float, seed: int | None
     ) -> tuple[Scan, Predictor, int]:
         classifier = self.fitted
         # One generator for the whole file, or every batch would repeat the Gibbs rule's draws.

@@ -13,7 +13,7 @@ import typer
 from bayes_est.cli.console import print_json, print_table, say, working
 from bayes_est.cli.reading import option_words, reads_files, whole_frame
 from bayes_est.errors import DataError, ModelError
-from bayes_est.io.options import ReadOptions
+from bayes_est.tables.options import ReadOptions
 
 _LONGEST = 100_000
 
@@ -46,9 +46,9 @@ def study(
     reading: ReadOptions,
 ) -> None:
     """Simulate the bias, variance, MSE and interval coverage of MLE, MAP and posterior mean."""
-    from bayes_est.checks.study import study as run
-    from bayes_est.checks.study_methods import METHODS
-    from bayes_est.io.output import writable
+    from bayes_est.checks.study.run import study as run
+    from bayes_est.checks.study.methods import METHODS
+    from bayes_est.storage.output import writable
 
     output = None if output is None else writable(output, [predictors] if predictors else [])
     values, sizes, methods = _truth(truth), _sizes(n), _items(method or []) or METHODS
@@ -68,7 +68,7 @@ def study(
         for note in found.notes:
             say(note)
     if output is not None:
-        from bayes_est.report.study import page_for
+        from bayes_est.reporting.study import page_for
 
         options = {"truth": ", ".join(truth), "n": ",".join(map(str, sizes))}
         settings = {"method": ",".join(methods), "replicates": found.replicates, "prob": prob}
@@ -83,7 +83,7 @@ def study(
 
 
 def _table(path: str, reading: ReadOptions) -> Any:
-    from bayes_est.io.tables import open_table
+    from bayes_est.tables.tables import open_table
 
     with open_table(path, reading) as table:
         frame = whole_frame(scan := table.select())

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.arrays import Array, Frozen
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
 from bayes_est.cli.console import print_json, say
 from bayes_est.errors import BayesEstError, NotConjugate, listing
-from bayes_est.estimator_fit import EstimatorFit
-from bayes_est.results.text import number
+from bayes_est.inference.from_family import EstimatorFit
+from bayes_est.base.text import number
 
 _FAR = 6.0  # standard deviations; more where many parameters each have a chance to be far
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob import transforms
 
-from bayes_est.arrays import Array, Tensor
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Tensor
 
 
 class Between(transforms.Transform):

@@ -8,11 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_est.arrays import Array, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Values
 from bayes_est.engine.program import Program
 
 type Objective = Callable[[Array], tuple[Array, Array]]
-"""From coordinates (..., blocks, size) to each block's log density and gradient."""
+"""From coordinates (..., copies, size) to each copy's log density and gradient."""
 
 
 _DRAWS_CONFIRMED, _WIDENED = 4, 3.0
@@ -21,10 +22,10 @@ _CALLS_IN_A_SEARCH, _CORNERS = 500, 64
 
 @dataclass(frozen=True, eq=False)
 class Density:
-    """Independent copies of one model, called blocks: one for each group, or else just one.
+    """Independent copies of one model, called copies: one for each group, or else just one.
 
-    Arrays of coordinates have the shape (..., blocks, size), and named values lead with
-    (..., blocks).
+    Arrays of coordinates have the shape (..., copies, size), and named values lead with
+    (..., copies).
     """
 
     program: Program
@@ -36,16 +37,16 @@ class Density:
     """Whether the model may rule out values that its ranges allow, as a Potential can."""
 
     @property
-    def blocks(self) -> int:
+    def copies(self) -> int:
         return len(self.data)
 
     @property
     def size(self) -> int:
         return self.program.coordinates.size
 
-    def only(self, blocks: Array) -> Density:
-        guesses = [{name: value[blocks] for name, value in g.items()} for g in self.guesses]
-        return replace(self, data=self.data[blocks], guesses=guesses)
+    def only(self, copies: Array) -> Density:
+        guesses = [{name: value[copies] for name, value in g.items()} for g in self.guesses]
+        return replace(self, data=self.data[copies], guesses=guesses)
 
     def objective(self, jacobian: bool) -> Objective:
         kernel = self.program.sampling_objective if jacobian else self.program.mode_objective
@@ -81,36 +82,36 @@ class Density:
         return lower, upper
 
     def terms(self, values: Values, batch: tuple[int, ...] = ()) -> tuple[Array, Array]:
-        """Log prior and log likelihood of each block at declared values."""
-        packed = self.program.declared.pack(values, (*batch, self.blocks))
+        """Log prior and log likelihood of each copy at declared values."""
+        packed = self.program.declared.pack(values, (*batch, self.copies))
         terms = self.program.to_terms(packed, self.data)
         return terms[..., 0], terms[..., 1]
 
     @cached_property
     def support_point(self) -> Values:
         """A central value of each prior."""
-        packed = self.program.to_support_point(np.zeros((self.blocks, 1)), self.data)
+        packed = self.program.to_support_point(np.zeros((self.copies, 1)), self.data)
         return self.program.declared.unpack(packed)
 
     def locate(self, values: Values, batch: tuple[int, ...] = ()) -> Array:
         """Coordinates of declared values; not finite where these are outside the support."""
-        packed = self.program.declared.pack(self.support_point | values, (*batch, self.blocks))
+        packed = self.program.declared.pack(self.support_point | values, (*batch, self.copies))
         return self.program.to_coordinates(packed, self.data)
 
     def confirm(self, draws: Values) -> bool:
-        """Whether the compiled model is PyMC's at draws that lead with (draws, blocks). If it is
+        """Whether the compiled model is PyMC's at draws that lead with (draws, copies). If it is
         not, PyTensor takes over, and what was worked out before must be worked out again."""
         declared = self.program.declared
-        packed = declared.pack(draws, (len(next(iter(draws.values()))), self.blocks))
+        packed = declared.pack(draws, (len(next(iter(draws.values()))), self.copies))
         rng = np.random.default_rng(0)
-        blocks = rng.integers(self.blocks, size=_DRAWS_CONFIRMED)
+        copies = rng.integers(self.copies, size=_DRAWS_CONFIRMED)
         # A fault that holds in one tail alone shows at the ends of some unknown's range.
         columns = np.resize(rng.permutation(declared.size).repeat(2), _DRAWS_CONFIRMED)
         sides = np.resize([1, -1], _DRAWS_CONFIRMED)
-        ends = np.argmax(packed[:, blocks, columns] * sides, axis=0)
+        ends = np.argmax(packed[:, copies, columns] * sides, axis=0)
         chosen = np.append(rng.integers(len(packed), size=_DRAWS_CONFIRMED), ends)
-        blocks = np.tile(blocks, 2)
-        values, data = packed[chosen, blocks], self.data[blocks]
+        copies = np.tile(copies, 2)
+        values, data = packed[chosen, copies], self.data[copies]
         x = self.program.to_coordinates(values, data)
         # And one that keeps the draws out of a region shows only beyond them.
         with np.errstate(invalid="ignore"):

@@ -12,10 +12,11 @@ from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.distributions.transforms import CholeskyCovTransform
 from pytensor.tensor.random.op import RandomVariable
 
-from bayes_est.arrays import Array, Tensor
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Tensor
 from bayes_est.engine.internals import set_default_transform
 from bayes_est.errors import ImproperPrior
-from bayes_est.laws import mvnormal
+from bayes_est.conjugate import mvnormal
 
 
 def _log_determinant(factor: Tensor) -> Tensor:

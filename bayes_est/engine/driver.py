@@ -2,7 +2,7 @@
 
 `logp` maps standardised coordinates z to x = centre + frame z, calls the model's kernel, and maps
 the gradient back. Its settings are seven words: the addresses of the kernel, the data, the centre
-and the frame; then the number of blocks, the size of one, and the side of one square of the frame.
+and the frame; then the number of copies, the size of one, and the side of one square of the frame.
 """
 
 from collections.abc import Iterator
@@ -66,9 +66,9 @@ def _write_logp(module: Any) -> None:
     kernel_type = ir.FunctionType(ir.VoidType(), [_WORD, _WORD, *[_POINTER] * 3])
     kernel = b.inttoptr(words[0], kernel_type.as_pointer())
     data, centre, frame = (b.inttoptr(word, _POINTER) for word in words[1:4])
-    blocks, size, side = words[4:]
+    copies, size, side = words[4:]
     check = b.alloca(_REAL)
-    x = b.call(calloc, [b.add(b.add(total, total), blocks), _WORD(8)])
+    x = b.call(calloc, [b.add(b.add(total, total), copies), _WORD(8)])
     out = b.at(x, total)
 
     with b.each(total) as i:
@@ -80,14 +80,14 @@ def _write_logp(module: Any) -> None:
         # Not 0, because nutpie gives up on a start at which any slope is exactly that.
         b.store(_REAL(1e-100), b.at(gradient, i))
 
-    b.call(kernel, [blocks, blocks, x, data, out])
+    b.call(kernel, [copies, copies, x, data, out])
 
     b.store(_REAL(0), logp)
-    with b.each(blocks) as block:
-        b.accumulate(logp, b.read(out, b.mul(block, b.add(size, _WORD(1)))))
+    with b.each(copies) as copy:
+        b.accumulate(logp, b.read(out, b.mul(copy, b.add(size, _WORD(1)))))
     b.store(b.load(logp, typ=_REAL), check)
     with b.each(total) as i:
-        # Each block's row of `out` starts with its log density.
+        # Each copy's row of `out` starts with its log density.
         slope = b.read(out, b.add(i, b.add(b.udiv(i, size), _WORD(1))))
         b.accumulate(check, slope)
         corner = b.sub(i, b.urem(i, side))

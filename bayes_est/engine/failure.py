@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_est.arrays import Array
+from bayes_est.base.arrays import Array
 from bayes_est.engine.density import Density
 from bayes_est.engine.frame import scales
 from bayes_est.engine.newton import Peak
@@ -21,18 +21,18 @@ _UNKNOWN = (
 )
 
 
-def why_not(density: Density, peak: Peak, start: Array, block: int) -> str:
-    if not np.isfinite(peak.logp[block]):
+def why_not(density: Density, peak: Peak, start: Array, copy: int) -> str:
+    if not np.isfinite(peak.logp[copy]):
         return "the density is zero or undefined at every starting point tried"
-    if density.has_walls and peak.corner[block].any():
+    if density.has_walls and peak.corner[copy].any():
         return (
             f"the search ended against a wall or a crease that runs across "
-            f"{_labels(density, peak.corner[block])} and other unknowns, where no maximum can be "
+            f"{_labels(density, peak.corner[copy])} and other unknowns, where no maximum can be "
             "verified. Restate the model so that the constraint bounds a single unknown"
         )
-    travel = np.where(density.program.bounded, peak.x[block] - start[block], 0.0)
+    travel = np.where(density.program.bounded, peak.x[copy] - start[copy], 0.0)
     column = int(abs(travel).argmax())
-    if abs(travel[column]) < _FAR and density.blocks == 1:
+    if abs(travel[column]) < _FAR and density.copies == 1:
         with np.errstate(all="ignore"):
             # Far along a straight ridge rounding hides it, but it is as level at the start.
             for point in (peak, replace(peak, x=start)):

@@ -3,10 +3,11 @@
 import numpy as np
 import pymc as pm
 
-from bayes_est.arrays import Values, expand
-from bayes_est.engine.compiler.exclusive import PYTENSOR
-from bayes_est.engine.compiler.kernel import PYTHON
-from bayes_est.engine.models import Blueprint
+from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import expand
+from bayes_est.compiler.exclusive import PYTENSOR
+from bayes_est.compiler.kernel import PYTHON
+from bayes_est.engine.blueprint import Blueprint
 from bayes_est.errors import ModelError
 
 _ATTEMPTS = 50

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bayes_est.arrays import Array, expand
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import expand
 from bayes_est.engine.density import Objective
 
 _PROBE = 1e-3  # of a standard error: small against curvature, large against rounding
@@ -10,7 +11,7 @@ _CELLS_AT_ONCE = 1 << 22
 
 
 def _in_batches(objective: Objective, x: Array, moves: Array) -> tuple[Array, Array]:
-    """For each move (moves, blocks, size): the move as rounding lets it be made, in both
+    """For each move (moves, copies, size): the move as rounding lets it be made, in both
     directions, and the fall in the gradient across it."""
     ahead, behind = x + moves, x - moves
     _, gradients = objective(np.stack([ahead, behind]))

@@ -6,7 +6,7 @@ from typing import Any
 from pymc.distributions.multivariate import _LKJCholeskyCovRV
 from pymc.distributions.transforms import _default_transform
 
-from bayes_est.arrays import Tensor
+from bayes_est.base.arrays import Tensor
 
 
 def default_transform(rv: Tensor) -> Any:

@@ -11,9 +11,9 @@ from pymc.logprob.basic import conditional_logp
 from pymc.logprob.rewriting import logprob_rewrites_basic_query, logprob_rewrites_db
 from pytensor.graph.replace import graph_replace
 
-from bayes_est.arrays import Tensor
-from bayes_est.engine.compiler.exclusive import quiet_rewrites
-from bayes_est.engine.compiler.unroll import evaluate
+from bayes_est.base.arrays import Tensor
+from bayes_est.compiler.exclusive import quiet_rewrites
+from bayes_est.compiler.unroll import evaluate
 from bayes_est.engine.internals import is_packed_lkj
 
 # This shortcut for MvNormal(tau=) mixes the rows of a batch together.

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_est.arrays import Array, transform
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import transform
 from bayes_est.engine.density import Objective
 from bayes_est.engine.frame import restandardise, rounding_floor, rounding_noise, scales
 
@@ -20,7 +21,7 @@ _PUSH = 15.0  # how much further out an end of a range is tested
 
 @dataclass(frozen=True, eq=False)
 class Peak:
-    """Where each block's climb ended."""
+    """Where each copy's climb ended."""
 
     x: Array
     logp: Array
@@ -36,7 +37,7 @@ class Peak:
         return (self.side != 0) | self.corner
 
     def where(self, chosen: Array, other: Peak) -> Peak:
-        """These results for the chosen blocks, and the other's for the rest."""
+        """These results for the chosen copies, and the other's for the rest."""
         return Peak(
             *(
                 np.where(chosen.reshape(-1, *[1] * (mine.ndim - 1)), mine, theirs)
@@ -77,7 +78,7 @@ class Climb:
         return Peak(self.x, self.logp, self.frame, self.verified, self.side, self.corner)
 
     def run(self, known: list[Peak] | None = None, iterations: int = _ITERATIONS) -> Peak | None:
-        """None if every block is found to be heading for a maximum that is already known."""
+        """None if every copy is found to be heading for a maximum that is already known."""
         stuck = np.zeros(len(self.x), dtype=int)
         for _ in range(iterations):
             if known and np.any([peak.is_near(self.x, 0.3) for peak in known], axis=0).all():
@@ -89,7 +90,7 @@ class Climb:
         return self.peak()
 
     def _iterate(self, active: Array) -> Array:
-        """One step for the active blocks. Returns which of them got anywhere."""
+        """One step for the active copies. Returns which of them got anywhere."""
         before = self.logp
         frame, curvature = restandardise(
             self.objective, self.x, self.frame, self.bounded, self.held
@@ -115,10 +116,10 @@ class Climb:
             self.frame = np.where(changed[:, None, None], self._diagonal_frame(), self.frame)
         return changed | (self.logp > before)
 
-    def _move(self, blocks: Array, x: Array, logp: Array, gradient: Array) -> None:
-        self.x = np.where(blocks[:, None], x, self.x)
-        self.gradient = np.where(blocks[:, None], gradient, self.gradient)
-        self.logp = np.where(blocks, logp, self.logp)
+    def _move(self, copies: Array, x: Array, logp: Array, gradient: Array) -> None:
+        self.x = np.where(copies[:, None], x, self.x)
+        self.gradient = np.where(copies[:, None], gradient, self.gradient)
+        self.logp = np.where(copies, logp, self.logp)
 
     def _search(self, step: Array, distance: Array, active: Array) -> Array:
         """Shorten each step until it gains. Returns the fraction of it that was taken."""
@@ -145,9 +146,9 @@ class Climb:
             fraction = np.where(pending, fraction * 0.3, fraction)
         return np.where(pending, 0.0, fraction)
 
-    def _hold_ends(self, blocks: Array, step: Array) -> Array:
+    def _hold_ends(self, copies: Array, step: Array) -> Array:
         """Hold coordinates that keep taking whole steps outwards with nothing left to gain."""
-        ends = blocks[:, None] & self.bounded & ~self.held & ~self.interior & (abs(step) > 0.2)
+        ends = copies[:, None] & self.bounded & ~self.held & ~self.interior & (abs(step) > 0.2)
         ends &= (abs(self.gradient) < 1e-5) & (self.gradient * step >= 0)
         if not ends.any():
             return ends.any(axis=-1)
@@ -157,12 +158,12 @@ class Climb:
         self._move(ends.any(axis=-1) & np.isfinite(logp), x, logp, gradient)
         return ends.any(axis=-1)
 
-    def _release(self, blocks: Array) -> Array:
+    def _release(self, copies: Array) -> Array:
         """Let go of held coordinates that the density, with the others settled, pulls away."""
-        if not (blocks[:, None] & self.held).any():
-            return np.zeros_like(blocks)
-        inwards = blocks[:, None] & (self.side * self.gradient < 0)
-        slipped = blocks[:, None] & self.corner
+        if not (copies[:, None] & self.held).any():
+            return np.zeros_like(copies)
+        inwards = copies[:, None] & (self.side * self.gradient < 0)
+        slipped = copies[:, None] & self.corner
         for column in np.flatnonzero(slipped.any(axis=0)).tolist():
             slipped[:, column] &= ~self._is_corner(column)
         self.interior |= inwards
@@ -186,29 +187,29 @@ class Climb:
         left, right = self._slope_along(column, np.stack([here - gap, here + gap]))
         return (left > 0) & (right < 0) & ((left - right) * scale > 1e4 * gap / scale)
 
-    def _hold_hidden_corners(self, blocks: Array) -> Array:
+    def _hold_hidden_corners(self, copies: Array) -> Array:
         """Exactly on a corner the slope reads 0, and its jump passes for curvature. But a jump is
         as large across a tiny gap as across a wider one, and a bend is not."""
         spread = np.linalg.norm(self.frame, axis=-1)
         gaps = np.maximum(1e-9 * spread, 2 * np.spacing(abs(self.x)))
         before = self.corner.copy()
-        for column in np.flatnonzero((blocks[:, None] & ~self.held).any(axis=0)).tolist():
+        for column in np.flatnonzero((copies[:, None] & ~self.held).any(axis=0)).tolist():
             offsets = np.array([-16, -1, 1, 16])[:, None] * gaps[:, column]
             far_left, left, right, far_right = self._slope_along(
                 column, self.x[:, column] + offsets
             )
             jumps = (left > 0) & (right < 0) & (left - right > (far_left - far_right) / 2)
-            self.corner[:, column] |= blocks & jumps & ((left - right) * spread[:, column] > 1e-4)
+            self.corner[:, column] |= copies & jumps & ((left - right) * spread[:, column] > 1e-4)
         return (self.corner != before).any(axis=-1)
 
-    def _hold_corners(self, blocks: Array) -> Array:
+    def _hold_corners(self, copies: Array) -> Array:
         """Maximise each coordinate by bisection, which finds the peak of a Laplace prior."""
         before = self.corner.copy()
         for column in range(self.x.shape[1]):
             here, scale = self.x[:, column], self.scales[:, column]
             low, high = here - scale, here + scale
             rising, falling = self._slope_along(column, np.stack([low, high]))
-            inside = blocks & ~self.held[:, column] & (rising > 0) & (falling < 0)
+            inside = copies & ~self.held[:, column] & (rising > 0) & (falling < 0)
             if not inside.any():
                 continue
             for _ in range(60):

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import nutpie
 
-from bayes_est.arrays import Array, Values, transform
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import transform
 from bayes_est.engine.density import Density
 from bayes_est.engine.frame import scales
 from bayes_est.engine.newton import Climb
@@ -17,7 +19,7 @@ from bayes_est.engine.nutpie_model import nutpie_model
 from bayes_est.engine.optimise import explore, feasible_starts, ranked
 from bayes_est.errors import ModelError
 
-_DENSE_UP_TO = 150  # coordinates in a block; past this a full frame costs more than it saves
+_DENSE_UP_TO = 150  # coordinates in a copy; past this a full frame costs more than it saves
 _NEGLIGIBLE = 9.0  # log of how much less mass a mode may hold and still get a chain
 _START_ATTEMPTS = 40
 _STATISTICS = ("diverging", "energy", "logp", "depth", "maxdepth_reached", "n_steps", "step_size")
@@ -29,7 +31,7 @@ class Geometry:
 
     centre: Array
     frame: Array
-    """(blocks, size, size), or (blocks × size, 1, 1) when only scales are known."""
+    """(copies, size, size), or (copies × size, 1, 1) when only scales are known."""
     modes: list[tuple[Array, Array]]
     """The position and spread of each mode that holds mass, for starting chains."""
 
@@ -84,12 +86,12 @@ def run(
     target_accept: float,
     seed: int,
 ) -> tuple[Values, Values]:
-    """Values of shape (chains, draws, blocks, ...) and the sampler's statistics."""
+    """Values of shape (chains, draws, copies, ...) and the sampler's statistics."""
     size = geometry.centre.size
     arrays = [np.ascontiguousarray(a) for a in (density.data, geometry.centre, geometry.frame)]
     kernel = density.program.sampling_objective.address
     pointers = [array.ctypes.data for array in arrays]
-    settings = [kernel, *pointers, density.blocks, density.size, geometry.frame.shape[-1]]
+    settings = [kernel, *pointers, density.copies, density.size, geometry.frame.shape[-1]]
     words = np.array(settings, dtype=np.uint64)
     compiled = nutpie_model(words, size, partial(_start, density, geometry))
     sampler = nutpie.sample(

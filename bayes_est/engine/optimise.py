@@ -15,19 +15,22 @@ from pymc.model.transform.optimization import freeze_model
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
-from bayes_est.arrays import Array, Tensor, Values, transform
-from bayes_est.engine.compiler.exclusive import PYTENSOR
-from bayes_est.engine.compiler.kernel import PYTHON
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import transform
+from bayes_est.compiler.exclusive import PYTENSOR
+from bayes_est.compiler.kernel import PYTHON
 from bayes_est.engine.density import Density, Objective
 from bayes_est.engine.failure import why_not
 from bayes_est.engine.frame import restandardise, rounding_noise, scales
 from bayes_est.engine.newton import Climb, Peak
 from bayes_est.engine.summit import is_summit
 from bayes_est.errors import LimitExceeded
-from bayes_est.quiet import quietly
+from bayes_est.base.quiet import quietly
 
 MAX_UNKNOWNS = 1500
-"""Per block. Verifying a mode takes the whole matrix of second derivatives."""
+"""Per copy. Verifying a mode takes the whole matrix of second derivatives."""
 _ROUNDS, _NEAR = 4, 0.02  # standard errors
 _FAR = 25.0  # in a logarithmic coordinate
 _INFINITY = 800.0  # exp(−800) is exactly 0
@@ -35,7 +38,7 @@ _INFINITY = 800.0  # exp(−800) is exactly 0
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """Arrays lead with the block axis, and are NaN for a block that has no verified maximum."""
+    """Arrays lead with the copy axis, and are NaN for a copy that has no verified maximum."""
 
     values: Values
     standard_errors: Values
@@ -43,7 +46,7 @@ class Optimum:
     logp: Array
     failures: dict[int, str]
     others: list[tuple[Values, Array]]
-    """Lower modes and their log densities; NaN for a block without that many."""
+    """Lower modes and their log densities; NaN for a copy without that many."""
 
 
 def maximise(density: Density) -> Optimum:
@@ -62,7 +65,7 @@ def maximise(density: Density) -> Optimum:
         values, errors, boundary = _describe(density, best)
         noise = rounding_noise(objective, best.x, best.frame)
         exceeded = highest.logp > best.logp + 1e-4 + 1e-11 * abs(best.logp) + noise
-    finite = np.all([np.isfinite(v.reshape(density.blocks, -1)).all(1) for v in values.values()], 0)
+    finite = np.all([np.isfinite(v.reshape(density.copies, -1)).all(1) for v in values.values()], 0)
     failed = ~best.verified | exceeded | ~finite
     failures = {int(b): why_not(density, highest, first, int(b)) for b in np.flatnonzero(failed)}
     others = [
@@ -79,7 +82,7 @@ def maximise(density: Density) -> Optimum:
 
 
 def feasible_starts(density: Density, objective: Objective) -> list[Array]:
-    """The density's starts, each block's impossible ones replaced by its best."""
+    """The density's starts, each copy's impossible ones replaced by its best."""
     starts = np.stack(density.starts())
     logp, _ = objective(starts)
     if not np.isfinite(logp).any(axis=0).all():  # a wall may hide them all: look further afield
@@ -88,10 +91,10 @@ def feasible_starts(density: Density, objective: Objective) -> list[Array]:
         )
         far = starts[0] + reach * np.random.default_rng(0).standard_normal((400, *starts.shape[1:]))
         heights, _ = objective(far)
-        found = far[heights.argmax(axis=0), np.arange(density.blocks)]
+        found = far[heights.argmax(axis=0), np.arange(density.copies)]
         starts[0] = np.where(np.isfinite(logp).any(axis=0)[:, None], starts[0], found)
         logp, _ = objective(starts)
-    best = starts[logp.argmax(axis=0), np.arange(density.blocks)]
+    best = starts[logp.argmax(axis=0), np.arange(density.copies)]
     return list(np.where(np.isfinite(logp)[..., None], starts, best))
 
 
@@ -134,7 +137,7 @@ def max_by(peaks: list[Peak], height: Callable[[Peak], Array]) -> Peak:
 
 
 def ranked(peaks: list[Peak]) -> list[Peak]:
-    """Each block's distinct verified maxima, highest first. The first exists even if unverified."""
+    """Each copy's distinct verified maxima, highest first. The first exists even if unverified."""
     found: list[Peak] = []
     while not found or any(peak.verified.any() for peak in peaks):
         best = max_by(peaks, lambda peak: np.where(peak.verified, peak.logp, -np.inf))
@@ -255,5 +258,5 @@ def _describe(density: Density, peak: Peak) -> tuple[Values, Values, Values]:
     return unpack(values), unpack(np.where(pinned, np.nan, errors)), unpack(boundary)
 
 
-def _masked(values: Values, blocks: Array) -> Values:
-    return {name: np.where(blocks, np.nan, value.T).T for name, value in values.items()}
+def _masked(values: Values, copies: Array) -> Values:
+    return {name: np.where(copies, np.nan, value.T).T for name, value in values.items()}

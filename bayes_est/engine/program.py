@@ -15,15 +15,18 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import graph_inputs
 
-from bayes_est.arrays import Array, Tensor, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
 from bayes_est.engine.between import Between, Circle
-from bayes_est.engine.compiler.exclusive import built_once, quiet_rewrites
-from bayes_est.engine.compiler.kernel import Kernel
-from bayes_est.engine.compiler.stable import stabilised
-from bayes_est.engine.compiler.unroll import evaluate
+from bayes_est.compiler.exclusive import built_once
+from bayes_est.compiler.exclusive import quiet_rewrites
+from bayes_est.compiler.kernel import Kernel
+from bayes_est.compiler.stable import stabilised
+from bayes_est.compiler.unroll import evaluate
 from bayes_est.engine.logp import log_densities
 from bayes_est.errors import ModelError
-from bayes_est.quiet import quietly
+from bayes_est.base.quiet import quietly
 
 _ELEMENTWISE = (transforms.LogTransform, transforms.LogOddsTransform, transforms.IntervalTransform)
 

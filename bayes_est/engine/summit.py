@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_est.arrays import Array
+from bayes_est.base.arrays import Array
 from bayes_est.engine.density import Objective
 from bayes_est.engine.frame import restandardise, rounding_noise, scales
 from bayes_est.engine.newton import Peak
@@ -65,7 +65,7 @@ def _slope_is_resolved(objective: Objective, peak: Peak, bounded: Array) -> Arra
 
 
 def _tops_its_corner(objective: Objective, peak: Peak, bounded: Array) -> Array:
-    """A crease or a wall that runs across the coordinates blocks each of them at any point along
+    """A crease or a wall that runs across the coordinates copies each of them at any point along
     it. Only a step along it shows that the density still rises."""
     tops = np.ones(len(peak.x), dtype=bool)
     if not peak.corner.any() or peak.x.shape[1] == 1:

@@ -6,8 +6,9 @@ import numpy as np
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 
-from bayes_est.arrays import Array, Values
-from bayes_est.engine.compiler.unroll import evaluate
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Values
+from bayes_est.compiler.unroll import evaluate
 
 
 def top_level_log_priors(model: Any, values: Values, batch: tuple[int, ...]) -> dict[str, Array]:

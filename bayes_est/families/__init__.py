@@ -1,7 +1,7 @@
 """One file for each likelihood. Importing a family here registers it everywhere."""
 
-from bayes_est.families.base import REGISTRY as REGISTRY
-from bayes_est.families.base import Estimator as Estimator
+from bayes_est.model.family import REGISTRY as REGISTRY
+from bayes_est.model.family import Estimator as Estimator
 from bayes_est.families.bernoulli import Bernoulli as Bernoulli
 from bayes_est.families.binomial import Binomial as Binomial
 from bayes_est.families.categorical import Categorical as Categorical

@@ -3,11 +3,14 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
 from bayes_est.families.chance import ChanceFamily
 from bayes_est.families.parameters import BINARY, Example
-from bayes_est.laws.scalar import Beta
-from bayes_est.lazy import pm
+from bayes_est.conjugate.scalar import BetaLaw
+from bayes_est.base.lazy import pm
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Trials
 
@@ -26,7 +29,7 @@ class Bernoulli(ChanceFamily):
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
         return pm.Bernoulli("y", p=theta["p"], observed=rows.y.astype(int), **options)
 
-    def predict_from(self, law: Beta, **conditions: Array) -> Frozen:
+    def predict_from(self, law: BetaLaw, **conditions: Array) -> Frozen:
         return stats.bernoulli(law.alpha / (law.alpha + law.beta))
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:

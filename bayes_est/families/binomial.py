@@ -1,13 +1,16 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
 from bayes_est.families.chance import ChanceFamily
 from bayes_est.families.parameters import COUNTS, Example, Extra
-from bayes_est.laws.beta_binomial import beta_binomial
-from bayes_est.laws.counts import binomial
-from bayes_est.laws.scalar import Beta
-from bayes_est.lazy import pm
+from bayes_est.distributions.beta_binomial import beta_binomial
+from bayes_est.distributions.counts import binomial
+from bayes_est.conjugate.scalar import BetaLaw
+from bayes_est.base.lazy import pm
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Trials, log_factorial
 
@@ -44,7 +47,7 @@ class Binomial(ChanceFamily):
         trials = rows.columns["trials"].astype(int)
         return pm.Binomial("y", n=trials, p=theta["p"], observed=rows.y, **options)
 
-    def predict_from(self, law: Beta, **conditions: Array) -> Frozen:
+    def predict_from(self, law: BetaLaw, **conditions: Array) -> Frozen:
         return beta_binomial(conditions["trials"].astype(int), law.alpha, law.beta)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:

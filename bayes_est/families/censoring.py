@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values
-from bayes_est.families.base import Estimator
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
+from bayes_est.model.family import Estimator
 from bayes_est.families.parameters import BINARY, Extra
-from bayes_est.lazy import pm
+from bayes_est.base.lazy import pm
 from bayes_est.statistics.rows import Rows
 
 

@@ -4,12 +4,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_est.arrays import Tensor, Values
-from bayes_est.families.base import Estimator
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
+from bayes_est.model.family import Estimator
 from bayes_est.families.parameters import UNIT, Parameter
-from bayes_est.laws.scalar import Beta
-from bayes_est.lazy import pt
-from bayes_est.priors import Prior
+from bayes_est.conjugate.scalar import BetaLaw
+from bayes_est.base.lazy import pt
+from bayes_est.priors.prior import Prior
 from bayes_est.statistics.totals import Trials
 
 CHANCE = Parameter("p", UNIT, Prior("Beta", alpha=1, beta=1))
@@ -32,25 +33,25 @@ class ChanceFamily(Estimator):
     def guess(self, s: Trials) -> Values:
         return {"p": (s.successes + 0.5) / (s.successes + s.failures + 1)}
 
-    def conjugate(self, width: int) -> Beta:
+    def conjugate(self, width: int) -> BetaLaw:
         return self.as_beta(self.priors["p"]) or self.decline("p")
 
     @staticmethod
-    def as_beta(prior: Prior) -> Beta | None:
+    def as_beta(prior: Prior) -> BetaLaw | None:
         one = np.float64(1)
         match prior.name, dict(prior.arguments):
             case "Beta", {"alpha": alpha, "beta": beta}:
-                return Beta("p", alpha, beta)
+                return BetaLaw("p", alpha, beta)
             case "Beta", {"mu": mu, "nu": size}:
-                return Beta("p", mu * size, (1 - mu) * size)
+                return BetaLaw("p", mu * size, (1 - mu) * size)
             case "Beta", {"mu": mu, "sigma": sigma}:
                 size = mu * (1 - mu) / sigma**2 - 1
-                return Beta("p", mu * size, (1 - mu) * size)
+                return BetaLaw("p", mu * size, (1 - mu) * size)
             case "Uniform", _ if prior.spans(0, 1):
-                return Beta("p", one, one)
+                return BetaLaw("p", one, one)
             case "Flat" | "HalfFlat", _:
-                return Beta("p", one, one)
+                return BetaLaw("p", one, one)
         return None
 
-    def update_law(self, prior: Beta, s: Trials) -> Beta:
-        return Beta("p", prior.alpha + s.successes, prior.beta + s.failures)
+    def update_law(self, prior: BetaLaw, s: Trials) -> BetaLaw:
+        return BetaLaw("p", prior.alpha + s.successes, prior.beta + s.failures)

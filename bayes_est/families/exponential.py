@@ -3,13 +3,16 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
 from bayes_est.families.censoring import CensoredFamily
 from bayes_est.families.parameters import NON_NEGATIVE, POSITIVE, Example, Parameter
 from bayes_est.families.rate import RateFamily
-from bayes_est.laws.scalar import Gamma
-from bayes_est.lazy import pm
-from bayes_est.priors import Prior
+from bayes_est.conjugate.scalar import GammaLaw
+from bayes_est.base.lazy import pm
+from bayes_est.priors.prior import Prior
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Events
 
@@ -42,7 +45,7 @@ class Exponential(CensoredFamily, RateFamily):
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
         return self.observe_times(pm.Exponential, {"lam": theta["lam"]}, rows, **options)
 
-    def predict_from(self, law: Gamma, **conditions: Array) -> Frozen:
+    def predict_from(self, law: GammaLaw, **conditions: Array) -> Frozen:
         return stats.lomax(law.shape, scale=law.rate)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:

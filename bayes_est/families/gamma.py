@@ -3,12 +3,17 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.arrays import LOG_2PI, Array, Frozen, Tensor, Values
-from bayes_est.families.base import Estimator
+from bayes_est.base.arrays import LOG_2PI
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
+from bayes_est.model.family import Estimator
 from bayes_est.families.parameters import POSITIVE_NUMBERS, Example, scale_free
 from bayes_est.families.rate import power_of, shape_and_rate, shape_is_improper
-from bayes_est.laws import scalar
-from bayes_est.lazy import pm, pt
+from bayes_est.conjugate import scalar
+from bayes_est.base.lazy import pm
+from bayes_est.base.lazy import pt
 from bayes_est.statistics.ratios import Ratios
 from bayes_est.statistics.rows import Rows
 

@@ -3,12 +3,15 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
 from bayes_est.families.chance import ChanceFamily
 from bayes_est.families.parameters import POSITIVE_COUNTS, Example
-from bayes_est.laws.predictive import beta_negative_binomial
-from bayes_est.laws.scalar import Beta
-from bayes_est.lazy import pm
+from bayes_est.distributions.predictive import beta_negative_binomial
+from bayes_est.conjugate.scalar import BetaLaw
+from bayes_est.base.lazy import pm
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Trials
 
@@ -30,7 +33,7 @@ class Geometric(ChanceFamily):
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
         return pm.Geometric("y", p=theta["p"], observed=rows.y, **options)
 
-    def predict_from(self, law: Beta, **conditions: Array) -> Frozen:
+    def predict_from(self, law: BetaLaw, **conditions: Array) -> Frozen:
         return beta_negative_binomial(1, law.alpha, law.beta, loc=1)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:

@@ -3,13 +3,18 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
 from bayes_est.families.parameters import NON_NEGATIVE, Example, Spread
 from bayes_est.families.scale import ScaleFamily
 from bayes_est.families.spread import spread_is_improper
-from bayes_est.laws.normal import SPREAD_POWER, InverseGamma
-from bayes_est.laws.predictive import half_student
-from bayes_est.lazy import pm, pt
+from bayes_est.conjugate.normal import SPREAD_POWER
+from bayes_est.conjugate.normal import InverseGammaLaw
+from bayes_est.distributions.predictive import half_student
+from bayes_est.base.lazy import pm
+from bayes_est.base.lazy import pt
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Events
 
@@ -51,7 +56,7 @@ class HalfNormal(ScaleFamily):
         spread = spread_is_improper(form, self.priors[form], s.count, s.count, s.exposure)
         return super().improper(s) | spread
 
-    def predict_from(self, law: InverseGamma, **conditions: Array) -> Frozen:
+    def predict_from(self, law: InverseGammaLaw, **conditions: Array) -> Frozen:
         return half_student(2 * law.alpha, scale=np.sqrt(law.beta / law.alpha))
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:

@@ -4,14 +4,18 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
 from bayes_est.families.parameters import NUMBERS, REAL, Example, Parameter, scale_free
 from bayes_est.families.scale import ScaleFamily
 from bayes_est.families.spread import spread_is_improper
-from bayes_est.laws.normal import InverseGamma
-from bayes_est.laws.predictive import plateau
-from bayes_est.lazy import pm, pt
-from bayes_est.priors import Prior
+from bayes_est.conjugate.normal import InverseGammaLaw
+from bayes_est.distributions.predictive import plateau
+from bayes_est.base.lazy import pm
+from bayes_est.base.lazy import pt
+from bayes_est.priors.prior import Prior
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.tally import Tally
 from bayes_est.statistics.totals import Events
@@ -89,7 +93,7 @@ class Laplace(ScaleFamily):
         )
         return super().improper(s) | spread
 
-    def predict_from(self, law: InverseGamma, **conditions: Array) -> Frozen:
+    def predict_from(self, law: InverseGammaLaw, **conditions: Array) -> Frozen:
         return plateau(law.alpha, 1, 0, 1, self.known["mu"], law.beta)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_est.laws.mixture import Mixture, stacked
+from bayes_est.conjugate.mixture import Mixture
+from bayes_est.conjugate.mixture import stacked
 
 if TYPE_CHECKING:
-    from bayes_est.families.base import Estimator
+    from bayes_est.model.family import Estimator
 
 
 def mixture_law(estimator: Estimator, width: int) -> Mixture | None:

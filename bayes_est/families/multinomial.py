@@ -1,12 +1,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values, expand
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import expand
 from bayes_est.families.parameters import COUNTS, Example, Extra
 from bayes_est.families.shares import SharesFamily
-from bayes_est.laws.multivariate import CountVector
-from bayes_est.laws.scalar import Dirichlet
-from bayes_est.lazy import pm
+from bayes_est.distributions.multivariate import CountVector
+from bayes_est.conjugate.scalar import DirichletLaw
+from bayes_est.base.lazy import pm
 from bayes_est.statistics.columns import as_table
 from bayes_est.statistics.digest import Labels
 from bayes_est.statistics.rows import Rows
@@ -44,7 +48,7 @@ class Multinomial(SharesFamily):
     def condition_rules(self) -> Mapping[str, Extra]:
         return {"trials": Extra(COUNTS)}
 
-    def predict_from(self, law: Dirichlet, **conditions: Array) -> Frozen:
+    def predict_from(self, law: DirichletLaw, **conditions: Array) -> Frozen:
         total = law.a.sum(axis=-1)
         return CountVector(conditions["trials"], law.a / expand(total, 1), total)
 

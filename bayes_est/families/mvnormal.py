@@ -4,20 +4,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayes_est.arrays import (
-    LOG_2PI,
-    Array,
-    Frozen,
-    Tensor,
-    Values,
-    diagonal,
-    expand,
-    inverse,
-    is_positive_definite,
-    log_determinant,
-    transform,
-)
-from bayes_est.families.base import Conditional
+from bayes_est.base.arrays import LOG_2PI
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import diagonal
+from bayes_est.base.arrays import expand
+from bayes_est.base.arrays import inverse
+from bayes_est.base.arrays import is_positive_definite
+from bayes_est.base.arrays import log_determinant
+from bayes_est.base.arrays import transform
+from bayes_est.model.family import Conditional
 from bayes_est.families.parameters import (
     NUMBERS,
     VECTOR,
@@ -29,11 +27,14 @@ from bayes_est.families.parameters import (
 from bayes_est.families.rate import power_of
 from bayes_est.families.sharing import SharesSpread
 from bayes_est.families.spread import blend, vector_normal
-from bayes_est.laws.base import Law
-from bayes_est.laws.multivariate import MultivariateT
-from bayes_est.laws.mvnormal import InverseWishart, MvGaussian, NormalInverseWishart
-from bayes_est.lazy import pm, pt
-from bayes_est.priors import Prior
+from bayes_est.conjugate.law import Law
+from bayes_est.distributions.multivariate import MultivariateT
+from bayes_est.conjugate.mvnormal import InverseWishartLaw
+from bayes_est.conjugate.mvnormal import MvGaussian
+from bayes_est.conjugate.mvnormal import NormalInverseWishart
+from bayes_est.base.lazy import pm
+from bayes_est.base.lazy import pt
+from bayes_est.priors.prior import Prior
 from bayes_est.statistics.columns import as_table
 from bayes_est.statistics.digest import Labels
 from bayes_est.statistics.moments import VectorMoments
@@ -150,16 +151,16 @@ class MvNormal(SharesSpread):
         # A flat mean is the limit kappa → 0, less the det(cov)^(−1/2) of its normaliser.
         return NormalInverseWishart(self.spread, np.zeros(width), 0.0, spread.nu - 1, spread.psi)
 
-    def spread_law(self, width: int) -> InverseWishart:
+    def spread_law(self, width: int) -> InverseWishartLaw:
         prior, d = self.priors[self.spread], width
         if (power := power_of(prior)) is not None:
             power = np.float64(-(d + 1) / 2) if prior.name == "ScaleFree" else power
             nu = (2 * power + d + 1) * (1 if self.spread == "tau" else -1)
-            return InverseWishart(self.spread, nu, np.zeros((d, d)))
+            return InverseWishartLaw(self.spread, nu, np.zeros((d, d)))
         if (self.spread, prior.name) == ("cov", "InverseWishart"):
-            return InverseWishart("cov", prior["nu"], prior["psi"])
+            return InverseWishartLaw("cov", prior["nu"], prior["psi"])
         if (self.spread, prior.name) == ("tau", "Wishart"):
-            return InverseWishart("tau", prior["nu"], inverse(prior["V"]))
+            return InverseWishartLaw("tau", prior["nu"], inverse(prior["V"]))
         self.decline(self.spread)
 
     def update_law(self, prior: Law, s: VectorMoments) -> Law:
@@ -167,8 +168,8 @@ class MvNormal(SharesSpread):
             precision = prior.precision + expand(s.count, 2) * inverse(self.known["cov"])
             pull = transform(inverse(precision) @ prior.precision, s.deviation(prior.mean))
             return MvGaussian("mu", s.origin + (s.offset - pull), precision)
-        if isinstance(prior, InverseWishart):
-            return InverseWishart(self.spread, prior.nu + s.count, prior.psi + self._scatter(s))
+        if isinstance(prior, InverseWishartLaw):
+            return InverseWishartLaw(self.spread, prior.nu + s.count, prior.psi + self._scatter(s))
         assert isinstance(prior, NormalInverseWishart)
         mean, conflict = blend(prior.mean, prior.kappa, s, s.count)
         kappa, nu = prior.kappa + s.count, prior.nu + s.count
@@ -186,7 +187,7 @@ class MvNormal(SharesSpread):
     def predict_from(self, law: Law, **conditions: Array) -> Frozen:
         if isinstance(law, MvGaussian):
             return MultivariateT(law.mean, self.known["cov"] + inverse(law.precision))
-        if isinstance(law, InverseWishart):
+        if isinstance(law, InverseWishartLaw):
             df = law.nu - law.dim + 1
             return MultivariateT(self.known["mu"] * np.ones(law.dim), law.psi / expand(df, 2), df)
         assert isinstance(law, NormalInverseWishart)

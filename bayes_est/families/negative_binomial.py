@@ -3,14 +3,18 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
 from bayes_est.families.chance import CHANCE, ChanceFamily
 from bayes_est.families.parameters import COUNTS, Example, scale_free
 from bayes_est.families.rate import power_of
-from bayes_est.laws.counts import negative_binomial
-from bayes_est.laws.predictive import beta_negative_binomial
-from bayes_est.laws.scalar import Beta
-from bayes_est.lazy import pm, pt
+from bayes_est.distributions.counts import negative_binomial
+from bayes_est.distributions.predictive import beta_negative_binomial
+from bayes_est.conjugate.scalar import BetaLaw
+from bayes_est.base.lazy import pm
+from bayes_est.base.lazy import pt
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.tally import Tally
 from bayes_est.statistics.totals import Trials, log_factorial
@@ -77,11 +81,11 @@ class NegativeBinomial(ChanceFamily):
             improper = improper | (power - beta.beta >= -1)
         return super().improper(s) | improper
 
-    def conjugate(self, width: int) -> Beta:
+    def conjugate(self, width: int) -> BetaLaw:
         self.require_known("n")
         return super().conjugate(width)
 
-    def predict_from(self, law: Beta, **conditions: Array) -> Frozen:
+    def predict_from(self, law: BetaLaw, **conditions: Array) -> Frozen:
         return beta_negative_binomial(self.known["n"], law.alpha, law.beta)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:

@@ -7,14 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayes_est.arrays import LOG_2PI, Array, Values
+from bayes_est.base.arrays import LOG_2PI
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Values
 from bayes_est.errors import ModelError
 from bayes_est.families.parameters import POSITIVE_NUMBERS, Extra, Spread
 from bayes_est.families.sharing import SharesSpread
 from bayes_est.families.spread import spread_is_improper, variance_law
-from bayes_est.labelled import axes_of, with_axes
-from bayes_est.laws.normal import InverseGamma
-from bayes_est.priors import as_constant, is_distribution
+from bayes_est.base.labelled import axes_of
+from bayes_est.base.labelled import with_axes
+from bayes_est.conjugate.normal import InverseGammaLaw
+from bayes_est.priors.prior import as_constant
+from bayes_est.priors.prior import is_distribution
 from bayes_est.statistics.rows import Rows
 
 PER_ROW = "per_row"
@@ -64,7 +68,7 @@ class NoiseFamily(SharesSpread):
         log_base -= rows.total(np.log(sigma))
         return replace(rows, weights=rows.frequencies / sigma**2), log_base
 
-    def spread_law(self, width: int) -> InverseGamma:
+    def spread_law(self, width: int) -> InverseGammaLaw:
         return variance_law(self.spread, self.priors[self.spread]) or self.decline(self.spread)
 
     def improper_spread(self, count: Array, fitted: Array, squares: Array, flat: Array) -> Array:

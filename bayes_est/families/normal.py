@@ -5,8 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import stats
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values
-from bayes_est.families.base import Conditional
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
+from bayes_est.model.family import Conditional
 from bayes_est.families.noise import NoiseFamily
 from bayes_est.families.parameters import (
     NUMBERS,
@@ -20,10 +23,13 @@ from bayes_est.families.spread import (
     mean_and_precision,
     normal_gamma_conditionals,
 )
-from bayes_est.laws.base import Law
-from bayes_est.laws.normal import Gaussian, InverseGamma, NormalInverseGamma
-from bayes_est.lazy import pm, pt
-from bayes_est.priors import Prior
+from bayes_est.conjugate.law import Law
+from bayes_est.conjugate.normal import Gaussian
+from bayes_est.conjugate.normal import InverseGammaLaw
+from bayes_est.conjugate.normal import NormalInverseGamma
+from bayes_est.base.lazy import pm
+from bayes_est.base.lazy import pt
+from bayes_est.priors.prior import Prior
 from bayes_est.statistics.moments import Moments
 from bayes_est.statistics.rows import Rows
 
@@ -106,9 +112,9 @@ class Normal(NoiseFamily):
             weight = s.count / self.known["variance"]
             mean, _ = blend(prior.mean, prior.precision, s, weight)
             return Gaussian("mu", mean, prior.precision + weight)
-        if isinstance(prior, InverseGamma):
+        if isinstance(prior, InverseGammaLaw):
             scatter = s.scatter_about(self.known["mu"])
-            return InverseGamma(self.spread, prior.alpha + s.count / 2, prior.beta + scatter / 2)
+            return InverseGammaLaw(self.spread, prior.alpha + s.count / 2, prior.beta + scatter / 2)
         assert isinstance(prior, NormalInverseGamma)
         mean, conflict = blend(prior.mean, prior.kappa, s, s.count)
         alpha, beta = prior.alpha + s.count / 2, prior.beta + (s.scatter + conflict) / 2
@@ -125,7 +131,7 @@ class Normal(NoiseFamily):
         if isinstance(law, Gaussian):
             sigma = (self.known | conditions)["sigma"]
             return stats.norm(law.mean, np.sqrt(sigma**2 + 1 / law.precision))
-        if isinstance(law, InverseGamma):
+        if isinstance(law, InverseGammaLaw):
             return stats.t(2 * law.alpha, self.known["mu"], np.sqrt(law.beta / law.alpha))
         assert isinstance(law, NormalInverseGamma)
         return stats.t(2 * law.alpha, law.mean, np.sqrt(law.beta / law.alpha * (1 + 1 / law.kappa)))

@@ -9,11 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.arrays import Array, Tensor, Values, diagonal, inverse
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import diagonal
+from bayes_est.base.arrays import inverse
 from bayes_est.errors import ModelError
-from bayes_est.laws.normal import SPREAD_POWER
-from bayes_est.lazy import pt
-from bayes_est.priors import Prior, as_constant, as_covariance, format_value
+from bayes_est.conjugate.normal import SPREAD_POWER
+from bayes_est.base.lazy import pt
+from bayes_est.priors.prior import Prior
+from bayes_est.priors.prior import as_constant
+from bayes_est.priors.prior import as_covariance
+from bayes_est.priors.prior import format_value
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,21 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values
-from bayes_est.families.base import Estimator
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
+from bayes_est.model.family import Estimator
 from bayes_est.families.parameters import POSITIVE_NUMBERS, Example, scale_free
 from bayes_est.families.rate import power_of, shape_and_rate, shape_is_improper
-from bayes_est.laws.base import Law, ratio
-from bayes_est.laws.ends import PowerUpTo
-from bayes_est.laws.predictive import Exponentiated
-from bayes_est.laws.scalar import Gamma
-from bayes_est.lazy import pm, pt
-from bayes_est.priors import format_value
+from bayes_est.conjugate.law import Law
+from bayes_est.conjugate.law import ratio
+from bayes_est.conjugate.ends import PowerUpTo
+from bayes_est.distributions.predictive import Exponentiated
+from bayes_est.conjugate.scalar import GammaLaw
+from bayes_est.base.lazy import pm
+from bayes_est.base.lazy import pt
+from bayes_est.priors.prior import format_value
 from bayes_est.statistics.extremes import Excess
 from bayes_est.statistics.rows import Rows
 
@@ -74,7 +79,7 @@ class Pareto(Estimator):
 
     def conjugate(self, width: int) -> Law:
         if "m" in self.known:
-            return Gamma("alpha", *shape_and_rate(self.priors["alpha"]) or self.decline("alpha"))
+            return GammaLaw("alpha", *shape_and_rate(self.priors["alpha"]) or self.decline("alpha"))
         if "alpha" not in self.known:
             self.decline("alpha", "m is unknown too")
         prior = self.priors["m"]
@@ -85,20 +90,20 @@ class Pareto(Estimator):
         return PowerUpTo("m", np.float64(1), np.asarray(prior.get("upper", 1.0)))
 
     def update_law(self, prior: Law, s: Excess) -> Law:
-        if isinstance(prior, Gamma):
-            return Gamma("alpha", prior.shape + s.count, prior.rate + s.above(self.known["m"]))
+        if isinstance(prior, GammaLaw):
+            return GammaLaw("alpha", prior.shape + s.count, prior.rate + s.above(self.known["m"]))
         assert isinstance(prior, PowerUpTo)
         a = prior.a + s.count * self.known["alpha"]
         return PowerUpTo("m", a, np.minimum(prior.top, s.least))
 
     def log_remainder(self, prior: Law, s: Excess) -> Array:
-        if isinstance(prior, Gamma):
+        if isinstance(prior, GammaLaw):
             return 0.0
         log_total = s.excess + s.count * np.log(s.least)
         return s.count * np.log(self.known["alpha"]) - self.known["alpha"] * log_total
 
     def predict_from(self, law: Law, **conditions: Array) -> Frozen:
-        if isinstance(law, Gamma):
+        if isinstance(law, GammaLaw):
             return Exponentiated(stats.lomax(law.shape, np.log(self.known["m"]), law.rate))
         assert isinstance(law, PowerUpTo)
         # log(y / top) is the difference of two exponentials, with the rates alpha and a.

@@ -4,7 +4,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
 from bayes_est.families.parameters import (
     COUNTS,
     POSITIVE,
@@ -14,11 +17,11 @@ from bayes_est.families.parameters import (
     Parameter,
 )
 from bayes_est.families.rate import RateFamily
-from bayes_est.laws.counts import poisson
-from bayes_est.laws.scalar import Gamma
-from bayes_est.laws.univariate import gamma_poisson
-from bayes_est.lazy import pm
-from bayes_est.priors import Prior
+from bayes_est.distributions.counts import poisson
+from bayes_est.conjugate.scalar import GammaLaw
+from bayes_est.distributions.univariate import gamma_poisson
+from bayes_est.base.lazy import pm
+from bayes_est.priors.prior import Prior
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Events, log_factorial
 
@@ -63,7 +66,7 @@ class Poisson(RateFamily):
         mean = theta["mu"] if (exposure == 1).all() else theta["mu"] * exposure
         return pm.Poisson("y", mu=mean, observed=rows.y, **options)
 
-    def predict_from(self, law: Gamma, **conditions: Array) -> Frozen:
+    def predict_from(self, law: GammaLaw, **conditions: Array) -> Frozen:
         return gamma_poisson(law.shape, conditions["exposure"] / law.rate)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:

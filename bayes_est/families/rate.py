@@ -4,12 +4,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_est.arrays import Array, Tensor, Values
-from bayes_est.families.base import Estimator
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
+from bayes_est.model.family import Estimator
 from bayes_est.families.chance import times
-from bayes_est.laws.scalar import Gamma
-from bayes_est.lazy import pt
-from bayes_est.priors import Prior
+from bayes_est.conjugate.scalar import GammaLaw
+from bayes_est.base.lazy import pt
+from bayes_est.priors.prior import Prior
 from bayes_est.statistics.totals import Events
 
 
@@ -61,9 +63,9 @@ class RateFamily(Estimator):
     def guess(self, s: Events) -> Values:
         return {self.rate: (s.events + 0.5) / np.where(s.exposure > 0, s.exposure, 1.0)}
 
-    def conjugate(self, width: int) -> Gamma:
+    def conjugate(self, width: int) -> GammaLaw:
         gamma = shape_and_rate(self.priors[self.rate])
-        return Gamma(self.rate, *gamma) if gamma else self.decline(self.rate)
+        return GammaLaw(self.rate, *gamma) if gamma else self.decline(self.rate)
 
-    def update_law(self, prior: Gamma, s: Events) -> Gamma:
-        return Gamma(self.rate, prior.shape + s.events, prior.rate + s.exposure)
+    def update_law(self, prior: GammaLaw, s: Events) -> GammaLaw:
+        return GammaLaw(self.rate, prior.shape + s.events, prior.rate + s.exposure)

@@ -5,10 +5,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from scipy import stats
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values, expand, transform
-from bayes_est.containers import as_column
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import expand
+from bayes_est.base.arrays import transform
+from bayes_est.base.containers import as_column
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.families.base import Conditional
+from bayes_est.model.family import Conditional
 from bayes_est.families.design import Coding, named_columns, numbered_columns
 from bayes_est.families.noise import NoiseFamily
 from bayes_est.families.parameters import (
@@ -20,20 +25,26 @@ from bayes_est.families.parameters import (
     symmetric_inverse,
 )
 from bayes_est.families.spread import normal_gamma_conditionals, vector_normal
-from bayes_est.labelled import factorise, require_paired
-from bayes_est.laws.base import Law
-from bayes_est.laws.certain import Certain, PointMass
-from bayes_est.laws.normal import InverseGamma
-from bayes_est.laws.regression import COLLINEAR, Coefficients, CoefficientsAndNoise, unit_columns
-from bayes_est.lazy import pm, pt
-from bayes_est.priors import Prior
+from bayes_est.base.labelled import factorise
+from bayes_est.base.labelled import require_paired
+from bayes_est.conjugate.law import Law
+from bayes_est.conjugate.certain import Certain
+from bayes_est.conjugate.certain import PointMass
+from bayes_est.conjugate.normal import InverseGammaLaw
+from bayes_est.conjugate.regression import COLLINEAR
+from bayes_est.conjugate.regression import Coefficients
+from bayes_est.conjugate.regression import CoefficientsAndNoise
+from bayes_est.conjugate.regression import unit_columns
+from bayes_est.base.lazy import pm
+from bayes_est.base.lazy import pt
+from bayes_est.priors.prior import Prior
 from bayes_est.statistics.columns import as_numbers, column_name
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.factor import Factor
 from bayes_est.statistics.rows import Rows
 
 if TYPE_CHECKING:
-    from bayes_est.estimator_fit import EstimatorFit
+    from bayes_est.inference.from_family import EstimatorFit
 
 _X = [[0.5], [1.9], [-1.2], [3.1], [2.4], [0.1], [-0.6], [4.0], [1.3]]
 _Y = {"y": [2.3, 3.1, -0.9, 5.8, 3.4, 1.7, 0.8, 6.1, 3.6]}
@@ -296,9 +307,9 @@ class LinearRegression(NoiseFamily):
     def update_law(self, prior: Law, s: Factor) -> Law:
         if isinstance(prior, Coefficients):
             return prior.joined(s.equations() / self.known["sigma"])[0]
-        if isinstance(prior, InverseGamma):
+        if isinstance(prior, InverseGammaLaw):
             squares = self._least_squares(s)[1]
-            return InverseGamma(self.spread, prior.alpha + s.count / 2, prior.beta + squares / 2)
+            return InverseGammaLaw(self.spread, prior.alpha + s.count / 2, prior.beta + squares / 2)
         assert isinstance(prior, CoefficientsAndNoise)
         unit, squares = prior.unit.joined(s.equations())
         if not np.all(prior.beta):
@@ -319,7 +330,7 @@ class LinearRegression(NoiseFamily):
         if isinstance(law, Coefficients):
             mean, variance = law.along(design)
             return stats.norm(mean, np.sqrt((self.known | conditions)["sigma"] ** 2 + variance))
-        if isinstance(law, InverseGamma):
+        if isinstance(law, InverseGammaLaw):
             mean, leverage = (design * self.known["beta"]).sum(axis=-1), 0.0
         else:
             assert isinstance(law, CoefficientsAndNoise)

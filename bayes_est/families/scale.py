@@ -4,10 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_est.arrays import Array, Values
-from bayes_est.families.base import Estimator
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Values
+from bayes_est.model.family import Estimator
 from bayes_est.families.spread import inverse_gamma_law
-from bayes_est.laws.normal import InverseGamma
+from bayes_est.conjugate.normal import InverseGammaLaw
 from bayes_est.statistics.totals import Events
 
 
@@ -29,11 +30,11 @@ class ScaleFamily(Estimator):
         theta: Array = np.where(s.exposure > 0, s.exposure / (s.events + 0.5), 1.0)
         return {self.scale: theta ** self.powers[self.scale]}
 
-    def conjugate(self, width: int) -> InverseGamma:
+    def conjugate(self, width: int) -> InverseGammaLaw:
         form = self.scale_form
         for name in set(self.unknowns) - {form}:
             self.require_known(name)
         return inverse_gamma_law(form, self.priors[form], self.powers) or self.decline(form)
 
-    def update_law(self, prior: InverseGamma, s: Events) -> InverseGamma:
+    def update_law(self, prior: InverseGammaLaw, s: Events) -> InverseGammaLaw:
         return prior.plus(s.events, s.exposure)

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from bayes_est.arrays import Tensor, Values
-from bayes_est.families.base import Estimator
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
+from bayes_est.model.family import Estimator
 from bayes_est.families.chance import times
 from bayes_est.families.parameters import SIMPLEX, Parameter
-from bayes_est.laws.scalar import Dirichlet
-from bayes_est.lazy import pt
-from bayes_est.priors import Prior
+from bayes_est.conjugate.scalar import DirichletLaw
+from bayes_est.base.lazy import pt
+from bayes_est.priors.prior import Prior
 from bayes_est.statistics.totals import Counts
 
 
@@ -24,11 +25,11 @@ class SharesFamily(Estimator):
     def guess(self, s: Counts) -> Values:
         return {"p": (s.counts + 0.5) / (s.counts + 0.5).sum(axis=-1, keepdims=True)}
 
-    def conjugate(self, width: int) -> Dirichlet:
+    def conjugate(self, width: int) -> DirichletLaw:
         prior = self.priors["p"]
         if prior.name not in ("Dirichlet", "Flat"):
             self.decline("p")
-        return Dirichlet("p", prior.get("a", 1.0) * np.ones(width))
+        return DirichletLaw("p", prior.get("a", 1.0) * np.ones(width))
 
-    def update_law(self, prior: Dirichlet, s: Counts) -> Dirichlet:
-        return Dirichlet("p", prior.a + s.counts)
+    def update_law(self, prior: DirichletLaw, s: Counts) -> DirichletLaw:
+        return DirichletLaw("p", prior.a + s.counts)

@@ -5,10 +5,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayes_est.arrays import Array, Frozen
-from bayes_est.families.base import Estimator
-from bayes_est.laws.base import Law
-from bayes_est.laws.shared import GROUP_LAWS, SharedSpread, SpreadLaw
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.model.family import Estimator
+from bayes_est.conjugate.law import Law
+from bayes_est.conjugate.shared import GROUP_LAWS
+from bayes_est.conjugate.shared import SharedSpread
+from bayes_est.conjugate.shared import SpreadLaw
 
 
 class SharesSpread(Estimator):

@@ -2,11 +2,15 @@
 
 import numpy as np
 
-from bayes_est.arrays import Array, Values, expand, inverse
-from bayes_est.families.base import Conditional
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import expand
+from bayes_est.base.arrays import inverse
+from bayes_est.model.family import Conditional
 from bayes_est.families.rate import power_of, shape_and_rate
-from bayes_est.laws.normal import SPREAD_POWER, InverseGamma
-from bayes_est.priors import Prior
+from bayes_est.conjugate.normal import SPREAD_POWER
+from bayes_est.conjugate.normal import InverseGammaLaw
+from bayes_est.priors.prior import Prior
 from bayes_est.statistics.moments import Moments
 
 _DENSITY_ABOVE_ZERO_AT_ZERO = frozenset(
@@ -54,17 +58,17 @@ def alpha_and_beta(prior: Prior) -> tuple[Array, Array] | None:
     return None
 
 
-def inverse_gamma_law(form: str, prior: Prior, powers: dict[str, float]) -> InverseGamma | None:
+def inverse_gamma_law(form: str, prior: Prior, powers: dict[str, float]) -> InverseGammaLaw | None:
     """The inverse gamma law of theta, if a prior on theta^powers[form] implies one."""
     found: tuple[Array, Array] | None = None
     if (power := power_of(prior)) is not None:
         found = -(power + 1) * powers[form], np.float64(0)
     elif abs(powers[form]) == 1:
         found = alpha_and_beta(prior) if powers[form] > 0 else shape_and_rate(prior)
-    return InverseGamma(form, *found, tuple(powers.items())) if found else None
+    return InverseGammaLaw(form, *found, tuple(powers.items())) if found else None
 
 
-def variance_law(form: str, prior: Prior) -> InverseGamma | None:
+def variance_law(form: str, prior: Prior) -> InverseGammaLaw | None:
     return inverse_gamma_law(form, prior, SPREAD_POWER)
 
 

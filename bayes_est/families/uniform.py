@@ -5,17 +5,23 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayes_est.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
 from bayes_est.errors import ModelError
-from bayes_est.families.base import Estimator
+from bayes_est.model.family import Estimator
 from bayes_est.families.parameters import NUMBERS, REAL, Example, Parameter
 from bayes_est.families.rate import power_of
 from bayes_est.families.spread import has_mass_at_zero
-from bayes_est.laws.base import Law
-from bayes_est.laws.ends import BothEnds, End
-from bayes_est.laws.predictive import plateau
-from bayes_est.lazy import pm, pt
-from bayes_est.priors import Prior, format_value
+from bayes_est.conjugate.law import Law
+from bayes_est.conjugate.ends import BothEnds
+from bayes_est.conjugate.ends import End
+from bayes_est.distributions.predictive import plateau
+from bayes_est.base.lazy import pm
+from bayes_est.base.lazy import pt
+from bayes_est.priors.prior import Prior
+from bayes_est.priors.prior import format_value
 from bayes_est.statistics.extremes import Extremes
 from bayes_est.statistics.rows import Rows
 

@@ -10,11 +10,13 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 from scipy import optimize, special
 
-from bayes_est.arrays import Array, Frozen
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
 from bayes_est.errors import ModelError, NoReference
-from bayes_est.results.line import Line
+from bayes_est.distributions.line import Line
 from bayes_est.results.marginal import Drawn
-from bayes_est.results.text import Tabular, number
+from bayes_est.base.text import Tabular
+from bayes_est.base.text import number
 
 _LEVELS = np.linspace(-8, 8, 81)  # normal scores; beyond them lies 1e-15 of the mass
 _NODES, _WEIGHTS = leggauss(10)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_est.arrays import Array, Values
-from bayes_est.results.text import counted
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Values
+from bayes_est.base.text import counted
 
 MAX_R_HAT = 1.01
 MIN_EFFECTIVE = 400

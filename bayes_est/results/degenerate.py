@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayes_est.arrays import Values
+from bayes_est.base.arrays import Values
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.layout import Layout
 from bayes_est.results.outcomes import Outcomes

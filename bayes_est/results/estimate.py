@@ -7,12 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.arrays import Array, Frozen, Values, plain
-from bayes_est.laws.distribution import as_distribution
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import plain
+from bayes_est.distributions.base import as_distribution
 from bayes_est.results.layout import Layout
 from bayes_est.results.named import ByName, given
 from bayes_est.results.outcomes import Outcomes
-from bayes_est.results.text import Tabular, with_error
+from bayes_est.base.text import Tabular
+from bayes_est.base.text import with_error
 
 
 def by_name(values: Values) -> ByName[Array]:

@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.arrays import Array, Frozen, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Values
 from bayes_est.errors import ImproperPosterior, ImproperPrior, NoOptimum
-from bayes_est.families.base import Estimator
-from bayes_est.laws.certain import Certain
-from bayes_est.laws.distribution import as_distribution
-from bayes_est.laws.shared import SharedSpread
+from bayes_est.model.family import Estimator
+from bayes_est.conjugate.certain import Certain
+from bayes_est.distributions.base import as_distribution
+from bayes_est.conjugate.shared import SharedSpread
 from bayes_est.results.degenerate import DEGENERATE
 from bayes_est.results.estimate import by_name
 from bayes_est.results.layout import Layout
 from bayes_est.results.outcomes import EstimatorOutcomes
 from bayes_est.results.posterior import Posterior, about_rows, resolved
-from bayes_est.results.text import counted
+from bayes_est.base.text import counted
 from bayes_est.statistics.digest import Digest
 from bayes_est.statistics.leave_one_out import leave_one_out
 

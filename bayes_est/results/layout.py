@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.arrays import Array, Values, at
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import at
 from bayes_est.errors import DataError, listing
-from bayes_est.lazy import pd, xr
+from bayes_est.base.lazy import pd
+from bayes_est.base.lazy import xr
 
 
 @dataclass(frozen=True, eq=False)

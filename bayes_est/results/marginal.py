@@ -6,11 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_est.arrays import Array, Frozen, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Values
 from bayes_est.errors import NotConjugate
-from bayes_est.laws.averaged import Empirical
-from bayes_est.quiet import quietly
-from bayes_est.results.text import interval_labels
+from bayes_est.distributions.averaged import Empirical
+from bayes_est.base.quiet import quietly
+from bayes_est.base.text import interval_labels
 
 # Pareto shapes. A mean exists below 1 and a variance below 1/2; near 1, draws no longer settle it.
 _NO_MEAN, _NO_VARIANCE = 0.8, 0.5

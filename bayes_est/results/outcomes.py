@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.arrays import Array, Frozen, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Values
 from bayes_est.errors import DataError, LimitExceeded, RowsNeeded, listing
-from bayes_est.families import intake
-from bayes_est.families.base import Estimator
-from bayes_est.families.shapes import Shapes
-from bayes_est.labelled import require_paired
-from bayes_est.laws.averaged import Average
+from bayes_est.model import intake
+from bayes_est.model.family import Estimator
+from bayes_est.model.shapes import Shapes
+from bayes_est.base.labelled import require_paired
+from bayes_est.distributions.averaged import Average
 from bayes_est.results.layout import Layout, merged_chains
 from bayes_est.statistics.digest import ROWS_KEPT, Digest
 from bayes_est.statistics.rows import Rows

@@ -11,7 +11,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_est.arrays import Array, Frozen, Seed, Values, at
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Seed
+from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import at
 from bayes_est.errors import (
     BayesEstWarning,
     DataError,
@@ -22,9 +26,10 @@ from bayes_est.errors import (
     NotConjugate,
     listing,
 )
-from bayes_est.laws.distribution import as_distribution
-from bayes_est.lazy import pd, xr
-from bayes_est.quiet import quietly
+from bayes_est.distributions.base import as_distribution
+from bayes_est.base.lazy import pd
+from bayes_est.base.lazy import xr
+from bayes_est.base.quiet import quietly
 from bayes_est.results.contrast import (
     Contrast,
     ExactContrast,
@@ -36,7 +41,8 @@ from bayes_est.results.layout import Layout, merged_chains
 from bayes_est.results.marginal import Drawn, moments_and_ends
 from bayes_est.results.named import ByName, given
 from bayes_est.results.outcomes import Outcomes
-from bayes_est.results.text import Tabular, with_error
+from bayes_est.base.text import Tabular
+from bayes_est.base.text import with_error
 
 
 def require_counts(**counts: Any) -> None:

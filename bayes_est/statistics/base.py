@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayes_est.arrays import Array, Values
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Values
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,8 @@ from typing import Self
 
 import numpy as np
 
-from bayes_est.arrays import Array, expand
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import expand
 from bayes_est.statistics.moments import Centred, VectorMoments
 from bayes_est.statistics.rows import Rows
 

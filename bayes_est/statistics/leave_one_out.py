@@ -10,7 +10,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from bayes_est.arrays import Array
+from bayes_est.base.arrays import Array
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.rows import Rows
 

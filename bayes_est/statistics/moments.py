@@ -12,11 +12,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayes_est.arrays import Array, diagonal, expand, outer
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import diagonal
+from bayes_est.base.arrays import expand
+from bayes_est.base.arrays import outer
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.rows import Rows
 
-_BLOCK = 1 << 16  # values that stay in the processor's cache between passes
+_CHUNK = 1 << 16  # values that stay in the processor's cache between passes
 _PIECE = 2048  # short dot products stay on one thread, and their rounding errors do not pile up
 _FEW_GROUPS = 64
 
@@ -89,8 +92,8 @@ class Moments(Centred):
     @classmethod
     def of(cls, values: Array, rows: Rows) -> Self:
         """Moments of per-row values under the rows' weights and groups, with `log_base` zero."""
-        if not cls.axes and rows.weights is None and len(values) > _BLOCK:
-            return cls._by_blocks(values) if rows.group is None else cls._by_groups(values, rows)
+        if not cls.axes and rows.weights is None and len(values) > _CHUNK:
+            return cls._by_chunks(values) if rows.group is None else cls._by_groups(values, rows)
         return cls._in_two_passes(values, rows)
 
     @classmethod
@@ -110,14 +113,14 @@ class Moments(Centred):
         return cls(count, np.zeros_like(count), origin, offset, scatter), scatter < squares / 8
 
     @classmethod
-    def _by_blocks(cls, values: Array) -> Self:
-        whole = len(values) // _BLOCK * _BLOCK
-        blocks = values[:whole].reshape(-1, _BLOCK // _PIECE, _PIECE)
-        origin, buffer, ones = blocks[:, 0, 0].copy(), _aligned(blocks.shape[1:]), np.ones(_PIECE)
-        sums, squares = np.empty((2, *blocks.shape[:2]))
+    def _by_chunks(cls, values: Array) -> Self:
+        whole = len(values) // _CHUNK * _CHUNK
+        chunks = values[:whole].reshape(-1, _CHUNK // _PIECE, _PIECE)
+        origin, buffer, ones = chunks[:, 0, 0].copy(), _aligned(chunks.shape[1:]), np.ones(_PIECE)
+        sums, squares = np.empty((2, *chunks.shape[:2]))
 
         def measure(i: int, *shifts: float) -> None:
-            source = blocks[i]
+            source = chunks[i]
             for shift in shifts:
                 source = np.subtract(source, shift, out=buffer)
             np.vecdot(buffer, ones, out=sums[i])
@@ -125,7 +128,7 @@ class Moments(Centred):
 
         for i, first in enumerate(origin):
             measure(i, first)
-        count = np.full(len(blocks), float(_BLOCK))
+        count = np.full(len(chunks), float(_CHUNK))
         moments, lossy = cls._from_sums(count, origin, sums.sum(axis=1), squares.sum(axis=1))
         for i in np.flatnonzero(lossy).tolist():
             measure(i, origin[i], moments.offset[i])
@@ -138,11 +141,11 @@ class Moments(Centred):
     def _by_groups(cls, values: Array, rows: Rows) -> Self:
         origin = rows.representative(values)
         # As one complex number, both sums of a group cost one visit to memory.
-        totals, terms = np.zeros(rows.n_groups, complex), np.empty(_BLOCK, complex)
-        for start in range(0, len(values), _BLOCK):
-            group = rows.codes[start : start + _BLOCK]
+        totals, terms = np.zeros(rows.n_groups, complex), np.empty(_CHUNK, complex)
+        for start in range(0, len(values), _CHUNK):
+            group = rows.codes[start : start + _CHUNK]
             term = terms[: len(group)]
-            np.subtract(values[start : start + _BLOCK], origin.take(group), out=term.real)
+            np.subtract(values[start : start + _CHUNK], origin.take(group), out=term.real)
             np.square(term.real, out=term.imag)
             np.add.at(totals, group, term)
         moments: Self

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bayes_est.arrays import Array
+from bayes_est.base.arrays import Array
 from bayes_est.statistics.moments import Centred
 from bayes_est.statistics.rows import Rows
 

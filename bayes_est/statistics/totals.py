@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import gammaln
 
-from bayes_est.arrays import Array
+from bayes_est.base.arrays import Array
 from bayes_est.statistics.base import Statistic
 
 

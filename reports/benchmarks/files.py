@@ -12,7 +12,7 @@ def _sides(kind, rows):
 
     def ours():
         from bayes_est.cli.source import fit_file
-        from bayes_est.io.options import ReadOptions
+        from bayes_est.tables.options import ReadOptions
 
         with contextlib.redirect_stderr(io.StringIO()):
             fit, _ = fit_file("Normal", str(path), ["height"], {}, ReadOptions())

@@ -1,6 +1,6 @@
 """The textbook results, expected beside computed, through the public interface only."""
 
-from bayes_est.report.figures import house_style
+from bayes_est.reporting.figures import house_style
 from reports.textbook import classification, estimation, learning
 from reports.textbook.topic import Topic
 

@@ -8,7 +8,7 @@ from scipy import stats
 
 import bayes_est as be
 from bayes_est import Prior
-from bayes_est.engine.compiler.kernel import PYTHON
+from bayes_est.compiler.kernel import PYTHON
 
 RNG = np.random.default_rng(0)
 Y = RNG.normal(170, 7, 40)

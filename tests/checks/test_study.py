@@ -6,8 +6,9 @@ import pytest
 from scipy import stats
 
 import bayes_est as be
-from bayes_est.checks.study_design import Design, Truth
-from bayes_est.checks.study_methods import Judge
+from bayes_est.checks.study.design import Design
+from bayes_est.checks.study.design import Truth
+from bayes_est.checks.study.methods import Judge
 from bayes_est.cli import main
 from bayes_est.families import REGISTRY
 

@@ -15,7 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayes_est as be
-from bayes_est.classify import compiled, summary
+from bayes_est.classify.core import compiled
+from bayes_est.classify.table import summary
 
 COVARIANCES = ["full", "shared", "diagonal", "spherical"]
 NUMERIC = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]

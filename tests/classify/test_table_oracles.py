@@ -9,8 +9,8 @@ from scipy import integrate, special, stats
 from sklearn.naive_bayes import CategoricalNB
 
 import bayes_est as be
-from bayes_est.classify import shrinkage
-from bayes_est.classify.normals import NormalColumns
+from bayes_est.classify.table import shrinkage
+from bayes_est.classify.table.normals import NormalColumns
 from bayes_est.engine.program import Program
 from bayes_est.families import REGISTRY
 

@@ -12,7 +12,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import bayes_est as be
 from bayes_est.cli import classify_data, main
-from bayes_est.report.classifier_table import distances
+from bayes_est.classify.table.report import distances
 
 
 @pytest.fixture

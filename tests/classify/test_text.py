@@ -12,7 +12,8 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 import bayes_est as be
-from bayes_est.classify.text_weights import Labelled, Tuning
+from bayes_est.classify.text.weights import LabelledDocuments
+from bayes_est.classify.text.weights import Tuning
 from reports import text_accuracy
 
 WEIGHTINGS = pytest.mark.parametrize("weighting", ["tfidf", "counts"])
@@ -130,7 +131,7 @@ def test_a_wide_matrix_stays_sparse(weighting):
 def test_leaving_out_by_subtraction_matches_deleting_the_document():
     _, y, counts = simulated(60, 3, words=300)
     y, counts = np.sort(y), counts[np.argsort(y)][:, counts.any(axis=0)]
-    training = Labelled(sparse.csr_array(counts, dtype=float), y, np.ones(60), np.arange(60))
+    training = LabelledDocuments(sparse.csr_array(counts, dtype=float), y, np.ones(60), np.arange(60))
     tuning, weighted = Tuning(training, 0, None), TfidfTransformer().fit_transform(counts**0.5)
     for row in range(0, 60, 7):
         others = np.arange(60) != row

@@ -8,7 +8,7 @@ from sklearn.model_selection import cross_validate
 from sklearn.utils import estimator_checks
 
 import bayes_est as be
-from bayes_est.classify import text_documents
+from bayes_est.classify.text import documents as text_documents
 
 TEXTS, LABELS = ["cheap pills", "lunch at noon", "cheap lunch", "noon"] * 2, [1, 0, 1, 0] * 2
 

@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_est as be
-from bayes_est.classify import text_words
-from bayes_est.classify.text_words import Tokeniser, split
+from bayes_est.classify.text import words as text_words
+from bayes_est.classify.text.words import Tokeniser
+from bayes_est.classify.text.words import split
 
 
 def bags(texts, tokeniser=Tokeniser()):  # noqa: B008

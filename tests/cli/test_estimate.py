@@ -3,7 +3,7 @@ import json
 import pytest
 
 import bayes_est as be
-from bayes_est.fit import Fit
+from bayes_est.inference.problem import Fit
 
 
 @pytest.fixture

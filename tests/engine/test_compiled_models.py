@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import bayes_est as be
-from bayes_est.engine.compiler import scalars
+from bayes_est.compiler import scalars
 
 X = np.array([0.4, 1.0, 2.5])
 Y = np.array([0.9, 0.2, 1.4])

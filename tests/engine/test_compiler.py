@@ -6,8 +6,11 @@ import pytensor.tensor as pt
 import pytest
 from scipy import special
 
-from bayes_est.engine.compiler import native, scalars, tape
-from bayes_est.engine.compiler.kernel import PYTHON, Kernel
+from bayes_est.compiler import native
+from bayes_est.compiler import scalars
+from bayes_est.compiler import tape
+from bayes_est.compiler.kernel import PYTHON
+from bayes_est.compiler.kernel import Kernel
 
 
 def spd(x):

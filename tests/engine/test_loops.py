@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 
-from bayes_est.engine.compiler.unroll import evaluate
+from bayes_est.compiler.unroll import evaluate
 from bayes_est.engine.program import Program
 
 RNG = np.random.default_rng(0)

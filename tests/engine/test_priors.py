@@ -9,10 +9,10 @@ from scipy import integrate, stats
 
 import bayes_est as be
 from bayes_est import Prior
-from bayes_est.engine.compiler.kernel import PYTHON
-from bayes_est.engine.compiler.unroll import evaluate
-from bayes_est.engine.convert import _READINGS
-from bayes_est.signatures import PYMC
+from bayes_est.compiler.kernel import PYTHON
+from bayes_est.compiler.unroll import evaluate
+from bayes_est.priors.convert import _READINGS
+from bayes_est.priors.signatures import PYMC
 
 SCALAR = {
     "AsymmetricLaplace": {"mu": 0.3, "b": 2, "kappa": 1.5},

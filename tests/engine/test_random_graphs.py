@@ -10,11 +10,14 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 
-from bayes_est.engine.compiler import kernel, matrices, scalars
-from bayes_est.engine.compiler.kernel import PYTHON, Kernel
-from bayes_est.engine.compiler.names import operation
-from bayes_est.engine.compiler.stable import stabilised
-from bayes_est.engine.compiler.unroll import evaluate
+from bayes_est.compiler import kernel
+from bayes_est.compiler import matrices
+from bayes_est.compiler import scalars
+from bayes_est.compiler.kernel import PYTHON
+from bayes_est.compiler.kernel import Kernel
+from bayes_est.compiler.names import operation
+from bayes_est.compiler.stable import stabilised
+from bayes_est.compiler.unroll import evaluate
 from tests.engine.random_graphs import SIZE, Graphs
 
 COUNT = int(os.environ.get("BAYES_EST_GRAPHS", 60))

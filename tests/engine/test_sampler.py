@@ -15,7 +15,7 @@ from arviz_stats.base import array_stats
 from scipy import signal
 
 import bayes_est as be
-from bayes_est.engine import models
+from bayes_est.engine import blueprint as models
 
 Y = np.random.default_rng(0).normal(1, 2, 1200)
 

@@ -15,9 +15,10 @@ from scipy import integrate
 
 import bayes_est as be
 from bayes_est.cli.catalogue import catalogue_markdown
-from bayes_est.engine.compiler.kernel import PYTHON
+from bayes_est.compiler.kernel import PYTHON
 from bayes_est.families import REGISTRY
-from bayes_est.laws.distribution import is_discrete, log_density
+from bayes_est.distributions.base import is_discrete
+from bayes_est.distributions.base import log_density
 from tests.families.integration import evidence_by_quadrature
 
 

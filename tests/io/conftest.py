@@ -98,16 +98,16 @@ def learner(request, flowers):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Files of a hundred rows are read as very large ones are: in batches and in pieces."""
-    monkeypatch.setattr("bayes_est.io.source.BATCH_BYTES", 100)
-    monkeypatch.setattr("bayes_est.io.source.PIECE_BYTES", 200)
-    monkeypatch.setattr("bayes_est.io.source.SMALL_CELLS", 0)
+    monkeypatch.setattr("bayes_est.tables.source.BATCH_BYTES", 100)
+    monkeypatch.setattr("bayes_est.tables.source.PIECE_BYTES", 200)
+    monkeypatch.setattr("bayes_est.tables.source.SMALL_CELLS", 0)
 
 
 @pytest.fixture
 def fit_file():
     """What `bayes-est fit` does before it prints."""
     from bayes_est.cli import source
-    from bayes_est.io.options import ReadOptions
+    from bayes_est.tables.options import ReadOptions
 
     def fit(model, path, scheduler=None, columns=(), options=None, **beside):
         named = {"target" if name == "y" else name: column for name, column in beside.items()}

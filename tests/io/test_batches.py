@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 import bayes_est as be
-from bayes_est.io.options import ReadOptions
-from bayes_est.io.tables import read_frame
+from bayes_est.tables.options import ReadOptions
+from bayes_est.tables.tables import read_frame
 
 
 def shuffled_batches(frame, seed):

@@ -8,7 +8,7 @@ import pytest
 
 import bayes_est as be
 from bayes_est.cli import main
-from bayes_est.io.tables import open_table
+from bayes_est.tables.tables import open_table
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")

@@ -7,11 +7,15 @@ import pytest
 import xlsxwriter
 
 import bayes_est as be
-from bayes_est import fit
+from bayes_est.inference import problem as fit
 from bayes_est.engine import optimise
-from bayes_est.families import text
-from bayes_est.io import delimited, netcdf, scan, source, workbook
-from bayes_est.io.tables import read_frame
+from bayes_est.model import text
+from bayes_est.tables import delimited
+from bayes_est.storage import netcdf
+from bayes_est.tables import scan
+from bayes_est.tables import source
+from bayes_est.tables import workbook
+from bayes_est.tables.tables import read_frame
 from bayes_est.results import outcomes
 from bayes_est.statistics import limits
 

@@ -13,8 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_est as be
-from bayes_est.io.options import ReadOptions
-from bayes_est.io.tables import open_table, read_frame
+from bayes_est.tables.options import ReadOptions
+from bayes_est.tables.tables import open_table
+from bayes_est.tables.tables import read_frame
 
 FORMATS = ("csv", "xlsx", "parquet")
 SALES = [20.1, 18.4, 25.3, 19.9, 17.5, 21.2]  # 122.4
@@ -309,7 +310,7 @@ def test_every_format_and_size_reads_alike(tmp_path_factory, labels, foot, count
     outcomes = list(map(outcome, paths))
     with pytest.MonkeyPatch.context() as patch:
         for name, value in {"BATCH_BYTES": 100, "SMALL_CELLS": 0, "SAMPLE_ROWS": 5}.items():
-            patch.setattr(f"bayes_est.io.source.{name}", value)
+            patch.setattr(f"bayes_est.tables.source.{name}", value)
         outcomes += map(outcome, paths)
     assert outcomes == outcomes[:1] * 6
     if foot in ("wrong", "bare") or "Total" in labels:

@@ -9,8 +9,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import bayes_est as be
-from bayes_est.families import REGISTRY, text
-from bayes_est.signatures import SIGNATURES
+from bayes_est.families import REGISTRY
+from bayes_est.model import text
+from bayes_est.priors.signatures import SIGNATURES
 
 MODELS = [each.model for family in REGISTRY.values() for each in family.examples]
 KEYWORDS = sorted(

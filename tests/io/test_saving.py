@@ -13,8 +13,8 @@ import pytest
 import xarray as xr
 
 import bayes_est as be
-from bayes_est.io import netcdf
-from bayes_est.record import Record
+from bayes_est.storage import netcdf
+from bayes_est.storage.record import Record
 
 
 @pytest.fixture

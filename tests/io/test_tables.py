@@ -14,8 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_est as be
-from bayes_est.io.options import ReadOptions
-from bayes_est.io.tables import open_table, read_frame
+from bayes_est.tables.options import ReadOptions
+from bayes_est.tables.tables import open_table
+from bayes_est.tables.tables import read_frame
 
 CLEAN = "shop,weight,sold\nZoë,1.5,3\nBo,2.25,10\nZoë,1234.5,0\nBo,-4,7\n"
 TABLE = {

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayes_est.laws.beta_binomial import beta_binomial
+from bayes_est.distributions.beta_binomial import beta_binomial
 
 
 @pytest.mark.parametrize("n", [0, 7, 900, 20_000])

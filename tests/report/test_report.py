@@ -48,7 +48,7 @@ def test_every_family_has_a_complete_offline_report(family, tmp_path):
 
 
 def test_a_costly_exact_leave_one_out_is_left_out(tmp_path, monkeypatch):
-    monkeypatch.setattr("bayes_est.report.diagnostics._LOO_OPERATIONS", 1)
+    monkeypatch.setattr("bayes_est.reporting.diagnostics._LOO_OPERATIONS", 1)
     page = report(be.Poisson().fit([3, 0, 9, 2, 5]), tmp_path)
     assert "left to exact().loo()" in page.text
     assert "Verdict: agree" in page.text

@@ -6,8 +6,8 @@ from scipy import stats
 
 import bayes_est as be
 from bayes_est import Prior
-from bayes_est.engine import models
-from bayes_est.results.text import number
+from bayes_est.engine import blueprint as models
+from bayes_est.base.text import number
 
 Y = np.random.default_rng(0).normal(170, 7, 30)
 HEAVY = be.Normal(mu=Prior("StudentT", nu=3, mu=170, sigma=20), sigma=Prior("HalfNormal", sigma=9))

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import bayes_est as be
-from bayes_est.labelled import factorise
+from bayes_est.base.labelled import factorise
 from bayes_est.statistics import limits
 
 RNG = np.random.default_rng(0)

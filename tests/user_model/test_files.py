@@ -11,7 +11,7 @@ import pytest
 
 import bayes_est as be
 from bayes_est.cli import main
-from bayes_est.user_model.files import fit_model_file
+from bayes_est.catalogue.pymc_models import fit_model_file
 
 MODELS = Path(__file__).parents[2] / "models"
 VERDICTS = {

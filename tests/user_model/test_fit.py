@@ -12,8 +12,8 @@ import pytest
 from scipy import stats
 
 import bayes_est as be
-from bayes_est.engine.compiler.unroll import evaluate
-from bayes_est.user_model import outcomes
+from bayes_est.compiler.unroll import evaluate
+from bayes_est.recognise import outcomes
 
 RNG = np.random.default_rng(3)
 X = RNG.uniform(0, 10, 40)

@@ -1,0 +1,1 @@
+"""The front doors: what a user calls, as thin layers over the folders above."""

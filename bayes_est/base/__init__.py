@@ -1,0 +1,1 @@
+"""Arrays, labels, seeds and text: what every other folder builds on."""

@@ -1,0 +1,185 @@
+"""Labels: those in a column, and those that numbers came with and are put in order by."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from bayes_est.base.arrays import Array
+from bayes_est.base.containers import as_column
+from bayes_est.base.containers import as_exact_array
+from bayes_est.base.containers import beyond_whole_numbers
+from bayes_est.errors import DataError
+from bayes_est.base.lazy import pd
+
+type Axes = tuple[tuple[Any, ...], ...]
+"""The labels along each axis; none where it goes by position."""
+
+TAG = "labelled"
+
+
+class Labelled(np.ndarray[Any, Any]):
+    """An array with `axes`. Arrays computed from it have none."""
+
+    axes: Axes = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return with_axes, (np.asarray(self), self.axes)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return with_axes(np.array(self), self.axes)
+
+
+def with_axes(array: Array, axes: Axes) -> Array:
+    if not any(axes):
+        return array
+    labelled = array.view(Labelled)
+    labelled.axes = axes
+    return labelled
+
+
+def axes_of(value: Any) -> Axes:
+    """Of a pandas, xarray or Polars object. A default RangeIndex holds positions, not labels."""
+    if isinstance(value, Labelled):
+        return value.axes
+    if hasattr(value, "iloc"):
+        return tuple(map(_labels, value.axes))
+    if hasattr(value, "dims") and hasattr(value, "indexes"):
+        return tuple(_labels(value.indexes[d]) if d in value.indexes else () for d in value.dims)
+    return ((), tuple(value.columns)) if hasattr(value, "columns") else ()
+
+
+def _labels(index: Any) -> tuple[Any, ...]:
+    default = getattr(index, "start", None) == 0 and getattr(index, "step", None) == 1
+    return () if default else tuple(index.tolist())
+
+
+def split_labels(value: Any) -> tuple[Any, Axes]:
+    """The numbers and the labels of a container, or of the text form [TAG, axes, numbers]."""
+    if not isinstance(value, list | tuple) or not value:
+        return value, axes_of(value)
+    if isinstance(value[0], str) and value[0] == TAG:
+        _, axes, numbers = value
+        return numbers, tuple(map(tuple, axes))
+    return value, ()
+
+
+def hides_labels(value: Any) -> bool:
+    """Whether this is a list with labelled rows, whose labels NumPy would drop."""
+    return isinstance(value, list | tuple) and any(
+        not isinstance(row, float | int) and (any(axes_of(row)) or hides_labels(row))
+        for row in value
+    )
+
+
+def order_of(given: Sequence[Any], wanted: Sequence[Any]) -> list[int] | None:
+    """Where each wanted label is among those given; None unless both have the same labels."""
+    where = {label: position for position, label in enumerate(given)}
+    if len(given) != len(wanted) or set(where) != set(wanted):
+        return None
+    return [where[label] for label in wanted]
+
+
+def require_paired(columns: Mapping[str, Any]) -> None:
+    """Rows are paired by position, so refuse columns whose indexes would pair them otherwise."""
+    indexes = [
+        (name, index)
+        for key, value in columns.items()
+        for name, column in (value.items() if isinstance(value, Mapping) else [(key, value)])
+        if (index := _row_index(column)) is not None
+    ]
+    distinct: list[tuple[Any, Any]] = []
+    for name, index in indexes:
+        if any(index.equals(seen) for _, seen in distinct):
+            continue
+        for other, seen in distinct:
+            alike = len(index) == len(seen) and index.nlevels == seen.nlevels
+            if alike and index.isin(seen).all() and seen.isin(index).all():
+                raise DataError(
+                    f"The rows of {other} and of {name} have the same index labels in different "
+                    "orders. To pair them by label, put them in one order with .reindex() or "
+                    ".sort_index(); to pair them by position, pass .to_numpy()."
+                )
+        distinct.append((name, index))
+
+
+def _row_index(value: Any) -> Any:
+    if hasattr(value, "iloc"):
+        return value.index
+    if isinstance(value, Labelled):
+        return pd.Index(value.axes[0]) if value.axes and value.axes[0] else None
+    if hasattr(value, "indexes") and hasattr(value, "dims") and np.ndim(value):
+        return value.indexes.get(value.dims[0])
+    return None
+
+
+def factorise(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:
+    """Any column as codes, with −1 for a missing label, and its sorted labels.
+
+    Groups, classes, levels and categories all come from here. Text stays text, so "3.1" is not
+    "3.10", and a whole number keeps every digit.
+    """
+    if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
+        categorical = pd.Categorical(values)
+        present = np.flatnonzero(np.bincount(categorical.codes.astype(np.intp) + 1)[1:])
+        order, labels = factorise(categorical.categories[present], what)
+        renumbered = np.full(len(categorical.categories) + 1, -1)
+        renumbered[present] = order
+        return renumbered.take(categorical.codes), labels
+    column = values
+    if not isinstance(values, pd.Series):
+        column = as_column(as_exact_array(values, what), what)
+    whole = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and len(column)
+    if whole and (dense := _factorise_dense(np.asarray(column))):
+        return dense
+    try:
+        codes, labels = pd.factorize(column, sort=True)
+    except TypeError:
+        raise DataError(f"The labels in {what} cannot be put in order.") from None
+    if labels.dtype.kind in "mM":
+        return codes, tuple(pd.Index(labels))
+    if labels.dtype.kind in "biu" or isinstance(labels.dtype, pd.StringDtype):
+        return codes, tuple(labels.tolist())
+    _refuse_rounded(np.asarray(labels), what)
+    return codes, tuple(map(plain_label, labels.tolist()))
+
+
+def _refuse_rounded(labels: Array, what: str) -> None:
+    if labels.dtype.kind != "f":
+        labels = np.array([x for x in labels if isinstance(x, float | np.floating)], dtype=float)
+    for label in labels[beyond_whole_numbers(labels)][:1]:
+        raise DataError(
+            f"{what} holds the label {label} as a float, which has too few digits to keep such "
+            "labels apart. Read the column as text or as whole numbers (dtype 'Int64')."
+        )
+
+
+def _factorise_dense(numbers: Array) -> tuple[Array, tuple[int, ...]] | None:
+    """Whole numbers in a short range need no hash table."""
+    least, most = int(numbers.min()), int(numbers.max())
+    if most - least > len(numbers) or most >= 2**62:
+        return None
+    base = 0 if 0 <= least <= most <= len(numbers) else least
+    slots = numbers.astype(np.intp, copy=False)
+    slots = slots - base if base else slots
+    present = np.zeros(most - base + 1, dtype=bool)
+    present[slots] = True
+    labels = tuple((np.flatnonzero(present) + base).tolist())
+    return (np.cumsum(present) - 1).take(slots), labels
+
+
+def plain_label(label: Any) -> Any:
+    """One missing cell turns a column of 1, 2 into 1.0, 2.0; its labels should not change."""
+    label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, Decimal) and label.is_finite() and label == int(label):
+        return int(label)
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def label_array(labels: Sequence[Any]) -> Array:
+    """Labels as an array from which each comes back as it is."""
+    array = np.array(labels)
+    return array if array.tolist() == list(labels) else np.array(labels, dtype=object)

@@ -1,0 +1,1 @@
+"""How estimators behave over many samples from a known truth."""

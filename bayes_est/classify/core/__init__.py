@@ -1,0 +1,1 @@
+"""What every classifier shares: rules, decisions, scores, checks and the report."""

@@ -1,0 +1,106 @@
+"""Classes that are normal, with one of four kinds of covariance."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayes_est.base.arrays import diagonal
+from bayes_est.classify.core.decisions import Rule
+from bayes_est.classify.core.decisions import require_choice
+from bayes_est.classify.table.summary import Plan
+from bayes_est.classify.table.summary import ColumnModel
+from bayes_est.classify.table.features import Features
+from bayes_est.classify.table.model import TableClassifier
+from bayes_est.classify.core.training import Training
+from bayes_est.errors import DataError, ModelError
+from bayes_est.model.family import Estimator
+from bayes_est.families.mvnormal import MvNormal
+from bayes_est.families.normal import Normal
+
+COVARIANCES = ("full", "shared", "diagonal", "spherical")
+
+
+class GaussianClassifier(TableClassifier):
+    """x | class ~ MvNormal(mu[class], cov[class]), with the parameters integrated out.
+
+    `covariance` is "full" (quadratic discriminant analysis), "shared" (linear), "diagonal"
+    (Gaussian naive Bayes) or "spherical" (one variance for each class). `estimator=MvNormal(...)`
+    states priors or a known covariance; under "diagonal", `Normal(...)` does so for every column.
+    Missing values are marginalised at prediction. In training, "full" and "shared" leave out
+    incomplete rows and count them in `n_missing_`.
+
+    >>> GaussianClassifier().fit([[0], [1], [2], [9]], [0, 0, 0, 1]).predict([[8.9]])
+    array([1])
+    """
+
+    def __init__(
+        self,
+        covariance: str = "full",
+        estimator: Estimator | None = None,
+        *,
+        rule: Rule = "bayes",
+        class_prior: Any = None,
+        classes: Any = None,
+        loss: Any = None,
+        reject_cost: float | None = None,
+        random_state: Any = None,
+        engine: str = "auto",
+    ) -> None:
+        self.covariance, self.estimator = covariance, estimator
+        self.rule, self.class_prior, self.classes, self.loss = rule, class_prior, classes, loss
+        self.reject_cost, self.random_state, self.engine = reject_cost, random_state, engine
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        require_choice("covariance", self.covariance, COVARIANCES)
+
+    def _plan(self, table: Features) -> Plan:
+        self._require_numbers(table)
+        given, names = self.estimator, table.names
+        if not isinstance(given, MvNormal | Normal | None):
+            raise ModelError(f"estimator= takes MvNormal(...), not {given!r}.")
+        if given is None or not given.arguments:
+            if self.covariance in ("diagonal", "spherical"):
+                return Plan(names, spherical=self.covariance == "spherical")
+            given = MvNormal()
+        if isinstance(given, Normal) and self.covariance == "diagonal":
+            return Plan(terms=tuple(ColumnModel((name,), given) for name in names))
+        if isinstance(given, Normal) or not self._has_structure(given):
+            raise ModelError(
+                f"covariance={self.covariance!r} does not go with estimator={given!r:.200}. "
+                "'full' and 'shared' take MvNormal(...); 'diagonal' takes Normal(...), for every "
+                "column; and each takes MvNormal with a known cov of its own form."
+            )
+        if self.covariance == "shared" and "cov" not in given.known:
+            given = given.replace(shared=["cov", *given.arguments.get("shared", ())])
+        return Plan(terms=(ColumnModel(names, given),))
+
+    def _has_structure(self, estimator: MvNormal) -> bool:
+        if self.covariance in ("full", "shared"):
+            return True
+        if (cov := estimator.known.get("cov")) is None:
+            return False
+        variances = diagonal(cov) if self.covariance == "diagonal" else np.full(len(cov), cov[0, 0])
+        return bool(np.array_equal(cov, np.diag(variances)))
+
+    def _require_numbers(self, table: Features) -> None:
+        pairs = zip(table.names, table.holding_numbers(), strict=True)
+        for name in (name for name, numeric in pairs if not numeric):
+            try:
+                table.numbers((name,))
+            except DataError as error:
+                advice = f"NaiveBayes takes columns of labels, such as {name!r}."
+                error.args, error.problem = (f"{error} {advice}",), f"{error.problem} {advice}"
+                raise
+
+    def _learn_batch(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Training:
+        training = super()._learn_batch(X, y, sample_weight, classes)
+        for term, digest in training.summary.digests.values():
+            if term.estimator.kind == "vector" and digest.n_missing:
+                counts, rows, incomplete = digest.statistic.count, digest.n_rows, digest.n_missing
+                tally = replace(training.tally, counts=counts, n_rows=rows, n_incomplete=incomplete)
+                return replace(training, tally=tally)
+        return training

@@ -1,0 +1,167 @@
+"""Default priors for normal classes: proper, free of units, and set from merged statistics.
+
+A covariance has the prior InverseWishart(s + d + 1, s × target), whose mean is the target and
+whose strength s counts like rows. The strength is averaged over a grid by marginal likelihood,
+so it varies smoothly with the statistics, and any split of the data gives the same prior.
+"""
+
+import numpy as np
+from scipy import special
+
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import cholesky
+from bayes_est.base.arrays import diagonal
+from bayes_est.base.arrays import expand
+from bayes_est.base.arrays import inverse
+from bayes_est.base.arrays import invert_factor
+from bayes_est.base.arrays import outer
+from bayes_est.conjugate.mvnormal import NormalInverseWishart
+from bayes_est.conjugate.normal import NormalInverseGamma
+from bayes_est.statistics.moments import Moments, VectorMoments
+
+_GRID = 25
+_WEAKEST_POOLED = 0.01
+_POOLED_FOR_A_VARIANCE = 64
+
+
+def log_evidence(eigenvalues: Array, freedom: Array, strength: Array) -> Array:
+    """Of a scatter matrix with these eigenvalues relative to the target, less what the strength
+    does not touch."""
+    d, s, f = eigenvalues.shape[-1], expand(strength, 1), expand(freedom, 1)
+    shape = (s + d + 1 - np.arange(d)) / 2
+    gammas = special.gammaln(shape + f / 2) - special.gammaln(shape)
+    fit = (s + d + 1 + f) / 2 * np.log1p(eigenvalues / s)
+    return (gammas - fit - f / 2 * np.log(s)).sum(axis=-1)
+
+
+def _strength(eigenvalues: Array, freedom: Array, weakest: float = 1.0) -> Array:
+    """One strength for all classes, which run along the first axis."""
+    grid = np.geomspace(weakest, 1000 * eigenvalues.shape[-1], _GRID)
+    evidence = np.array([log_evidence(eigenvalues, freedom, s).sum(axis=0) for s in grid])
+    return np.exp(np.tensordot(np.log(grid), special.softmax(evidence, axis=0), 1))
+
+
+def _pooled_rows(most: int, freedom: Array) -> Array:
+    """The weight that the pool of all classes has in each one's prior, whatever the evidence.
+    Real classes have heavier tails than normal ones, which makes their covariances look more
+    distinct than they prove to be in new rows. The pool lends no more rows than it has."""
+    return np.minimum(most, freedom.sum(axis=0) + 1)
+
+
+def _freedom(count: Array) -> Array:
+    return np.maximum(count - 1, 0.0)
+
+
+def _safe(divisor: Array) -> Array:
+    return np.where(divisor > 0, divisor, 1.0)
+
+
+def _typical_variance(scatter: Array, freedom: Array, total: Array) -> Array:
+    """The variance within classes, drawn towards the `total` variance by the weight of one row.
+    The mean is geometric, so one distant class does not blur the others."""
+    f, total = freedom.sum(axis=0), _safe(total)
+    within = scatter.sum(axis=0) / _safe(f)
+    return np.where(within > 0, total * (within / total) ** (f / (f + 1)), total / (f + 1))
+
+
+def _restraint(scatter: Array, freedom: Array, target: Array) -> Array:
+    """A factor that keeps the others' variance from swamping a class that is much tighter.
+    A small class may borrow over 100 times its own variance, and one of 300 rows about 3 times."""
+    rows = np.maximum(freedom, 0.25)
+    doubt = 1e4 ** (1 / rows)  # few rows may lie close together by chance
+    most = doubt * np.minimum(3 + (150 / rows) ** 3, 100) * scatter / _safe(freedom)
+    return np.where((scatter > 0) & (freedom > 0), np.minimum(most / target, 1.0), 1.0)
+
+
+def _others(values: Array) -> Array:
+    """For each class, the sum over the other classes. Subtracting would lose the small ones."""
+    zero = np.zeros_like(values[:1])
+    before = np.concatenate([zero, np.cumsum(values[:-1], axis=0)])
+    return before + np.concatenate([np.cumsum(values[:0:-1], axis=0)[::-1], zero])
+
+
+def _centre_and_gaps(s: Moments) -> tuple[Array, Array]:
+    """The plain mean of the class means, and each one's distance from it, scaled so that their
+    squares sum to the variance between classes."""
+    seen = expand(s.count > 0, s.axes)
+    classes = _safe(seen.sum(axis=0))
+    pooled = s.pooled().take(0)
+    means = np.where(seen, s.deviation(pooled.origin), 0.0)
+    centre = means.sum(axis=0) / classes
+    return pooled.origin + centre, np.where(seen, means - centre, 0.0) / np.sqrt(classes)
+
+
+def _kappa(between_over_within: Array) -> Array:
+    """Class means are expected to lie about as far apart as they are seen to."""
+    return 1 / (0.01 + between_over_within)
+
+
+def _variance_prior(
+    scatter: Array, freedom: Array, within: Array, centre: Array, between: Array
+) -> NormalInverseGamma:
+    target = (_others(scatter) + within) / (_others(freedom) + 1)
+    target = target * _restraint(scatter, freedom, target)
+    s = _strength((scatter / target)[..., None], freedom)
+    rows = _pooled_rows(_POOLED_FOR_A_VARIANCE, freedom)
+    restraint = _restraint(scatter, freedom, within)
+    psi = s * target + rows * within * restraint
+    kappa = restraint * _kappa(between / within)
+    return NormalInverseGamma("variance", centre, kappa, (s + rows) / 2 + 1, psi / 2)
+
+
+def _total_variance(s: Moments) -> Array:
+    pooled = s.pooled().take(0)
+    scatter = diagonal(pooled.scatter) if s.axes else pooled.scatter
+    return scatter / _safe(pooled.count)
+
+
+def diagonal_prior(s: Moments) -> NormalInverseGamma:
+    """For moments that lead with classes. Each column's prior depends on that column alone."""
+    freedom, (centre, gaps) = _freedom(s.count), _centre_and_gaps(s)
+    within = _typical_variance(s.scatter, freedom, _total_variance(s))
+    return _variance_prior(s.scatter, freedom, within, centre, np.square(gaps).sum(axis=0))
+
+
+def spherical_prior(s: Moments) -> NormalInverseGamma:
+    """A mean for each column, and a `kappa` and a `beta` for each class."""
+    freedom, scatter = _freedom(s.count).sum(axis=1), s.scatter.sum(axis=1)
+    centre, gaps = _centre_and_gaps(s)
+    within = _typical_variance(scatter, freedom, _total_variance(s).mean())
+    return _variance_prior(scatter, freedom, within, centre, np.square(gaps).sum(axis=0).mean())
+
+
+def _eigenvalues(scatter: Array, target: Array) -> Array:
+    whitening = invert_factor(cholesky(target))
+    values = np.linalg.eigvalsh(whitening @ scatter @ whitening.mT)
+    # What rounding leaves of a zero differs with the order of the rows.
+    return np.where(values > 1e-12 * values[..., -1:], values, 0.0)
+
+
+def covariance_prior(s: VectorMoments, shared: bool) -> NormalInverseWishart:
+    """The pooled covariance shrinks towards its diagonal, and each class's own, unless it is
+    `shared`, towards the pools of the other classes and of all."""
+    d, freedom, pool = s.scatter.shape[-1], _freedom(s.count), s.scatter.sum(axis=0)
+    within = np.diag(_typical_variance(diagonal(s.scatter), freedom[:, None], _total_variance(s)))
+    # With exactly collinear columns the prior alone keeps the matrix from being singular.
+    weakest = max(_WEAKEST_POOLED, 1e-9 * freedom.sum())
+    pull = _strength(_eigenvalues(pool, within)[None], freedom.sum(keepdims=True), weakest)
+    centre, gaps = _centre_and_gaps(s)
+    pooled = (pull * within + pool) / (pull + freedom.sum())
+    if shared or len(freedom) == 1:
+        kappa = _kappa(((gaps @ inverse(pooled)) * gaps).sum() / d)
+        return NormalInverseWishart("cov", centre, kappa, pull + d + 1, pull * within)
+
+    def restrained(cov: Array) -> Array:
+        return cov * outer(
+            np.sqrt(_restraint(diagonal(s.scatter), freedom[:, None], diagonal(cov)))
+        )
+
+    others = restrained((pull * within + _others(s.scatter)) / expand(pull + _others(freedom), 2))
+    strength = _strength(_eigenvalues(s.scatter, others), freedom)
+    rows = _pooled_rows(16 + 4 * d, freedom)
+    typical = restrained(pooled)
+    psi, precision = strength * others + rows * typical, inverse(typical)
+    psi += 1e-13 * d * s.scatter * np.eye(d)  # what rounding could take from a vast class
+    widening = (diagonal(pooled) / diagonal(typical)).mean(axis=-1)
+    kappa = _kappa((precision * (gaps.T @ gaps)).sum(axis=(1, 2)) / d / widening) / widening
+    return NormalInverseWishart("cov", centre, kappa, strength + rows + d + 1, psi)

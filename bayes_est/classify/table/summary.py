@@ -1,0 +1,300 @@
+"""All that a table classifier keeps of its training rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from bayes_est.base.arrays import Array
+from bayes_est.classify.table.coding import UNKNOWN
+from bayes_est.classify.table.coding import Coded
+from bayes_est.classify.table.hidden import matched
+from bayes_est.classify.table.moments import column_moments
+from bayes_est.classify.table.moments import mapped
+from bayes_est.classify.table.moments import vector_moments
+from bayes_est.classify.table.features import Features
+from bayes_est.classify.core.targets import Targets
+from bayes_est.errors import DataError, LimitExceeded, ModelError, listing
+from bayes_est.model import intake
+from bayes_est.model.family import Estimator
+from bayes_est.families.mvnormal import MvNormal
+from bayes_est.statistics.base import Statistic
+from bayes_est.statistics.digest import Digest, Labels, positions_in
+from bayes_est.statistics.limits import MAX_FEATURES, MAX_STATISTIC_CELLS
+from bayes_est.statistics.moments import Moments
+from bayes_est.statistics.rows import Rows
+from bayes_est.statistics.totals import Counts
+
+SAMPLE_ROWS, _SAMPLE_CELLS = 10_000, 250_000
+_FEWEST_IDENTIFIERS = 10
+MAX_LEVELS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnModel:
+    """One estimator on one column, or on several that form a vector."""
+
+    columns: Labels
+    estimator: Estimator
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    """What the estimator's `fit` takes beside the data: numbers, or names of columns."""
+    inferred: bool = False
+    """Whether the estimator was chosen from the column's type."""
+    forgotten: bool = False
+    """Whether its labels were left out of a saved file, so that later rows are counted afresh."""
+
+    @property
+    def name(self) -> str:
+        return "+".join(map(str, self.columns)) if len(self.columns) <= 2 else "x"
+
+    @property
+    def extra_columns(self) -> Labels:
+        return tuple(value for value in self.extras.values() if isinstance(value, str))
+
+    def is_identifier(self, digest: Digest) -> bool:
+        """Whether there are under two rows to a label, so that labels could only be memorised."""
+        if not self.inferred or self.estimator.kind != "category":
+            return False
+        totals = digest.statistic.arrays()["counts"].sum(axis=0)
+        rows = totals.sum() if (totals == np.floor(totals)).all() else digest.n_rows
+        labels = np.count_nonzero(totals)
+        return bool(
+            labels == rows >= _FEWEST_IDENTIFIERS or labels > max(2 * _FEWEST_IDENTIFIERS, rows / 2)
+        )
+
+    def data(self, table: Features) -> tuple[Array, dict[str, Any]]:
+        values = table.numbers(self.columns)
+        extras = {
+            key: table.numbers((value,))[:, 0] if isinstance(value, str) else value
+            for key, value in self.extras.items()
+        }
+        return values if self.estimator.label_dim else values[:, 0], extras
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Errors in the data name this term's column."""
+        try:
+            yield
+        except DataError as error:
+            where = f"Column {listing(self.columns)}, as {self.estimator.family}"
+            error.args, error.problem = (f"{where}: {error}",), f"{where}: {error.problem}"
+            raise
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How each column of one batch is to be summarised."""
+
+    numeric: Labels = ()
+    """Columns that need only a mean and a variance for each class."""
+    terms: tuple[ColumnModel, ...] = ()
+    spherical: bool = False
+    """Whether the numeric columns have one variance between them."""
+
+
+@dataclass(frozen=True, eq=False)
+class TableSummary:
+    classes: Labels
+    names: Labels
+    named: bool
+    numeric: Labels
+    moments: Moments
+    """Of the numeric columns, with fields of the shape (classes, columns)."""
+    digests: Mapping[Labels, tuple[ColumnModel, Digest | None]]
+    """By their columns. None for a column with so many labels that counting them has stopped."""
+    sample: Digest
+    """Its rows are some or all of the table's, with their classes as groups."""
+    spherical: bool
+
+    def with_classes(self, classes: Labels) -> TableSummary:
+        moments = self.moments.spread(positions_in(classes, self.classes), len(classes))
+        digests = {
+            key: (term, digest and digest.with_groups(classes))
+            for key, (term, digest) in self.digests.items()
+        }
+        sample = self.sample.with_groups(classes)
+        return replace(self, classes=classes, moments=moments, digests=digests, sample=sample)
+
+    def merge(self, other: TableSummary) -> TableSummary:
+        if not (self.sample.n_rows and other.sample.n_rows):
+            return other if other.sample.n_rows or not self.names else self
+        if self.spherical != other.spherical or self._stated != other._stated:
+            raise ModelError("The model was changed between batches. Call fit to start afresh.")
+        other = other._named_like(self)
+        numeric = tuple(dict.fromkeys(self.numeric + other.numeric))
+        moments = self._moments_of(numeric).merge(other._moments_of(numeric))
+        digests = dict(self.digests)
+        for key, (term, theirs) in other.digests.items():
+            if key not in digests or digests[key][0].forgotten:
+                digests[key] = term, theirs
+            elif not term.forgotten:
+                digests[key] = term, _merged(term, digests[key][1], theirs)
+        for name, count in zip(numeric, moments.count.sum(axis=0), strict=True):
+            if count and (name,) in digests:
+                raise DataError(
+                    f"Column {name!r} holds numbers in one batch and labels in another. Give it "
+                    "one type, or state its estimator with columns=."
+                )
+        sample = self.sample.merge(other.sample, _sample_size(len(self.names)))
+        return replace(self, numeric=numeric, moments=moments, digests=digests, sample=sample)
+
+    @property
+    def _stated(self) -> set[Estimator]:
+        return {term.estimator for term, _ in self.digests.values() if not term.inferred}
+
+    def _named_like(self, first: TableSummary) -> TableSummary:
+        if self.names == first.names:
+            return self
+        if set(self.names) != set(first.names):
+            raise DataError(
+                f"The columns differ between batches: {listing(map(repr, first.names))} against "
+                f"{listing(map(repr, self.names))}."
+            )
+        rows, digests = self.sample.rows, dict(self.digests)
+        if rows is not None:
+            rows = replace(rows, columns={"y": rows.y[:, positions_in(self.names, first.names)]})
+        for key in first.digests.keys() - digests.keys():
+            for theirs in [columns for columns in digests if set(columns) == set(key)]:
+                digests[key] = first.digests[key][0], digests.pop(theirs)[1]
+        sample = replace(self.sample, rows=rows)
+        return replace(self, names=first.names, digests=digests, sample=sample)
+
+    def _moments_of(self, numeric: Labels) -> Moments:
+        if numeric == self.numeric:
+            return self.moments
+        where = positions_in(numeric, self.numeric)
+        return mapped(mapped(self.moments, np.transpose).spread(where, len(numeric)), np.transpose)
+
+    def kept(self) -> tuple[Features, Targets] | None:
+        """The training rows, or a uniform sample of them."""
+        if (rows := self.sample.rows) is None:
+            return None
+        table = replace(Features.of(rows.y), names=self.names, named=self.named)
+        return table, Targets(self.classes, rows.codes, rows.weights)
+
+
+def _sample_size(width: int) -> int:
+    return int(np.clip(_SAMPLE_CELLS // max(width, 1), 100, SAMPLE_ROWS))
+
+
+def _merged(term: ColumnModel, first: Digest | None, second: Digest | None) -> Digest | None:
+    if first is None or second is None:
+        return None
+    if term.inferred:
+        first, second = matched(first, second)
+    with term.blamed():
+        return _within_limit(term, intake.merge(term.estimator, first, second))
+
+
+def _within_limit(term: ColumnModel, digest: Digest) -> Digest | None:
+    if term.estimator.kind != "category" or len(digest.labels or ()) <= MAX_LEVELS:
+        return digest
+    if term.inferred:
+        return None
+    raise LimitExceeded(
+        f"A column may have {MAX_LEVELS:,} categories, and {term.name} has more. Group its rare "
+        "values, or leave it out."
+    )
+
+
+def _require_room(classes: int, each: int, what: str) -> None:
+    if classes * each > MAX_STATISTIC_CELLS:
+        raise LimitExceeded(
+            f"A classifier may keep {MAX_STATISTIC_CELLS:,} statistics, and {classes:,} classes by "
+            f"{each:,} {what} exceed that. Is y an identifier? If not, use fewer {what}."
+        )
+
+
+def summarise(table: Features, targets: Targets, plan: Plan) -> TableSummary:
+    if len(table) != len(targets):
+        raise DataError(f"X has {len(table):,} rows, but y has {len(targets):,}.")
+    _require_room(len(targets.classes), len(plan.numeric), "columns")
+    moments = column_moments(table.numbers(plan.numeric), targets, plan.numeric)
+    used = targets.used
+    n_rows = len(targets.codes[used])
+    labelled = [term for term in plan.terms if term.estimator.kind == "category"]
+    digests = dict(_of_labels(table, targets, labelled, n_rows))
+    for term in plan.terms:
+        if term.estimator.kind == "vector":
+            digests[term.columns] = term, _of_vectors(table, targets, term, n_rows)
+        elif term.estimator.kind != "category":
+            digests[term.columns] = term, _of_any(table, targets, term)
+
+    chosen = np.arange(len(table))[used]
+    chosen = Rows({"y": chosen}).thinned(_sample_size(len(table.names))).y
+    size, some = len(targets.classes), targets[chosen]
+    rows = Rows({"y": table[chosen].as_array()}, some.weights, some.codes, size)
+    nothing = Statistic(np.zeros(size), np.zeros(size))
+    sample = Digest(nothing, n_rows, n_rows, 0, targets.classes, None, rows)
+    return TableSummary(
+        targets.classes,
+        table.names,
+        table.named,
+        plan.numeric,
+        moments,
+        digests,
+        sample,
+        plan.spherical,
+    )
+
+
+def _of_labels(
+    table: Features, targets: Targets, terms: list[ColumnModel], n_rows: int
+) -> Iterator[tuple[Labels, tuple[ColumnModel, Digest | None]]]:
+    if not terms:
+        return
+    coded = Coded.of(table, tuple(term.columns[0] for term in terms))
+    # Such labels would be dropped once counted, and counting them could take all the memory.
+    sizes = [len(levels) - 1 for levels in coded.levels]
+    endless = [j for j, term in enumerate(terms) if term.inferred and sizes[j] > MAX_LEVELS]
+    coded = coded.blanked(endless)
+    _require_room(len(targets.classes), sum(map(len, coded.levels)), "categories")
+    for column, (term, by_level) in enumerate(zip(terms, coded.counts(targets), strict=True)):
+        levels, seen = coded.levels[column], by_level.any(axis=0)
+        labels = term.estimator.arguments.get("categories") or tuple(
+            level
+            for level, occurs in zip(levels, seen, strict=True)
+            if level is not None and (occurs or coded.declared[column])
+        )
+        positions = coded.positions(column, labels)
+        if (seen & (positions == UNKNOWN)).any():
+            strangers = (coded.recoded(column, positions) == UNKNOWN) & (targets.codes >= 0)
+            row, expected = np.argmax(strangers), f"one of {listing(map(repr, labels))}"
+            level = levels[int(coded.values[row, column]) - coded.low]
+            raise DataError.at_row(int(row), f"column {term.name}", repr(level), expected)
+        counts = np.zeros((len(targets.classes), len(labels)))
+        counts[:, positions[positions >= 0]] = by_level[:, positions >= 0]
+        count = counts.sum(axis=1)
+        statistic = Counts(count, np.zeros_like(count), counts)
+        digest = Digest(statistic, count.sum(), n_rows, 0, targets.classes, labels, None)
+        yield term.columns, (term, None if column in endless else _within_limit(term, digest))
+
+
+def _of_vectors(table: Features, targets: Targets, term: ColumnModel, n_rows: int) -> Digest:
+    width, size = len(term.columns), len(targets.classes)
+    if width > MAX_FEATURES or size * width**2 > MAX_STATISTIC_CELLS:
+        raise LimitExceeded(
+            f"Covariance matrices may have {MAX_FEATURES:,} columns and {MAX_STATISTIC_CELLS:,} "
+            f"cells in all, and {size:,} classes of {width:,} columns exceed that. Use "
+            "covariance='diagonal'."
+        )
+    values = table.numbers(term.columns)
+    moments, incomplete = vector_moments(values, targets, term.columns, MvNormal().statistics)
+    n, complete = moments.count.sum(), n_rows - incomplete
+    return Digest(moments, n, complete, incomplete, targets.classes, term.columns, None)
+
+
+def _of_any(table: Features, targets: Targets, term: ColumnModel) -> Digest:
+    values, extras = term.data(table)
+    weights = targets.weights
+    if not isinstance(targets.used, slice):
+        weights = (targets.codes >= 0) * (1.0 if weights is None else weights)
+    with term.blamed():
+        digest = intake.digest(term.estimator, values, weights, targets.codes, **extras)
+    groups = tuple(targets.classes[code] for code in digest.groups or ())
+    labels = term.columns if digest.labels is not None else None
+    return replace(digest, groups=groups, labels=labels).with_groups(targets.classes)

@@ -1,0 +1,171 @@
+"""Numeric columns that are jointly normal within a class."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import cholesky
+from bayes_est.base.arrays import diagonal
+from bayes_est.base.arrays import invert_factor
+from bayes_est.classify.core import compiled
+from bayes_est.classify.table.factors import Draws
+from bayes_est.classify.table.factors import TermFactor
+from bayes_est.classify.table.factors import grouped
+from bayes_est.classify.table.normals import FARTHEST
+from bayes_est.classify.table.normals import NORMAL_DF
+from bayes_est.classify.table.features import Features
+from bayes_est.classify.table.features import require_finite
+from bayes_est.classify.core.targets import Targets
+from bayes_est.distributions.multivariate import MultivariateT
+from bayes_est.base.text import counted
+from bayes_est.statistics.rows import Rows
+
+_CELLS_IN_CACHE = 1 << 14
+_WIDEST_COMPILED = 48
+"""Beyond this many columns, BLAS is faster."""
+
+
+class VectorColumns(TermFactor):
+    """A missing value is marginalised, by leaving its row and column out of the covariance."""
+
+    def read(self, table: Features) -> Array:
+        return table.numbers(self.columns)
+
+    @property
+    def parameters(self) -> int:
+        return 4 * len(self.columns) ** 2
+
+    @property
+    def _shared(self) -> bool:
+        return self.term.estimator.is_shared("cov")
+
+    def descriptions(self) -> Iterator[tuple[Any, str]]:
+        kind = "one covariance for all classes" if self._shared else "a covariance for each class"
+        kind = "known covariance" if "cov" in self.term.estimator.known else kind
+        return ((column, f"MvNormal, {kind}") for column in self.columns)
+
+    def cause(self, index: int) -> str:
+        s: Any = self.digest.statistic
+        scatter = s.scatter.sum(axis=0) if self._shared else s.scatter[index]
+        whose = "the shared covariance" if self._shared else "its covariance"
+        rows, means = (s.count.sum(), (s.count > 0).sum()) if self._shared else (s.count[index], 1)
+        if rows - means < len(self.columns):
+            sizes = f"{counted(rows, 'row')} for {counted(len(self.columns), 'column')}"
+            return f"{whose} is singular, with only {sizes}"
+        for j in np.flatnonzero(diagonal(scatter) == 0)[:1]:
+            return f"{whose} is singular, because column {self.columns[j]!r} is constant within it"
+        return f"{whose} is singular, because the columns are collinear"
+
+    def _likelihood(self, values: Values) -> MultivariateT:
+        """With a class axis in both the mean and the covariance."""
+        estimator = self.part.estimator
+        own = {
+            name: np.expand_dims(value, -1 - estimator.parameter(name).domain.ndim)
+            if estimator.is_shared(name)
+            else value
+            for name, value in values.items()
+        }
+        distribution: MultivariateT = estimator.likelihood(self.part.theta(own))
+        return distribution
+
+    @cached_property
+    def _distribution(self) -> MultivariateT:
+        """With exactly one axis, of classes."""
+        if self.method.plugs_in:
+            found = self._likelihood(self.point(self.digest.statistic.count > 0))
+        else:
+            found = self.part.estimator.predictive(self.part.law)
+        size, d = len(self.classes), len(self.columns)
+        loc, shape = (
+            np.broadcast_to(found.loc, (size, d)),
+            np.broadcast_to(found.shape, (size, d, d)),
+        )
+        return MultivariateT(loc, shape, np.broadcast_to(found.df, size))
+
+    @cached_property
+    def _student(self) -> tuple[Array, ...]:
+        """The log density is peak − power × log(1 + |whitening (x − loc)|²)."""
+        found = self._distribution
+        df = np.minimum(found.df, NORMAL_DF)
+        whitening = invert_factor(cholesky(found.shape)) / np.sqrt(df)[:, None, None]
+        return found.loc, whitening, (df + found.dim) / 2, found.logpdf(found.loc)
+
+    def tamed(self, reading: Array) -> Array:
+        require_finite(reading, self.columns)
+        pooled: Any = self.digest.statistic.pooled().take(0)
+        spread = np.sqrt(diagonal(pooled.scatter) / max(pooled.count, 1e-300))
+        reach = FARTHEST * np.where(spread > 0, spread, 1.0)
+        with np.errstate(over="ignore"):
+            excess = np.nan_to_num(abs(reading) / reach, posinf=1e308).max(axis=1, keepdims=True)
+        # Scaling the whole row keeps its direction, which is all that decides so far out.
+        return np.clip(reading / np.maximum(excess, 1.0), -reach, reach)
+
+    def log_density(self, reading: Array) -> Array:
+        if self.part.law is None and not self.method.plugs_in:
+            return self.averaged(reading)
+        loc, whitening, power, peak = self._student
+        described = ~np.isnan(peak)
+        logs = np.zeros((len(loc), len(reading)))
+        logs[described] = _distances(reading, loc[described], whitening[described])
+        awkward = np.flatnonzero(~np.isfinite(logs).all(axis=0))
+        np.log1p(logs, out=logs)
+        logs *= -power[:, None]
+        logs += peak[:, None]
+        if len(awkward):
+            require_finite(reading, self.columns)
+            found = self._distribution
+            some = MultivariateT(found.loc[None, None], found.shape[None, None], found.df)
+            for rows in self._chunks(len(awkward), len(self.columns)):
+                logs[:, awkward[rows]] = _marginal(some, self.tamed(reading[awkward[rows]]))[0].T
+        return logs.T
+
+    def given(self, draws: Draws, reading: Array) -> Array:
+        logs = _marginal(self._likelihood(draws[0]), reading)
+        return np.broadcast_to(logs, (*logs.shape[:2], len(self.classes)))[..., None]
+
+    def rows_of_parts(self, reading: Array, targets: Targets) -> Iterator[Rows]:
+        rows = grouped(Rows({"y": reading}, width=len(self.columns)), targets)
+        yield rows[~np.isnan(reading).any(axis=1)]
+
+    def simulate(self, draws: Draws, column: Any, codes: Array, rng: np.random.Generator) -> Array:
+        found, j = self._likelihood(draws[0]), self.columns.index(column)
+        shape = (len(next(iter(draws[0].values()))), 1, len(self.classes))
+        mu, variance = (
+            np.broadcast_to(a, shape) for a in (found.loc[..., j], found.shape[..., j, j])
+        )
+        return rng.normal(mu[:, 0, codes], np.sqrt(variance[:, 0, codes]))
+
+
+def _distances(reading: Array, loc: Array, whitening: Array) -> Array:
+    if compiled.pays(reading.size * len(loc)) and loc.shape[1] <= _WIDEST_COMPILED:
+        return compiled.kernels().distances(reading, loc, whitening)
+    distances, step = np.empty((len(loc), len(reading))), max(256, _CELLS_IN_CACHE // loc.shape[1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, len(reading), step):
+            x = np.array(reading[start : start + step].T, order="C")
+            for k in range(len(loc)):
+                z = whitening[k] @ (x - loc[k, :, None])
+                np.einsum("ji,ji->i", z, z, out=distances[k, start : start + step])
+    return distances
+
+
+def _marginal(whole: MultivariateT, x: Array) -> Array:
+    """Log densities (draws, rows, classes) of the values that are present. The parameters lead
+    with (draws, 1 or rows, classes), less any leading axes along which they do not vary."""
+    loc, shape = np.array(whole.loc, ndmin=4, copy=None), np.array(whole.shape, ndmin=5, copy=None)
+    logs = np.zeros((max(len(loc), len(shape)), len(x), max(loc.shape[2], shape.shape[2])))
+    patterns, which = np.unique(np.packbits(~np.isnan(x), axis=1), axis=0, return_inverse=True)
+    order = np.argsort(which, kind="stable")
+    for rows in np.split(order, np.cumsum(np.bincount(which))[:-1]) if len(patterns) else ():
+        if not len(seen := np.flatnonzero(~np.isnan(x[rows[0]]))):
+            continue
+        mean, spread = (a if a.shape[1] == 1 else a[:, rows] for a in (loc, shape))
+        part = MultivariateT(mean[..., seen], spread[..., seen[:, None], seen], whole.df)
+        logs[:, rows] = part.logpdf(x[rows[:, None], seen][:, None, :])
+    return logs

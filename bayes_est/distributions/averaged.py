@@ -1,0 +1,205 @@
+"""Distributions that are averages: over draws of a parameter, or over component distributions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import expand
+from bayes_est.distributions.base import Distribution
+from bayes_est.distributions.base import as_distribution
+from bayes_est.distributions.base import is_discrete
+from bayes_est.distributions.base import log_density
+from bayes_est.distributions.base import sample_shape
+from bayes_est.distributions.univariate import whole_quantile
+
+_CELLS_AT_ONCE = 1 << 21
+_LIGHT, _MUCH = 1e-3, 0.2
+
+
+def _unit(size: Array) -> Array:
+    """In which to square numbers of about this size, so that floats can hold the squares."""
+    return np.where((size > 0) & np.isfinite(size), size, 1.0)
+
+
+def quantile_between(cdf: Any, q: Array, below: Array, above: Array, discrete: bool) -> Array:
+    """By bisection, to the last bit."""
+    with np.errstate(invalid="ignore"):
+        if discrete:
+            return whole_quantile(cdf, q, below - 1, above)[()]
+        for _ in range(200):
+            middle = below / 2 + above / 2
+            if not np.any((below < middle) & (middle < above)):
+                break
+            reached = cdf(middle) >= q
+            below, above = np.where(reached, below, middle), np.where(reached, middle, above)
+    return np.asarray(above)[()]
+
+
+class Average(Distribution):
+    """A weighted average of distributions, evaluated a few at a time to bound memory.
+
+    `components(index)` gives the distributions picked by an integer array, whose axes lead and
+    broadcast against `batch`. `event_ndim` is 1 for distributions of vectors.
+    """
+
+    def __init__(
+        self,
+        components: Callable[[Array], Frozen],
+        weights: Array,
+        batch: tuple[int, ...] = (),
+        event_ndim: int = 0,
+    ) -> None:
+        self._components, self._weights = components, weights / weights.sum()
+        self._batch, self._event_ndim = batch, event_ndim
+        self.discrete = is_discrete(components(np.zeros((1,) * (len(batch) + 1), dtype=np.intp)))
+
+    def _parts(self, x: Array = None) -> Iterator[tuple[Array, Frozen]]:
+        own = np.shape(x)[: np.ndim(x) - self._event_ndim] if x is not None else ()
+        shape = np.broadcast_shapes(own, self._batch)
+        step = max(1, _CELLS_AT_ONCE // max(1, int(np.prod(shape))))
+        for start in range(0, len(self._weights), step):
+            index = expand(np.arange(start, min(start + step, len(self._weights))), len(shape))
+            yield self._weights[index], self._components(index)
+
+    def average(self, value: Callable[[Frozen], Array], x: Array = None) -> Array:
+        total: Array = 0.0
+        for weights, part in self._parts(x):
+            values = value(part)
+            total = total + (expand(weights, np.ndim(values) - weights.ndim) * values).sum(axis=0)
+        return total
+
+    def logpdf(self, x: Array) -> Array:
+        total: Array = -np.inf
+        for weights, part in self._parts(x):
+            with np.errstate(invalid="ignore", divide="ignore"):
+                terms = log_density(part, x) + np.log(weights)
+                total = np.logaddexp(total, special.logsumexp(terms, axis=0))
+        return total
+
+    def cdf(self, x: Array) -> Array:
+        return self.average(lambda part: part.cdf(x), x)
+
+    def sf(self, x: Array) -> Array:
+        return self.average(lambda part: part.sf(x), x)
+
+    def _moment(self, value: Callable[[Frozen], Array]) -> Array:
+        """NaN where one light component carries much of it: such a sum has not settled, and the
+        moment may not exist."""
+        total: Array = 0.0
+        size: Array = 0.0
+        largest: Array = 0.0
+        for weights, part in self._parts():
+            values = value(part)
+            weights = expand(weights, np.ndim(values) - weights.ndim)
+            terms = weights * values
+            total, size = total + terms.sum(axis=0), size + abs(terms).sum(axis=0)
+            largest = np.maximum(largest, np.where(weights < _LIGHT, abs(terms), 0).max(axis=0))
+        return np.where(largest > _MUCH * size, np.nan, total)[()]
+
+    def mean(self) -> Array:
+        with np.errstate(all="ignore"):
+            return self._moment(lambda part: part.mean())
+
+    def std(self) -> Array:
+        mean = self.mean()
+        with np.errstate(all="ignore"):
+            unit = _unit(self.average(lambda part: abs(part.mean() - mean)) + 1e-8 * abs(mean))
+            square = self._moment(
+                lambda part: (np.hypot(as_distribution(part).std(), part.mean() - mean) / unit) ** 2
+            )
+        return unit * np.sqrt(square)
+
+    def support(self) -> tuple[Array, Array]:
+        lows, highs = zip(*(part.support() for _, part in self._parts()), strict=True)
+        return np.concatenate(lows).min(axis=0), np.concatenate(highs).max(axis=0)
+
+    def expect(self, func: Callable[[Array], Array] = np.positive) -> Array:
+        if not self.discrete:
+            return super().expect(func)
+        low, high = self.interval(1 - 1e-12)
+        k = expand(np.arange(np.min(low), np.max(high) + 1), len(self._batch))
+        chances = self.pdf(k)
+        with np.errstate(invalid="ignore"):
+            return np.where(chances > 0, chances * func(k), 0).sum(axis=0)
+
+    def ppf(self, q: Array) -> Array:
+        quantiles = (part.ppf(q) for _, part in self._parts(q))
+        ends = np.array([(each.min(axis=0), each.max(axis=0)) for each in quantiles])
+        below, above = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+        return quantile_between(self.cdf, q, below, above, self.discrete)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        rng = np.random.default_rng(random_state)
+        shape = sample_shape(size, self._batch)
+        index = np.asarray(rng.choice(len(self._weights), shape, p=self._weights))
+        return self._components(index).rvs(size=shape, random_state=rng)
+
+
+class Empirical(Distribution):
+    """The distribution of draws along the first axis, elementwise over the others."""
+
+    def __init__(self, draws: Array, ends: tuple[Array, Array] = (-np.inf, np.inf)) -> None:
+        self.draws, self._ends = draws, ends
+
+    def support(self) -> tuple[Array, Array]:
+        """The variable's range where that is known, which draws never fill."""
+        low, high = (np.full(self.draws.shape[1:], end)[()] for end in self._ends)
+        return low, high
+
+    def expect(self, func: Callable[[Array], Array] = np.positive) -> Array:
+        return np.mean(func(self.draws), axis=0)
+
+    def entropy(self) -> Array:
+        return -self.logpdf(self.draws[:: 1 + len(self.draws) // 500]).mean(axis=0)
+
+    @cached_property
+    def _bandwidth(self) -> Array:
+        spread = np.minimum(Empirical.std(self), (self.ppf(0.75) - self.ppf(0.25)) / 1.349)
+        return 0.9 * spread * len(self.draws) ** -0.2
+
+    def _against(self, x: Array) -> Array:
+        padding = (1,) * max(0, np.ndim(x) - (self.draws.ndim - 1))
+        return self.draws.reshape(len(self.draws), *padding, *self.draws.shape[1:])
+
+    def mean(self) -> Array:
+        # About one draw, so that a large common level costs no digits.
+        return self.draws[0] + (self.draws - self.draws[0]).mean(axis=0)
+
+    def std(self) -> Array:
+        deviations = self.draws - self.draws[0]
+        unit = _unit(abs(deviations).max(axis=0))
+        return unit * (deviations / unit).std(axis=0, ddof=1)
+
+    def ppf(self, q: Array) -> Array:
+        shape = np.broadcast_shapes(np.shape(q), self.draws.shape[1:])
+        ordered = np.broadcast_to(np.sort(self._against(q), axis=0), (len(self.draws), *shape))
+        valid = (np.asarray(q) >= 0) & (np.asarray(q) <= 1)
+        rank = np.broadcast_to(np.where(valid, q, 0) * (len(self.draws) - 1), shape)[None]
+        low, high = (
+            np.take_along_axis(ordered, side(rank).astype(np.intp), axis=0)
+            for side in (np.floor, np.ceil)
+        )
+        return np.where(valid, (low + (high - low) * (rank % 1))[0], np.nan)[()]
+
+    def cdf(self, x: Array) -> Array:
+        return np.where(np.isnan(self.draws[0]), np.nan, (self._against(x) <= x).mean(axis=0))[()]
+
+    def logpdf(self, x: Array) -> Array:
+        """A Gaussian kernel estimate, which is unreliable in the far tails."""
+        kernels = -0.5 * ((x - self._against(x)) / self._bandwidth) ** 2
+        scale = len(self.draws) * self._bandwidth * np.sqrt(2 * np.pi)
+        return special.logsumexp(kernels, axis=0) - np.log(scale)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        """Whole draws, so that their elements keep their dependence."""
+        shape = sample_shape(size, self.draws.shape[1:])
+        lead = shape[: len(shape) + 1 - self.draws.ndim]
+        drawn = self.draws[np.random.default_rng(random_state).integers(len(self.draws), size=lead)]
+        return np.array(np.broadcast_to(drawn, shape))[()]

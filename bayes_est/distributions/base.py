@@ -1,0 +1,189 @@
+"""The one base that gives closed forms, quadrature and draws the methods of SciPy's frozen ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import expand
+from bayes_est.errors import ModelError
+
+# The tanh-sinh rule over probabilities, which copes with what quantiles do at 0 and 1.
+_STEPS = np.arange(-3, 3.01, 1 / 16)
+_LEVELS = special.expit(np.pi * np.sinh(_STEPS))
+_WEIGHTS = np.cosh(_STEPS) * _LEVELS * _LEVELS[::-1]
+
+
+def sample_shape(size: int | Sequence[int] | None, batch: tuple[int, ...]) -> tuple[int, ...]:
+    """SciPy's convention: `size` includes the batch axes. One that cannot goes before them."""
+    shape = batch if size is None else tuple(int(n) for n in np.atleast_1d(size))
+    pairs = zip(shape[::-1], batch[::-1], strict=False)
+    includes = len(shape) >= len(batch) and all(own in (1, asked) for asked, own in pairs)
+    return shape if includes else shape + batch
+
+
+def is_discrete(distribution: Frozen) -> bool:
+    return bool(getattr(distribution, "discrete", hasattr(distribution, "logpmf")))
+
+
+def log_density(distribution: Frozen, x: Array) -> Array:
+    """`logpmf` of a discrete distribution, `logpdf` of a continuous one."""
+    return distribution.logpmf(x) if is_discrete(distribution) else distribution.logpdf(x)
+
+
+class Distribution:
+    """Of single numbers, elementwise over a batch. A subclass gives `logpdf`, `cdf`, `ppf`, `mean`
+    and `std`, and overrides any other method that it can do better."""
+
+    discrete: bool = False
+
+    def logpdf(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def cdf(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def ppf(self, q: Array) -> Array:
+        raise NotImplementedError
+
+    def mean(self) -> Array:
+        raise NotImplementedError
+
+    def std(self) -> Array:
+        raise NotImplementedError
+
+    def pdf(self, x: Array) -> Array:
+        return np.exp(self.logpdf(x))
+
+    @property
+    def logpmf(self) -> Callable[[Array], Array]:
+        if not self.discrete:
+            raise AttributeError("A continuous distribution has pdf and logpdf, and no pmf.")
+        return self.logpdf
+
+    @property
+    def pmf(self) -> Callable[[Array], Array]:
+        logpmf = self.logpmf
+        return lambda x: np.exp(logpmf(x))
+
+    def sf(self, x: Array) -> Array:
+        return 1 - self.cdf(x)
+
+    def logcdf(self, x: Array) -> Array:
+        return special.xlogy(1, self.cdf(x))
+
+    def logsf(self, x: Array) -> Array:
+        return special.xlogy(1, self.sf(x))
+
+    def isf(self, q: Array) -> Array:
+        return self.ppf(1 - np.asarray(q))
+
+    def median(self) -> Array:
+        return self.ppf(0.5)
+
+    def var(self) -> Array:
+        with np.errstate(over="ignore"):
+            return np.square(self.std())
+
+    def support(self) -> tuple[Array, Array]:
+        return self.ppf(0.0) + self.discrete, self.ppf(1.0)
+
+    def interval(self, confidence: Array = 0.95) -> tuple[Array, Array]:
+        """Equal-tailed."""
+        share = np.asarray(confidence)
+        if not np.all((share >= 0) & (share <= 1)):
+            raise ModelError(f"An interval's probability must lie between 0 and 1, not {share}.")
+        return self.ppf((1 - share) / 2), self.ppf((1 + share) / 2)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        shape = sample_shape(size, np.shape(self.median()))
+        return self.ppf(np.random.default_rng(random_state).random(shape))
+
+    def expect(self, func: Callable[[Array], Array] = np.positive) -> Array:
+        """The mean of a function that takes arrays."""
+        levels = expand(_LEVELS, np.ndim(self.median()))
+        return np.average(func(self.ppf(levels)), axis=0, weights=_WEIGHTS)
+
+    def moment(self, order: int) -> Array:
+        """About zero. Past the second, it is NaN or infinite where the variance is."""
+        if order in (1, 2):
+            return self.mean() ** order + (self.var() if order == 2 else 0)
+        return self.expect(lambda x: x**order) * (1 + 0 * self.std())
+
+    def stats(self, moments: str = "mv") -> Any:
+        """Any of mean, variance, skewness and excess kurtosis, by their first letters."""
+
+        def standardised(order: int) -> Array:
+            mean, sd = self.mean(), self.std()
+            return self.expect(lambda x: ((x - mean) / sd) ** order)
+
+        each: dict[str, Callable[[], Array]] = {
+            "m": self.mean,
+            "v": self.var,
+            "s": lambda: standardised(3),
+            "k": lambda: standardised(4) - 3,
+        }
+        found = tuple(find() for letter, find in each.items() if letter in moments)
+        return found[0] if len(found) == 1 else found
+
+    def entropy(self) -> Array:
+        return -self.expect(self.logpdf)
+
+
+def _scipys(method: str) -> Any:
+    def call(self: Standard, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(self.frozen, method)(*arguments, **keywords)
+
+    call.__name__ = method
+    return call
+
+
+class Standard(Distribution):
+    """One of SciPy's own frozen distributions, whose `dist`, `args` and `kwds` it shows."""
+
+    def __init__(self, frozen: Frozen) -> None:
+        self.frozen, self.discrete = frozen, is_discrete(frozen)
+        self.dist, self.args, self.kwds = frozen.dist, frozen.args, frozen.kwds
+
+    cdf, sf, logcdf, logsf, ppf, isf = map(_scipys, ("cdf", "sf", "logcdf", "logsf", "ppf", "isf"))
+    mean, var, stats, moment = map(_scipys, ("mean", "var", "stats", "moment"))
+    support, expect, entropy = map(_scipys, ("support", "expect", "entropy"))
+
+    def logpdf(self, x: Array) -> Array:
+        return log_density(self.frozen, x)
+
+    def std(self) -> Array:
+        """Without the square of the scale, which floats may be unable to hold."""
+        if self.discrete:
+            return self.frozen.std()
+        names = [*(self.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+        given = dict(zip(names, self.args, strict=False)) | self.kwds
+        scale = given.pop("scale", 1.0)
+        return self.dist.std(**given) * np.where(np.greater(scale, 0), scale, np.nan)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        shape = None if size is None else sample_shape(size, self.shape)
+        return self.frozen.rvs(size=shape, random_state=random_state)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(*map(np.shape, (*self.args, *self.kwds.values())))
+
+    def picked(self, pick: Callable[[Array], Array]) -> Standard:
+        """With `pick` applied to each argument."""
+        kwds = {name: pick(value) for name, value in self.kwds.items()}
+        return Standard(self.dist(*map(pick, self.args), **kwds))
+
+    def __repr__(self) -> str:
+        return f"<{self.dist.name} distribution of shape {self.shape}>"
+
+
+def as_distribution(distribution: Frozen) -> Frozen:
+    """On the common base, if it is one of SciPy's."""
+    is_scipys = hasattr(distribution, "dist") and not isinstance(distribution, Distribution)
+    return Standard(distribution) if is_scipys else distribution

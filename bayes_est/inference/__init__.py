@@ -1,0 +1,1 @@
+"""The Problem, and the routes from it to a posterior."""

@@ -1,1 +1,0 @@
-"""Closed-form distributions over parameters and over new data, in NumPy and SciPy alone."""

@@ -1,0 +1,1 @@
+"""The abstract Family and its registry; taking in data, whole or in batches."""

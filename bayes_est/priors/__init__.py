@@ -1,0 +1,1 @@
+"""`Prior`, its text form, and its conversion from PyMC's distributions."""

@@ -1,0 +1,265 @@
+"""All that is read from one model, and its forms for the engine."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.traversal import ancestors
+
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
+from bayes_est.engine.between import Circle
+from bayes_est.compiler.trace import Trace
+from bayes_est.compiler.unroll import evaluate
+from bayes_est.priors.convert import is_random
+from bayes_est.engine.density import Density
+from bayes_est.recognise.guesses import guess
+from bayes_est.recognise.guesses import spikes
+from bayes_est.recognise.kinds import KINDS
+from bayes_est.recognise.kinds import arguments
+from bayes_est.recognise.kinds import is_improper
+from bayes_est.recognise.kinds import op_name
+from bayes_est.recognise.kinds import title
+from bayes_est.recognise.kinds import uncensored
+from bayes_est.recognise.ranges import Ranges
+from bayes_est.recognise.simulate import Densities
+from bayes_est.recognise.simulate import along_draws
+from bayes_est.recognise.snapshot import Snapshot
+from bayes_est.engine.optimise import explore, feasible_starts, max_by
+from bayes_est.engine.program import Program, support_points
+from bayes_est.errors import DataError, ModelError, listing
+
+MAX_DERIVED_CELLS = 1000
+"""Of one Deterministic. A larger one, such as a mean for each row, would swamp the draws."""
+_TEST_POINTS = 3
+
+
+class ModelGraph:
+    def __init__(self, model: Any) -> None:
+        self.model = snapshot = Snapshot.of(model)
+        points = evaluate(support_points(snapshot), {})
+        self.trace = Trace(dict(zip(snapshot.free_RVs, points, strict=True)), snapshot.observations)
+        self.ranges = Ranges(snapshot, self.trace)
+        self.links = self.ranges.links
+        self.densities = Densities(snapshot, self.trace)
+
+    @cached_property
+    def derived(self) -> list[Tensor]:
+        """The Deterministics that results report."""
+        trace, drawn = self.trace, self.model.observed_RVs
+        return [
+            variable
+            for variable in self.model.deterministics
+            if trace.sources(variable)
+            and variable not in drawn
+            and 0 < np.size(trace.value(variable)) <= MAX_DERIVED_CELLS
+        ]
+
+    def derive(self, draws: Values, derived: list[Tensor] | None = None) -> Values:
+        """Draws of the unknowns along a first axis, with the model's Deterministics added."""
+        derived = self.derived if derived is None else derived
+        values = along_draws(derived, self.trace, draws) if derived else []
+        return draws | {d.name: value for d, value in zip(derived, values, strict=True)}
+
+    @property
+    def improper(self) -> list[str]:
+        return [rv.name for rv in self.model.free_RVs if is_improper(rv)]
+
+    @property
+    def discrete(self) -> list[str]:
+        return [rv.name for rv in self.model.free_RVs if np.dtype(rv.dtype).kind != "f"]
+
+    @cached_property
+    def in_likelihood(self) -> list[Tensor]:
+        inputs = (variable for rv in self.model.observed_RVs for variable in rv.owner.inputs)
+        return self.trace.sources_of(inputs)
+
+    @cached_property
+    def guess(self) -> Values:
+        return guess(self.model, self.links)
+
+    @cached_property
+    def scattered(self) -> Values:
+        """A few values of the unknowns around the guess, along a first axis."""
+        rng, points = np.random.default_rng(0), []
+        transforms = self.model.rvs_to_transforms | self.ranges.for_posterior()
+        for _ in range(_TEST_POINTS):
+            given = self.trace.unknown | self.trace.known
+            for rv, transform in transforms.items():
+                value: Array = self.guess.get(rv.name, self.trace.value(rv))
+                if transform is None:
+                    given[rv] = value + rng.normal(size=value.shape) * (
+                        0.1 * abs(value) + (value == 0)
+                    )
+                    continue
+                forward = transform.forward(pt.as_tensor(value), *rv.owner.inputs)
+                x = np.nan_to_num(evaluate([forward], given)[0], posinf=0, neginf=0)
+                moved = pt.as_tensor(
+                    x + rng.normal(size=x.shape) * 0.3 * np.minimum(abs(x) + (x == 0), 1)
+                )
+                (given[rv],) = evaluate([transform.backward(moved, *rv.owner.inputs)], given)
+            points.append(given)
+        return {rv.name: np.stack([point[rv] for point in points]) for rv in transforms}
+
+    def is_read_by_others(self, observed: Tensor) -> bool:
+        rvs = (*self.model.free_RVs, *self.model.observed_RVs)
+        return observed in ancestors([variable for rv in rvs for variable in rv.owner.inputs])
+
+    def require_possible_data(self) -> None:
+        """Refuse a value that is impossible whatever the unknowns, such as 15 successes in 10."""
+        for rv, y in self.model.observations.items():
+            self._require_shape(rv, y)
+            kind = KINDS.get(op_name(rv))
+            good, expected = np.isfinite(y), "a finite number"
+            if good.all() and kind and kind.frozen and not any(kind.core_ndims):
+                slots = [
+                    self._widest(*pair) for pair in zip(kind.roles, arguments(rv), strict=True)
+                ]
+                with np.errstate(all="ignore"):
+                    low, high = kind.frozen(*slots).support()
+                good, expected = (
+                    ~((y < low) | (y > high)),
+                    f"a value that {title(rv)} can take here",
+                )
+            if not good.all():
+                where = np.unravel_index(np.argmin(good), good.shape)
+                value = np.broadcast_to(y, good.shape)[where]
+                if y.dtype.kind == "i" and value < -(2**16):
+                    expected += ". PyMC wraps whole numbers past 2**31: pass them as floats"
+                raise DataError.at_row(
+                    int(where[0]) if where else 0, rv.name, f"{value:.12g}", expected
+                )
+
+    def _require_shape(self, rv: Tensor, y: Array) -> None:
+        """PyMC's density would broadcast, and count every row once for each of the others."""
+        inner = uncensored(rv)
+        rows = y.shape[: y.ndim - getattr(inner.owner.op, "ndim_supp", 0)]
+        cores = getattr(inner.owner.op, "ndims_params", None) or ()
+        for slot, core in zip(arguments(inner), cores, strict=False):
+            shape = self.trace.shape(slot)[: slot.ndim - core] if not is_random(slot) else ()
+            if any(own not in (1, n) for own, n in zip(shape[::-1], rows[::-1], strict=False)):
+                raise ModelError(
+                    f"{rv.name} is observed with the shape {y.shape}, which does not hold its "
+                    f"parameters' {shape}. If it is one column, flatten it with .ravel()."
+                )
+
+    def _widest(self, role: str, slot: Tensor) -> Array:
+        if role not in ("fixed", "lower", "least", "upper"):
+            return 0.5
+        return np.nan if self.trace.sources(slot) else self.trace.value(slot)
+
+    def why_no_likelihood_maximum(self) -> str | None:
+        """A reason why the MLE has no clear meaning."""
+        model = self.model
+        if self.discrete:
+            return f"{listing(self.discrete)} is discrete. Sum it out, for instance with pm.Mixture"
+        if model.potentials:
+            return (
+                f"the Potential {listing(term.name for term in model.potentials)} could belong to "
+                "the prior or to the likelihood. Use map(), or state a likelihood by pm.CustomDist"
+            )
+        if why := self.why_no_mode():
+            return why
+        if not self.in_likelihood:
+            return "no observed variable depends on an unknown"
+        for rv in self.in_likelihood:
+            if above := [p.name for p in self.trace.parents(rv) if p not in self.in_likelihood]:
+                return (
+                    f"{rv.name} is a latent variable under {listing(above)}, which the likelihood "
+                    f"reaches only through it. It would have to be integrated out; use posterior()"
+                )
+        return None
+
+    def density(self, collapsed: dict[Tensor, Tensor], flat: bool, one_mode: bool) -> Density:
+        """`collapsed` holds log likelihoods that take the place of observed variables."""
+        if self.discrete:
+            raise ModelError(
+                f"NUTS and the optimiser need continuous unknowns, and {listing(self.discrete)} is "
+                "discrete. Sum it out, for instance with pm.Mixture, or use pm.sample."
+            )
+        ranges, free = self.ranges, self.in_likelihood if flat else self.model.free_RVs
+        chosen = ranges.for_likelihood() if flat else ranges.for_posterior()
+        model = replace(
+            self.model.with_transforms(chosen | self.circles),
+            free_RVs=free,
+            observed_RVs=[rv for rv in self.model.observed_RVs if rv not in collapsed],
+            potentials=[*self.model.potentials, *collapsed.values()],
+        )
+        derived = [d for d in self.derived if self.trace.sources(d) <= set(free)]
+        program = Program(model, outputs=[v.name for v in (*free, *derived)], flat=flat)
+        start = self.guess | {rv.name: circle.centre for rv, circle in self.circles.items()}
+        return Density(
+            program, np.empty((1, 0)), [_as_copy(start)], one_mode, bool(self.model.potentials)
+        )
+
+    def truncated_prior(self) -> Density | None:
+        """The prior alone, if it reaches beyond where the unknowns are allowed."""
+        if not (chosen := self.ranges.for_prior()):
+            return None
+        model = replace(self.model.with_transforms(chosen), observed_RVs=[])
+        start = {name: values[0] for name, values in self.scattered.items()}
+        return Density(Program(model), np.empty((1, 0)), [_as_copy(start)])
+
+    @cached_property
+    def circles(self) -> dict[Tensor, Circle]:
+        """The angles: unknowns that range over one turn, which the rest of the model repeats."""
+        turns = {}
+        for rv in self.model.free_RVs:
+            ends = self.ranges.stated(rv)
+            if ends and np.allclose(ends[1] - ends[0], 2 * np.pi, 1e-6) and self._repeats(rv):
+                turns[rv] = Circle(ends[0])
+        if not turns:
+            return {}
+        program = Program(self.model.with_transforms(self.ranges.for_posterior() | turns))
+        around = [{rv.name: c.start + k for rv, c in turns.items()} for k in (3.0, 1.0, 5.0)]
+        density = Density(program, np.empty((1, 0)), [_as_copy(self.guess | a) for a in around])
+        objective = density.objective(jacobian=True)
+        with np.errstate(all="ignore"):
+            peaks = explore(objective, feasible_starts(density, objective), program.bounded)
+        mode = density.values(max_by(peaks, lambda peak: peak.logp).x)
+        return {rv: Circle(c.start, c.wrapped(mode[rv.name][0])) for rv, c in turns.items()}
+
+    def _repeats(self, angle: Tensor) -> bool:
+        others = [rv for rv in (*self.model.free_RVs, *self.model.observed_RVs) if rv is not angle]
+        points, shape = self.scattered, self.trace.shape(angle)
+        turns = np.random.default_rng(0).integers(1, 9, (_TEST_POINTS, *shape))
+        here, there = (
+            self.densities.totals(others, at)[0]
+            + sum(
+                v.reshape(len(v), -1).sum(1)
+                for v in along_draws(self.model.potentials, self.trace, at)
+            )
+            for at in (points, points | {angle.name: points[angle.name] + 2 * np.pi * turns})
+        )
+        return bool(np.isfinite(here).any() and np.allclose(here, there, 1e-9, 1e-9))
+
+    def log_priors(self, draws: Values) -> Values:
+        """Each unknown's own term of the log prior, at draws along a first axis."""
+        turned = {rv.name: circle.wrapped(draws[rv.name]) for rv, circle in self.circles.items()}
+        return self.densities.of_unknowns(draws | turned)
+
+    def why_no_mode(self) -> str | None:
+        """A reason that holds for the MLE and the MAP alike."""
+        if imputed := self.model.imputed:
+            return (
+                f"PyMC made unknowns of missing values ({listing(imputed)}), and fitting those too "
+                "would shrink the spread. Leave the incomplete rows out, or use posterior()"
+            )
+        return None
+
+    def why_unbounded(self, density: Density) -> str | None:
+        start = {name: value[0] for name, value in density.values(density.starts()[0]).items()}
+        for why, *points in spikes(self.model, self.links, start):
+            wide, narrow = (sum(density.program.terms_by_pytensor(point)) for point in points)
+            if np.isfinite(wide) and narrow > wide + 1 + 1e-9 * abs(wide):
+                return why
+        return None
+
+
+def _as_copy(values: Values) -> Values:
+    return {name: np.asarray(value)[None] for name, value in values.items()}

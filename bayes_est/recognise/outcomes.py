@@ -1,0 +1,167 @@
+"""What values of a user's unknowns say about that model's data, old or new."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Values
+from bayes_est.recognise.graph import ModelGraph
+from bayes_est.recognise.kinds import arguments
+from bayes_est.recognise.kinds import uncensored
+from bayes_est.recognise.new_rows import NewRows
+from bayes_est.recognise.simulate import simulate
+from bayes_est.errors import ModelError, RowsNeeded, listing
+from bayes_est.distributions.averaged import Average
+from bayes_est.distributions.multivariate import Choice
+from bayes_est.results.layout import Layout, merged_chains
+from bayes_est.results.outcomes import Outcomes, require_room
+from bayes_est.distributions.derived import Simulated
+
+_CELLS_AT_ONCE = 1 << 24
+_SIMULATIONS = 4000
+
+
+class ModelOutcomes(Outcomes):
+    """A row is one term of the likelihood. Observed variables with the same dims share their rows;
+    otherwise the rows of one follow those of another."""
+
+    def __init__(self, graph: ModelGraph, layout: Layout) -> None:
+        self.graph, self._layout = graph, layout
+        self.variables: list[Tensor] = graph.model.observed_RVs
+        self.data = {rv.name: y for rv, y in graph.model.observations.items()}
+        self.shapes = {
+            rv: y.shape[: y.ndim - getattr(rv.owner.op, "ndim_supp", 0)]
+            for rv, y in graph.model.observations.items()
+        }
+
+    @cached_property
+    def shares_rows(self) -> bool:
+        dims = {
+            (self._layout.dims.get(rv.name, ())[: len(shape)], shape)
+            for rv, shape in self.shapes.items()
+        }
+        return len(dims) == 1 and (len(self.variables) == 1 or bool(next(iter(dims))[0]))
+
+    @property
+    def n_rows(self) -> int:
+        sizes = [math.prod(shape) for shape in self.shapes.values()]
+        return sizes[0] if self.shares_rows else sum(sizes)
+
+    def new_rows(self, observed: str | None = None, **conditions: Any) -> NewRows:
+        names = [rv.name for rv in self.variables]
+        if observed is None and len(names) == 1:
+            observed = names[0]
+        if observed is None or observed not in names:
+            raise ModelError(
+                f"Say which variable to predict: observed= takes {listing(map(repr, names))}."
+                if names
+                else "The model has no observed variable to predict."
+            )
+        return NewRows(self.graph, self.graph.model[observed], conditions)
+
+    def plug_in(self, values: Values, **conditions: Any) -> Frozen:
+        rows = self.new_rows(**conditions)
+        single = {name: np.asarray(value)[None] for name, value in values.items()}
+        if rows.frozen is None:
+            return self._simulated(rows, single, np.ones(1))
+        return rows.frozen(*(argument[0] for argument in rows.arguments(single)))
+
+    def averaged(self, draws: Values, weights: Array, **conditions: Any) -> Frozen:
+        rows = self.new_rows(**conditions)
+        require_room(len(weights), math.prod(rows.batch))
+        if (frozen := rows.frozen) is None:
+            return self._simulated(rows, draws, weights)
+        arguments, each = rows.arguments(draws), np.indices(rows.batch, sparse=True)
+        average = Average(
+            lambda index: frozen(*(argument[(index, *each)] for argument in arguments)),
+            weights,
+            rows.batch,
+            rows.event_ndim,
+        )
+        return Choice(average.average(lambda part: part.p)) if frozen is Choice else average
+
+    def _simulated(self, rows: NewRows, draws: Values, weights: Array) -> Frozen:
+        rng, weights = np.random.default_rng(0), weights / weights.sum()
+        # Evenly through the weights, which is steadier than choosing at random.
+        chosen = np.searchsorted(np.cumsum(weights), (np.arange(_SIMULATIONS) + 0.5) / _SIMULATIONS)
+        some = {name: value[chosen] for name, value in draws.items()}
+        few = some if len(weights) > 1 else draws
+        whole = not rows.observed.dtype.startswith("float")
+        return Simulated(
+            lambda: rows.simulate(some, rng), lambda x: rows.log_densities(x, few), whole
+        )
+
+    def log_likelihoods(self, draws: Values, data: Any = None, **columns: Any) -> Iterator[Array]:
+        self.require_own_rows(data, columns)
+        for together in [self.variables] if self.shares_rows else [[rv] for rv in self.variables]:
+            yield from self._in_parts(together, draws)
+
+    def _in_parts(self, together: list[Tensor], draws: Values) -> Iterator[Array]:
+        length, *rest = self.shapes[together[0]] or (1,)
+        at_once = max(1, _CELLS_AT_ONCE // _count(draws) // max(1, math.prod(rest)))
+        for start in range(0, length, at_once):
+            rows = np.arange(start, min(start + at_once, length))
+            yield sum(self.graph.densities.of_rows(rv, rows, draws) for rv in together)
+
+    def require_own_rows(self, data: Any, columns: dict[str, Any]) -> None:
+        if data is not None or columns:
+            raise ModelError("A PyMC model holds its own data, so loo() takes no arguments.")
+        if not self.variables:
+            raise RowsNeeded("This needs rows of data, and the model has no observed variable.")
+
+    def replicate(self, draws: Values, rng: np.random.Generator) -> Values:
+        """New data like the model's own, for each draw."""
+        require_room(_count(draws), sum(y.size for y in self.data.values()))
+        given = {rv: draws[rv.name] for rv in self.graph.model.free_RVs}
+        drawn = simulate(self.variables, given, _count(draws), rng)
+        return dict(zip(self.data, drawn, strict=True))
+
+    def pointwise(self, chains: Values, rng: np.random.Generator) -> dict[str, Any]:
+        draws, lead = merged_chains(chains), next(iter(chains.values())).shape[:2]
+        self.require_own_rows(None, {})
+        groups = self.observed()
+        require_room(_count(draws), sum(y.size for y in self.data.values()))
+        with suppress(ModelError):  # a likelihood that cannot be drawn from still has its densities
+            drawn = self.replicate(draws, rng)
+            shaped = {name: value.reshape(lead + value.shape[1:]) for name, value in drawn.items()}
+            groups["posterior_predictive"] = self._layout.dataset(shaped)
+        logs, dims = {}, {}
+        for rv, shape in self.shapes.items():
+            parts = [np.empty((_count(draws), 0)), *self._in_parts([rv], draws)]
+            logs[rv.name] = np.concatenate(parts, axis=1).reshape(lead + shape)
+            dims[rv.name] = self._layout.dims_of(rv.name, len(shape))[: len(shape)]
+        dataset = Layout(dims, self._layout.coords).dataset(logs)
+        if len(logs) > 1:
+            # az.loo wants one variable, and az.loo_pit each by its name, which coordinates allow.
+            first, name = dataset[self.variables[0].name], " + ".join(logs)
+            flat = np.concatenate([each.reshape(*lead, -1) for each in logs.values()], axis=-1)
+            joint = (
+                (first.dims, sum(logs.values()))
+                if self.shares_rows
+                else ((*first.dims[:2], "term"), flat)
+            )
+            dataset = dataset.set_coords(list(logs)).assign({name: joint})
+        return {"log_likelihood": dataset} | groups
+
+    def observed(self) -> dict[str, Any]:
+        ended = {
+            rv.name: 1 * (self.data[rv.name] < self.graph.trace.value(arguments(rv)[-1]))
+            for rv in self.variables
+            if uncensored(rv) is not rv and not self.graph.trace.sources(arguments(rv)[-1])
+        }
+        copies = {name: y.copy() for name, y in self.data.items()}
+        groups = {"observed_data": copies, "constant_data": ended}
+        return {k: self._layout.dataset(values, lead=()) for k, values in groups.items() if values}
+
+
+def _count(draws: Values) -> int:
+    return len(next(iter(draws.values())))

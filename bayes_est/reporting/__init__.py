@@ -1,0 +1,1 @@
+"""Sections, plots and templates of the self-contained HTML reports."""

@@ -1,0 +1,135 @@
+"""Everything that a fit's report shows, computed once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Seed
+from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import at
+from bayes_est.checks.subset import sampled_part
+from bayes_est.checks.summary import summarise
+from bayes_est.errors import LimitExceeded, NoOptimum, NotConjugate
+from bayes_est.inference.problem import Fit
+from bayes_est.inference.problem import whole_seed
+from bayes_est.reporting.page import Section
+from bayes_est.results.estimate import Estimate
+from bayes_est.results.layout import merged_chains
+from bayes_est.results.posterior import Posterior
+
+
+@dataclass(frozen=True)
+class Element:
+    """One number among the unknowns."""
+
+    label: str
+    name: str
+    index: tuple[int, ...]
+
+    def of(self, values: Any) -> Array:
+        return at(values[self.name], self.index)
+
+
+class Analysis:
+    def __init__(self, fit: Fit, seed: Seed = None) -> None:
+        self.whole, self.seed = fit, whole_seed(seed)
+        self.fit = sampled_part(fit)
+        """What was sampled and is plotted. The summary is of the whole."""
+        self.check = self.fit.crosscheck(seed=self.seed)
+        assert self.check.run is not None
+        self.run = self.check.run
+        self.draws: Values = merged_chains(self.run.values)
+        self.summary = summarise(fit, self.run, part=self.fit)
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    @cached_property
+    def mle(self) -> Estimate | None:
+        return _if_any(self.fit.mle)
+
+    @cached_property
+    def map(self) -> Estimate | None:
+        return _if_any(self.fit.map)
+
+    @cached_property
+    def exact(self) -> Posterior | None:
+        try:
+            return self.fit.exact()
+        except NotConjugate:
+            return None
+
+    @cached_property
+    def reference(self) -> Posterior | None:
+        """The closed form, or else quadrature."""
+        return self.fit.quadrature() if self.check.reference == "quadrature" else self.exact
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return self.exact or self.fit.posterior_given(self.run)
+
+    @cached_property
+    def posterior_draws(self) -> Values:
+        """The sampler's draws, unless quadrature has had to stand in for them."""
+        if self.posterior.source != "quadrature":
+            return self.draws
+        return merged_chains(self.posterior.draw_values(self.rng(), 4, 2500))
+
+    @cached_property
+    def elements(self) -> list[Element]:
+        """Of the variables on which the priors are stated, in the order of the summary."""
+        variables = self.fit.target().variables
+        everything = [
+            Element(label, name, index)
+            for name, value in self.draws.items()
+            if name in variables
+            for label, index in self.fit.layout.elements(name, value.shape[1:])
+        ]
+        return [element for element in everything if np.isfinite(element.of(self.draws)[0])]
+
+    @cached_property
+    def hyperparameters(self) -> list[str]:
+        """The unknowns that the likelihood does not involve."""
+        target = self.fit.target()
+
+        def matters(name: str) -> bool:
+            two = {k: self.draws[k][[0, -1 if k == name else 0]] for k in target.variables}
+            first, second = np.nan_to_num(target.terms(two, (2,))[1])
+            return bool(np.any(first != second))
+
+        return [name for name in target.variables if not matters(name)]
+
+    def featured(self, most: int) -> list[Element]:
+        """A few elements, taken from each variable in turn."""
+        rank: dict[Element, int] = {}
+        seen: dict[str, int] = {}
+        for element in self.elements:
+            rank[element] = seen[element.name] = seen.get(element.name, 0) + 1
+        chosen = set(sorted(self.elements, key=rank.__getitem__)[:most])
+        return [element for element in self.elements if element in chosen]
+
+
+type SectionMaker = Callable[[Analysis], Section | None]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What one kind of fit puts in its report."""
+
+    title: str
+    sections: list[SectionMaker]
+    code: str
+    """Python that ends in an expression for the fit."""
+
+
+def _if_any(find: Callable[[], Estimate]) -> Estimate | None:
+    try:
+        return find()
+    except (NoOptimum, LimitExceeded):
+        return None

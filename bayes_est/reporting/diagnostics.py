@@ -1,0 +1,252 @@
+"""The cross-check, convergence, prior sensitivity and leave-one-out."""
+
+from typing import Any
+
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+from arviz_stats.base import array_stats
+
+from bayes_est.base.arrays import Array
+from bayes_est.engine.top_level import top_level_log_priors
+from bayes_est.errors import BayesEstError, listing
+from bayes_est.inference.from_family import EstimatorFit
+from bayes_est.inference.problem import Fit
+from bayes_est.base.quiet import quietly
+from bayes_est.reporting import figures as f
+from bayes_est.reporting.analysis import Analysis
+from bayes_est.reporting.analysis import Element
+from bayes_est.reporting.page import Item
+from bayes_est.reporting.page import Finding
+from bayes_est.reporting.page import Picture
+from bayes_est.reporting.page import Pictures
+from bayes_est.reporting.page import Section
+from bayes_est.reporting.page import Table
+from bayes_est.reporting.page import Text
+from bayes_est.results.convergence import MAX_R_HAT, MIN_EFFECTIVE, Convergence
+from bayes_est.base.text import counted
+from bayes_est.base.text import number
+
+_CHAIN_PLOTS, _SENSITIVITIES, _SENSITIVE = 4, 60, 0.05
+_POWERS, _CONFLICT = (0.99, 1.01), 3
+_FINDINGS = {
+    "prior and data conflict": "The prior conflicts with the data about",
+    "prior and data both pull": "The prior, as well as the data, has a real pull on",
+    "the prior decides": "The prior, more than the data, decides",
+}
+_LOO_CELLS, _LOO_OPERATIONS = 50_000_000, 5e9
+
+
+def cross_check_table(table: Any) -> Table:
+    """Failures first."""
+    table = table.sort_values("passed", kind="stable")
+    rows = []
+    for row in table.itertuples():
+        sampled = np.isfinite(row.z)
+        scale = row.mcse * 10 if sampled else row.limit * 100
+        shown = [number(row.observed, scale), number(row.expected, scale)]
+        if row.check == "density":
+            shown = [f"{row.observed:.1e}", "0"]
+        gap = f"{row.z:+.1f} se" if sampled else f"{abs(row.observed - row.expected):.0e}"
+        limit = f"±{row.limit:.1f} se" if sampled else f"{row.limit:.0e}"
+        rows.append([row.check, row.quantity, *shown, gap, limit, "pass" if row.passed else "FAIL"])
+    header = ["Check", "Quantity", "Found", "Expected", "Difference", "Limit", "Result"]
+    caption = (
+        "Draws are mapped through the reference's CDF to scores that are standard normal if they "
+        "are right. Location is their mean and spread their mean square; se is the Monte Carlo "
+        "standard error. The limit allows for the number of comparisons."
+    )
+    return Table(header, rows, caption, 2, range(int((~table.passed).sum())))
+
+
+def cross_check(analysis: Analysis) -> Section:
+    check = analysis.check
+    if check.reference is None:
+        return Section.not_applicable("Cross-check", check.reason)
+    return Section("Cross-check", [cross_check_table(check.table), *map(Text, check.notes)])
+
+
+def convergence(analysis: Analysis) -> Section:
+    state, settings = analysis.run.convergence, analysis.run.settings
+    chains, draws = analysis.run.statistics["diverging"].shape
+    text = (
+        f"NUTS ran {chains} chains of {draws:,} draws after {settings['tune']} tuning steps, with "
+        f"{counted(state.divergences, 'divergence')}. The largest R-hat is "
+        f"{np.max(state.r_hat):.3f} (it should be at most {MAX_R_HAT}), and the smallest effective "
+        f"sample size is {state.effective:,.0f}."
+    )
+    worst = np.sort(np.argsort(-state.r_hat)[:_CHAIN_PLOTS])
+    by_label = {element.label: element for element in analysis.elements}
+    series = {
+        label: by_label[label].of(analysis.run.values) for label in np.take(state.labels, worst)
+    }
+    caption = (
+        "ArviZ trace plots (the first 500 draws) and rank plots (thinned). Chains that mix well "
+        "overlap, and their rank curves stay near zero."
+    )
+    if len(worst) < len(state.labels):
+        caption += f" These {len(worst)} unknowns have the largest R-hat."
+    items: list[Item] = [Text(text), Pictures(chain_pictures(series), caption), _table(state)]
+    return Section("Convergence", items)
+
+
+def _table(state: Convergence) -> Table:
+    order = np.argsort(-state.r_hat) if len(state.labels) > 12 else np.arange(len(state.labels))
+    rows = [
+        [
+            state.labels[i],
+            f"{state.r_hat[i]:.3f}",
+            f"{state.ess_bulk[i]:,.0f}",
+            f"{state.ess_tail[i]:,.0f}",
+        ]
+        for i in order
+    ]
+    good = (state.r_hat <= MAX_R_HAT) & (
+        np.minimum(state.ess_bulk, state.ess_tail) >= MIN_EFFECTIVE
+    )
+    flagged = np.flatnonzero(~good[order]).tolist()
+    return Table(["Unknown", "R-hat", "Bulk ESS", "Tail ESS"], rows, flagged=flagged)
+
+
+def chain_pictures(series: dict[str, Array]) -> list[Picture]:
+    """ArviZ's trace and rank plots of named (chain, draw) arrays."""
+    # ArviZ sees neutral names, since a label from the data could clash with one of its own.
+    tree = az.from_dict({"posterior": {f"v{i}": draws for i, draws in enumerate(series.values())}})
+    size = {"figsize": (f.PANEL[0], 0.5 + 1.45 * len(series)), "layout": "constrained"}
+    options = {"col_wrap": 1, "backend": "matplotlib", "figure_kwargs": size}
+    # The rank test takes draws to be independent, and cries wolf on neighbouring ones.
+    thinned = tree.isel(draw=slice(None, None, max(1, tree["posterior"].sizes["draw"] // 300)))
+    pictures = []
+    with plt.ioff(), quietly():
+        traces = az.plot_trace(
+            tree.isel(draw=slice(500)),
+            visuals={"trace": {"lw": 0.6}},
+            **options,
+        )
+        for description, plots in (
+            ("Trace plots", traces),
+            ("Rank plots", az.plot_rank(thinned, **options)),
+        ):
+            for i, label in enumerate(series):
+                axes = plots.get_target(f"v{i}", {})
+                for artist in (*axes.lines, *axes.collections):
+                    artist.set_rasterized(True)  # thousands of points, which would swell the page
+                axes.set_title("", loc="center")
+                axes.set_title(f.short(label))
+                axes.set_xlabel(axes.get_xlabel() if i == len(series) - 1 else "")
+            figure = plots.viz["figure"].item()
+            pictures.append(f.picture(figure, description))
+            plt.close(figure)
+    return pictures
+
+
+def prior_sensitivity(analysis: Analysis) -> Section:
+    title, target = "Prior sensitivity", analysis.fit.target()
+    if not analysis.check.converged:
+        return Section.not_applicable(title, "It reweights the draws, which did not converge.")
+    values = {name: value[:, :2500] for name, value in analysis.run.values.items()}
+    batch = next(iter(values.values())).shape[:2]
+    terms = target.terms(values, batch)
+    if analysis.hyperparameters:  # the distribution of the groups is model, not prior
+        terms = (
+            sum(top_level_log_priors(analysis.fit.build_model(), values, batch).values()),
+            terms[1],
+        )
+    shown, rows = analysis.featured(_SENSITIVITIES), []
+    found: dict[str, list[str]] = {reading: [] for reading in _FINDINGS}
+    for element in shown:
+        logs = [term[..., element.index[0]] if target.groups else term for term in terms]
+        prior, likelihood = (_sensitivity(element.of(values), log) for log in logs)
+        moved, reading = _moved_by_prior(analysis, element), "the data decide"
+        if moved > _CONFLICT:
+            reading = "prior and data conflict"
+        elif prior >= _SENSITIVE or moved > 1:
+            alone = prior >= _SENSITIVE > likelihood
+            reading = "the prior decides" if alone else "prior and data both pull"
+        found.get(reading, []).append(element.label)
+        rows.append(
+            [element.label, reading, f"{prior:.3f}", f"{likelihood:.3f}", number(moved, 10)]
+        )
+    findings = [
+        Finding(f"{_FINDINGS[reading]} {listing(labels, 5)}.".replace("….", "…"), "caution")
+        for reading, labels in found.items()
+        if labels
+    ]
+    some = f" for the {len(shown)} unknowns tested" if len(shown) < len(analysis.elements) else ""
+    caption = (
+        "How far each posterior moves when the prior or the likelihood is raised to a slightly "
+        f"different power (ArviZ's power-scaling diagnostic). Above {_SENSITIVE} is sensitive. "
+        "That sees only small changes, so the last column says how far the whole prior moves the "
+        f"mode, in standard errors of the MLE. Above {_CONFLICT} is a conflict."
+    )
+    table = Table(["Unknown", "Reading", "Prior", "Likelihood", "MAP from MLE"], rows, caption, 2)
+    return Section(
+        title, [table], findings or [Finding(f"The prior has little pull{some}.", "good")]
+    )
+
+
+def _moved_by_prior(analysis: Analysis, element: Element) -> float:
+    mle, mode = analysis.mle, analysis.map
+    if mle is None or mode is None or element.name not in mle:
+        return np.nan
+    with np.errstate(all="ignore"):
+        return float(abs(element.of(mode) - element.of(mle)) / element.of(mle.se))
+
+
+def _sensitivity(draws: Array, logs: Array) -> float:
+    if not np.ptp(logs) > 1e-9:
+        return 0.0
+    with quietly():
+        centred = logs - logs.max()
+        weights = [np.exp(array_stats.power_scale_lw(centred, p, axis=(0, 1))) for p in _POWERS]
+        standard = (draws - draws.mean()) / draws.std()
+        lower, upper = (each / each.sum() for each in weights)
+        return float(array_stats.power_scale_sense(standard, lower, upper, *_POWERS))
+
+
+def _exact_loo_cost(fit: Fit) -> float:
+    """Each row has its own statistic, and a matrix among these is factorised."""
+    if not isinstance(fit, EstimatorFit):
+        return 0.0
+    return float(fit.digest.n_rows * fit.estimator.cells(fit.outcomes.shapes.width) ** 1.5)
+
+
+def leave_one_out(analysis: Analysis) -> Section:
+    title, fit = "Leave-one-out", analysis.fit
+    posterior = analysis.exact
+    if posterior is not None and _exact_loo_cost(fit) > _LOO_OPERATIONS:
+        why = "With so many rows and columns it is slow, so it is left to exact().loo()."
+        return Section.not_applicable(title, why)
+    if posterior is None:
+        chains, draws = analysis.run.statistics["diverging"].shape
+        draws = int(np.clip(_LOO_CELLS / (chains * max(fit.n, 1)), 100, min(draws, 1000)))
+        posterior = fit.posterior_from({k: v[:, :draws] for k, v in analysis.run.values.items()})
+    try:
+        densities, caveat = posterior.left_out(None, {})
+    except BayesEstError as error:
+        return Section.not_applicable(title, error)
+    notes = [caveat] if caveat else []
+    defined, weights = np.isfinite(densities), fit.outcomes.frequencies()
+    if defined.sum() < 2:
+        return Section.not_applicable(title, "Too few rows remain when one is left out.")
+    weights = weights[defined] if weights is not None else np.ones(defined.sum())
+    total = weights @ densities[defined]
+    spread = np.sqrt(weights @ (densities[defined] - total / weights.sum()) ** 2)
+    method = "exact" if analysis.exact else "by Pareto-smoothed importance sampling"
+    text = (
+        f"The log density of each row given all the others ({method}) sums to {total:,.1f} ± "
+        f"{spread:,.1f} over {counted(weights.sum(), 'row')}. Higher is better among models "
+        "of the same data."
+    )
+    try:
+        text += f" The log evidence is {posterior.log_evidence:,.2f}."
+    except BayesEstError as reason:
+        notes.append(str(reason))
+    figure, axes = f.panel(2.6)
+    axes.plot(np.arange(len(densities)) + 1, densities, ".", ms=4, rasterized=len(densities) > 2000)
+    axes.set(
+        xlabel="row, among those used", ylabel="log density", title="Each row, given the others"
+    )
+    caption = "Rows far below the rest are those that the model predicts worst."
+    pictures = Pictures([f.picture(figure, "Leave-one-out log density of each row")], caption)
+    return Section(title, [Text(text), pictures, *map(Text, notes)])
