@@ -28,15 +28,15 @@ def resampled_fit(run, rng):
 
 def spoilt(fit, values, rng, change):
     """With one element's draws changed: a number, a share, or a diagonal entry of a matrix."""
-    name = rng.choice(fit.target().variables)
+    name = rng.choice(fit.problem.target.variables)
     draws = values[name].copy()
     index = (..., *[rng.integers(draws.shape[-1])] * (draws.ndim - 2))
     before = draws[index].copy()
     draws[index] = change(before)
-    if name in fit.target().density.program.simplexes:
+    if name in fit.problem.target.density.program.simplexes:
         others = np.arange(draws.shape[-1]) != index[-1]
         draws[..., others] *= ((1 - draws[index]) / (1 - before))[..., None]
-    return tree(fit, {each: values[each] for each in fit.target().variables} | {name: draws})
+    return tree(fit, {each: values[each] for each in fit.problem.target.variables} | {name: draws})
 
 
 def tree(fit, values):
@@ -47,7 +47,7 @@ def decorrelated(run, rng):
     """Right marginals, but independent where the posterior's correlation is 0.1 to 0.9."""
     r = rng.uniform(0.1, 0.9) * rng.choice([-1, 1])
     fit = be.MvNormal(cov=[[1, r], [r, 1]]).fit(rng.normal(size=(20, 2)))
-    mu = fit.run_long_enough(run).values["mu"]
+    mu = fit.problem.run_long_enough(run).values["mu"]
     mu[..., 1] = mu[:, ::-1, 1]
     return fit.crosscheck(samples=tree(fit, {"mu": mu}), seed=run).verdict
 

@@ -1,35 +1,59 @@
 """Array types, and linear algebra over stacks of matrices in which NaN marks "undefined"."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-type Array = Any
-"""A NumPy array or scalar. NumPy's stubs cannot follow code that works on any number of axes."""
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
+type Array = np.ndarray[Any, Any]
+type Numbers = Array | float
+"""An array, or a single number."""
+
 type Values = dict[str, Array]
-type Tensor = Any
-"""A symbolic PyTensor variable."""
-type Frozen = Any
-"""A distribution with the methods of SciPy's frozen ones."""
+type Tensor = TensorVariable
+
+
+class Frozen(Protocol):
+    """A distribution: it can be drawn from, and has whichever of SciPy's other methods suit it."""
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array: ...
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, method: str) -> Any:
+            raise AttributeError(method)
+
+
 type Seed = int | np.random.Generator | None
 
 LOG_2PI = float(np.log(2 * np.pi))
 
 
-def expand(array: Array, axes: int) -> Array:
+def expand(array: Numbers, axes: int) -> Array:
     """Add trailing axes of length one."""
     return np.reshape(array, np.shape(array) + (1,) * axes)
 
 
-def plain(array: Array) -> Array:
+def plain(array: Numbers) -> Any:
     """A float for a 0-d array, otherwise the array."""
     return float(array) if np.ndim(array) == 0 else array
 
 
-def at(array: Array, index: tuple[int, ...]) -> Array:
+def count_of(draws: Values) -> int:
+    """Along their first axis."""
+    return len(next(iter(draws.values())))
+
+
+def subscript(*parts: Any) -> Any:
+    """An index of any length, which NumPy's stubs cannot follow."""
+    return parts
+
+
+def at(array: Numbers, index: tuple[int, ...]) -> Array:
     """Index the trailing axes."""
-    where: Any = (..., *index)
-    return np.asarray(array)[where]
+    return np.asarray(array)[subscript(..., *index)]
 
 
 def outer(vector: Array) -> Array:

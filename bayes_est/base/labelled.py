@@ -1,7 +1,5 @@
 """Labels: those in a column, and those that numbers came with and are put in order by."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
@@ -9,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array
-from bayes_est.base.containers import as_column
-from bayes_est.base.containers import as_exact_array
-from bayes_est.base.containers import beyond_whole_numbers
-from bayes_est.errors import DataError
+from bayes_est.base.containers import as_column, as_exact_array, beyond_whole_numbers
 from bayes_est.base.lazy import pd
+from bayes_est.errors import DataError
 
 type Axes = tuple[tuple[Any, ...], ...]
 """The labels along each axis; none where it goes by position."""

@@ -1,62 +1,29 @@
-"""Fits and classifiers to files, and back."""
+"""Saved fits and classifiers."""
 
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import bayes_est
-from bayes_est.errors import BayesEstError, DataError, ModelError
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.model.text import parse
-from bayes_est.storage.netcdf import damaged
-from bayes_est.storage.netcdf import read_record
-from bayes_est.storage.netcdf import write_record
+from bayes_est.api.fit import RECORD_KIND, Fit
+from bayes_est.errors import BayesEstError, DataError
+from bayes_est.families.text import parse
 from bayes_est.storage.output import PathLike
-from bayes_est.storage.record import Counted
-from bayes_est.storage.record import History
 from bayes_est.storage.record import Record
-from bayes_est.model.batches import require_statistics
-
-FIT = "Fit"
-_COLUMNS, _READING, _INPUTS = "command_columns", "command_reading", "command_inputs"
-
-
-def save(
-    fitted: Any, path: PathLike, history: History | None = None, keep_previous: bool = False
-) -> Path:
-    """`history` takes the place of the one that `fitted` was loaded with."""
-    record = _record(fitted)
-    history = history or fitted.history
-    if history != History():
-        inputs = [each._asdict() for each in history.inputs]
-        kept = {_COLUMNS: history.columns, _READING: history.reading, _INPUTS: inputs}
-        record = replace(record, settings={**record.settings, **kept})
-    return write_record(record, path, keep_previous)
-
-
-def _record(fitted: Any) -> Record:
-    if hasattr(fitted, "to_record"):
-        record: Record = fitted.to_record()
-        return record
-    if not isinstance(fitted, EstimatorFit):
-        raise ModelError(
-            "A fit of your own PyMC model cannot be saved, as the model is code and holds its "
-            "data. Keep the model's file, and save draws with fit.sample().to_netcdf(path)."
-        )
-    require_statistics(fitted.estimator, "be saved")
-    text = str(fitted.estimator)
-    parse(text)  # what could not be loaded again must not be written
-    return Record(FIT, {"estimator": text}, {"data": fitted.digest})
 
 
 def load(path: PathLike) -> Any:
-    """The fit or classifier that `save` wrote. It holds statistics and no rows."""
+    """The fit or classifier that `save` wrote. It holds statistics and no rows.
+
+    Raises DataError for a file that is damaged, or from a later release.
+
+    >>> be.load(be.Poisson().fit([2, 5]).save("counts.nc")).update([3]).n
+    3
+    """
+    from bayes_est.storage.netcdf import damaged, read_record
+    from bayes_est.storage.saving import split_history
+
     record = read_record(path)
     try:
-        settings = dict(record.settings)
-        inputs = tuple(Counted(**each) for each in settings.pop(_INPUTS, ()))
-        history = History(dict(settings.pop(_COLUMNS, {})), settings.pop(_READING, None), inputs)
-        fitted = _restored(replace(record, settings=settings))
+        record, history = split_history(record)
+        fitted = _restored(record)
         fitted.history = history
         return fitted
     except BayesEstError as error:
@@ -66,9 +33,13 @@ def load(path: PathLike) -> Any:
 
 
 def _restored(record: Record) -> Any:
-    if record.kind == FIT:
-        return EstimatorFit(parse(record.settings["estimator"]), record.digests["data"])
-    kind = getattr(bayes_est, record.kind) if record.kind in dir(bayes_est) else None
-    if not hasattr(kind, "from_record"):
-        raise DataError(f"this version of bayes_est has no {record.kind!r}. Upgrade bayes-est.")
-    return kind.from_record(record)  # type: ignore[union-attr]
+    if record.kind == RECORD_KIND:
+        return Fit.of(parse(record.settings["estimator"]), record.digests["data"])
+    from bayes_est.classify.table.gaussian import GaussianClassifier
+    from bayes_est.classify.table.naive import NaiveBayes
+    from bayes_est.classify.text.classifier import TextClassifier
+
+    for kind in (GaussianClassifier, NaiveBayes, TextClassifier):
+        if kind.__name__ == record.kind:
+            return kind.from_record(record)
+    raise DataError(f"this version of bayes_est has no {record.kind!r}. Upgrade bayes-est.")

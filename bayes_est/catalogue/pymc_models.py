@@ -1,6 +1,4 @@
-"""Model files: Python files with one `build(data) -> pm.Model`. Loading one runs it."""
-
-from __future__ import annotations
+"""PyMC models, given as objects or as files with one `build(data) -> pm.Model`."""
 
 import os
 import runpy
@@ -9,15 +7,31 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bayes_est.errors import BayesEstError, DataError, ModelError, listing
+from bayes_est.api.fit import Fit
 from bayes_est.base.lazy import pm
 from bayes_est.base.quiet import quietly
-from bayes_est.inference.from_graph import ModelFit
-from bayes_est.inference.from_graph import from_pymc
+from bayes_est.errors import BayesEstError, DataError, ModelError, listing
+from bayes_est.inference.from_graph import GraphStatement
 
 
-def fit_model_file(path: str | os.PathLike[str], frame: Any) -> ModelFit:
-    """The fit of what the file's `build` makes of a pandas frame."""
+def from_pymc(model: Any, *, recognise: bool = True) -> Fit:
+    """A fit of a `pm.Model`, on the data that it holds now. The model is left unchanged.
+
+    With `recognise=False` no closed form is sought, and the likelihood is taken row by row.
+    Raises ModelError for a model that cannot be fitted, and DataError for impossible data.
+
+    >>> with pm.Model() as model:
+    ...     y = pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[2, 5, 3])
+    >>> float(be.from_pymc(model).exact()["rate"].mean())
+    3.0
+    """
+    if not isinstance(model, pm.Model):
+        raise ModelError(f"from_pymc takes a pm.Model, not {type(model).__name__}.")
+    return Fit(GraphStatement(model, recognise))
+
+
+def fit_model_file(path: str | os.PathLike[str], frame: Any) -> Fit:
+    """The fit of what the file's `build` makes of a pandas frame. It runs the file."""
     path = Path(path)
     if not path.is_file():
         raise ModelError(f"There is no model file {path}.")
@@ -27,14 +41,14 @@ def fit_model_file(path: str | os.PathLike[str], frame: Any) -> ModelFit:
     model = _running(path, frame, lambda: build(frame))
     if not isinstance(model, pm.Model):
         raise ModelError(f"build in {path} must return a pm.Model, not {type(model).__name__}.")
-    fit = from_pymc(model)
-    if fit.outcomes.variables and not fit.n:
+    own = GraphStatement(model)
+    if own.outcomes.variables and not own.n:
         why = f"all {len(frame):,} are incomplete or dropped" if len(frame) else "there are none"
         raise DataError(f"The model in {path} has no rows to fit: {why}.")
-    fit.source = str(path)
-    if 0 < len(frame) - fit.n <= frame.isna().any(axis=1).sum():  # `build` dropped them itself
-        fit.n_missing = max(fit.n_missing, int(len(frame) - fit.n))
-    return fit
+    own.file = str(path)
+    if 0 < len(frame) - own.n <= frame.isna().any(axis=1).sum():  # `build` dropped them itself
+        own.n_missing = max(own.n_missing, int(len(frame) - own.n))
+    return Fit(own)
 
 
 def _raised_by_pymc(error: Exception) -> bool:

@@ -7,27 +7,24 @@ ranked too, which exposes a posterior that ignores its data (Modrák et al., 202
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Seed
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Values
+from bayes_est.base.lazy import pd
+from bayes_est.base.text import Tabular, counted
 from bayes_est.checks.crosscheck import Verdict
 from bayes_est.errors import BayesEstError, ModelError
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.model.family import Estimator
+from bayes_est.inference.from_family import FamilyStatement
 from bayes_est.inference.problem import DEFAULT_TUNE
-from bayes_est.base.lazy import pd
 from bayes_est.results.layout import evenly, merged_chains
-from bayes_est.results.posterior import generator, require_counts
-from bayes_est.base.text import Tabular
-from bayes_est.base.text import counted
-from bayes_est.inference.target import Target
+
+if TYPE_CHECKING:
+    from bayes_est.inference.target import Target
 
 DRAWS_RANKED, BINS = 99, 10
 FALSE_ALARM_RATE = 0.005
@@ -39,7 +36,7 @@ type Trial = tuple[Values, Callable[[], Target]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Calibration(Tabular):
+class Ranking(Tabular):
     verdict: Verdict
     reason: str
     ranks: Any
@@ -51,34 +48,11 @@ class Calibration(Tabular):
     failed: int
     """Runs whose data gave no posterior to sample."""
 
-    def plot(self) -> Any:
-        """A Matplotlib figure of rank histograms."""
-        from bayes_est.reporting.calibration import plot_ranks
-
-        return plot_ranks(self)
-
     def _tabulate(self, most: int) -> tuple[str, list[list[str]]]:
         return f"Calibration: {self.verdict}", [[self.reason]]
 
 
-def calibrate(
-    model: Any, n: int = 20, seed: Seed = None, runs: int = 200, data: Any = None, **columns: Any
-) -> Calibration:
-    """`model` is an estimator, a function from data to a `pm.Model`, or a `pm.Model`.
-
-    Simulated data has n rows, or the form of `data`, whose observed values play no part.
-    `columns` are the other arguments of an estimator's `fit`, such as `trials=` or `by=`.
-    """
-    require_counts(n=n, runs=runs)
-    rng = generator(seed)
-    if isinstance(model, Estimator):
-        trials = _estimator_trials(_template(model, n, data, columns), runs, rng)
-    else:
-        from bayes_est.checks.simulated_models import model_trials
-
-        if columns:
-            raise ModelError(f"Only an estimator takes {', '.join(columns)}=; put them in data=.")
-        trials = model_trials(model, np.ones(n) if data is None else data, runs, rng)
+def ranked_trials(trials: Iterable[Trial], rng: np.random.Generator) -> Ranking:
     ranks, unconverged, errors = [], 0, []
     for truth, target in trials:
         try:
@@ -93,34 +67,8 @@ def calibrate(
     return _judged(pd.DataFrame(ranks), unconverged, len(errors))
 
 
-def _template(estimator: Estimator, n: int, data: Any, columns: dict[str, Any]) -> EstimatorFit:
-    if data is None:
-        if estimator.takes_predictors:
-            raise ModelError(f"{estimator.family} needs its predictors: pass data=X, y=y.")
-        example = np.asarray(estimator.examples[0].data)
-        if estimator.label_dim:
-            example = _of_the_priors_width(estimator, example, columns.pop("trials", 20))
-        data = example[np.arange(n) % len(example)]
-        # Only the number of trials matters, and no count may exceed it.
-        data = np.zeros(n) if "trials" in estimator.extras else data
-    return estimator.fit(data, **columns)
-
-
-def _of_the_priors_width(estimator: Estimator, example: Array, trials: int) -> Array:
-    if declared := estimator.arguments.get("categories"):
-        return np.array(declared, dtype=object)
-    arrays = [*estimator.stated_values.values()]
-    arrays += [value for prior in estimator.all_priors for value in prior.arguments.values()]
-    widths = [array.shape[-1] for array in arrays if isinstance(array, np.ndarray) and array.ndim]
-    if not widths:
-        raise ModelError(
-            f"The priors do not say how many {estimator.label_dim} values there are: pass data=."
-        )
-    return np.arange(widths[0]) if example.ndim == 1 else np.eye(widths[0]) * trials
-
-
-def _estimator_trials(
-    template: EstimatorFit, runs: int, rng: np.random.Generator
+def estimator_trials(
+    template: FamilyStatement, runs: int, rng: np.random.Generator
 ) -> Iterator[Trial]:
     estimator, rows = template.estimator, template.outcomes.rows()
     if rows.weights is not None or np.any(rows.columns.get("censored", 0)):
@@ -131,7 +79,7 @@ def _estimator_trials(
         def target(y: Array = y) -> Target:
             drawn = replace(rows, columns=rows.columns | {"y": y.astype(float)})
             digest = replace(template.digest, statistic=estimator.statistics(drawn), rows=drawn)
-            return EstimatorFit(estimator, digest).target()
+            return FamilyStatement(estimator, digest).target
 
         yield {str(k): v.values[0, run] for k, v in simulated["prior"].data_vars.items()}, target
 
@@ -164,7 +112,7 @@ def _p_values(ranks: Array) -> list[float]:
     return [*by_moment, stats.chisquare(counts).pvalue]
 
 
-def _judged(ranks: Any, unconverged: int, failed: int) -> Calibration:
+def _judged(ranks: Any, unconverged: int, failed: int) -> Ranking:
     p_values = [_p_values(ranks[label].to_numpy()) for label in ranks]
     table = pd.DataFrame(p_values, index=ranks.columns, columns=["location", "spread", "shape"])
     limit, smallest, runs = FALSE_ALARM_RATE / table.size, table.min(axis=None), len(ranks)
@@ -190,4 +138,4 @@ def _judged(ranks: Any, unconverged: int, failed: int) -> Calibration:
             f"Ranks are uniform over {runs} runs. A bias of about {shift:.2f} posterior sd would "
             "have been caught."
         )
-    return Calibration(verdict, reason, ranks, table, unconverged, failed)
+    return Ranking(verdict, reason, ranks, table, unconverged, failed)

@@ -1,7 +1,5 @@
 """Models of the same data, by evidence and by leave-one-out."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -9,46 +7,25 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Seed
-from bayes_est.errors import BayesEstError, DataError, ModelError, RowsNeeded
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.inference.problem import Fit
 from bayes_est.base.lazy import pd
+from bayes_est.errors import BayesEstError, DataError, RowsNeeded
+from bayes_est.inference.problem import Problem
 from bayes_est.results.posterior import Posterior
 
-_PART_OF_THE_DATA = ("trials", "censored")
-"""Extras that change what was observed, unlike an exposure, which is a choice of model."""
 _UNPAIRED = "The fits have their rows in different orders, so the difference has no standard error."
 
 
-def compare(fits: Mapping[str, Fit], data: Any = None, seed: Seed = None, **columns: Any) -> Any:
-    """A DataFrame with one row for each fit. Differences are from the best, so 0 or less.
-
-    Fits that do not hold all their rows take them again: `data`, and the columns that `fit` took.
-    """
-    require_fits(fits)
-    return compare_posteriors(
-        fits, {k: fit.posterior(seed) for k, fit in fits.items()}, data, columns
-    )
-
-
-def require_fits(fits: Mapping[str, Fit]) -> None:
-    if (
-        not isinstance(fits, Mapping)
-        or not fits
-        or not all(isinstance(f, Fit) for f in fits.values())
-    ):
-        raise ModelError("Pass fits by name: {'poisson': first_fit, 'geometric': second_fit}.")
-
-
 def compare_posteriors(
-    fits: Mapping[str, Fit],
+    problems: Mapping[str, Problem],
     posteriors: Mapping[str, Posterior],
     data: Any = None,
     columns: Mapping[str, Any] | None = None,
 ) -> Any:
-    again = {name: _taken_by(fit, data, columns or {}) for name, fit in fits.items()}
-    orders, ties, weights = same_data(fits, again)
+    again = {
+        name: problem.outcomes.taken_again(data, columns or {})
+        for name, problem in problems.items()
+    }
+    orders, ties, weights = same_data(problems, again)
     evidence, pointwise, notes = {}, {}, {}
     for name, posterior in posteriors.items():
         evidence[name], pointwise[name], notes[name] = _scores(posterior, again[name], len(weights))
@@ -96,31 +73,25 @@ def _scores(posterior: Posterior, again: dict[str, Any], rows: int) -> tuple[flo
     return evidence, pointwise, " ".join([*notes, caveat]).strip()
 
 
-def _taken_by(fit: Fit, data: Any, columns: Mapping[str, Any]) -> dict[str, Any]:
-    """What this fit needs of the data that was given again."""
-    if data is None or not isinstance(fit, EstimatorFit) or fit.digest.has_all_rows:
-        return {}
-    takes = {"weights", "y", *fit.estimator.extras, *["by"] * (fit.groups is not None)}
-    return {"data": data} | {name: value for name, value in columns.items() if name in takes}
-
-
-def require_same_data(fits: Mapping[str, Fit]) -> None:
+def require_same_data(problems: Mapping[str, Problem]) -> None:
     """As far as can be told: fits of many rows hold only a sample of them."""
-    if len({fit.n for fit in fits.values()}) > 1:
+    if len({problem.n for problem in problems.values()}) > 1:
         raise DataError("These are fits of different data: their numbers of rows differ.")
     with suppress(RowsNeeded):
-        same_data(fits, {})
+        same_data(problems, {})
 
 
 def same_data(
-    fits: Mapping[str, Fit], again: Mapping[str, dict[str, Any]]
+    problems: Mapping[str, Problem], again: Mapping[str, dict[str, Any]]
 ) -> tuple[dict[str, Array], dict[str, Array], Array]:
     """For each fit, the order that lines its rows up with the first's; for those that had to be
     reordered, a code that is equal for rows that could have been swapped; and the weights."""
-    tables = {name: _observations(fit, again.get(name, {})) for name, fit in fits.items()}
+    tables = {
+        name: problem.outcomes.table(**again.get(name, {})) for name, problem in problems.items()
+    }
     (first, expected), orders, ties = next(iter(tables.items())), {}, {}
     for name, table in tables.items():
-        if _is_discrete(fits[name]) != _is_discrete(fits[first]):
+        if problems[name].outcomes.discrete != problems[first].outcomes.discrete:
             raise DataError(
                 f"One of {first} and {name} gives probabilities and the other densities, "
                 "which cannot be compared."
@@ -149,33 +120,5 @@ def _same_rows(first: Any, second: Any, columns: list[str]) -> bool:
     return bool(ours.equals(theirs))
 
 
-def _is_discrete(fit: Fit) -> bool:
-    if isinstance(fit, EstimatorFit):
-        return fit.estimator.kind in ("count", "category", "count_vector")
-    return all(rv.dtype.startswith(("int", "bool")) for rv in fit.model.observed_RVs)
-
-
 def _values(table: Any) -> int:
     return sum(column.startswith("y") for column in table)
-
-
-def _observations(fit: Fit, again: dict[str, Any]) -> Any:
-    """One row for each row of the fit, in a form that does not depend on the family."""
-    if not isinstance(fit, EstimatorFit):
-        values = np.asarray(fit.observations(), dtype=float)
-        columns = {f"y{i}": column for i, column in enumerate(values.reshape(len(values), -1).T)}
-        return pd.DataFrame(columns | {"weight": 1.0})
-    rows, labels = fit.outcomes.rows(**again), fit.labels or ()
-    if fit.estimator.kind == "category":
-        numeric = all(isinstance(label, int | float) for label in labels)
-        y = [np.array(labels, dtype=float if numeric else str)[rows.y.astype(np.intp)]]
-    elif rows.y.ndim == 2:
-        named = all(isinstance(label, str) for label in labels)
-        y = list(rows.y.T[np.argsort(labels)] if named else rows.y.T)
-    else:
-        y = [rows.y]
-    extras = {name: rows.columns[name] for name in _PART_OF_THE_DATA if name in rows.columns}
-    columns = {f"y{i}": column for i, column in enumerate(y)}
-    if fit.groups is not None:
-        extras["group"] = np.array(list(map(str, fit.groups)))[rows.codes]
-    return pd.DataFrame(columns | {"weight": rows.frequencies, "censored": 0.0} | extras)

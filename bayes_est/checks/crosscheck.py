@@ -1,29 +1,22 @@
 """One verdict from the density test, the optimiser and the draws."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Seed
-from bayes_est.base.arrays import Values
+from bayes_est.base.arguments import whole_seed
+from bayes_est.base.arrays import Frozen, Seed, Values
+from bayes_est.base.lazy import pd
+from bayes_est.base.text import Tabular
 from bayes_est.checks.draws import Comparisons, compare
 from bayes_est.checks.references import ClaimReference, Reference, reference_for
-from bayes_est.checks.subset import sampled_part, subset_note
+from bayes_est.checks.summary import subset_note
 from bayes_est.errors import DataError, LimitExceeded, NoOptimum, NoReference
-from bayes_est.inference.problem import Fit
-from bayes_est.inference.problem import whole_seed
-from bayes_est.base.lazy import pd
-from bayes_est.results.convergence import Convergence
-from bayes_est.base.text import Tabular
-
-if TYPE_CHECKING:
-    from bayes_est.inference.target import Run
+from bayes_est.inference.problem import Problem
+from bayes_est.results.convergence import Convergence, Run
 
 _MODE_TOLERANCE = 1e-4  # standard errors
 _COLUMNS = ["check", "quantity", "observed", "expected", "mcse", "z", "limit", "passed"]
@@ -33,6 +26,12 @@ type Verdict = Literal["agree", "disagree", "inconclusive"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossCheck(Tabular):
+    """What `crosscheck` gives: "agree", "disagree" or "inconclusive", and the reason.
+
+    >>> be.Poisson().fit([2, 5, 3]).crosscheck(seed=1).verdict
+    'agree'
+    """
+
     verdict: Verdict
     reason: str
     reference: str | None
@@ -46,6 +45,7 @@ class CrossCheck(Tabular):
     """The draws, unless they were supplied."""
     notes: tuple[str, ...]
     """Parts of the check that did not apply, and why."""
+    comparisons: int = 0
 
     @property
     def converged(self) -> bool:
@@ -56,25 +56,28 @@ class CrossCheck(Tabular):
 
 
 def crosscheck(
-    fit: Fit, samples: Any = None, claim: Mapping[str, Frozen] | None = None, seed: Seed = None
+    problem: Problem,
+    samples: Any = None,
+    claim: Mapping[str, Frozen] | None = None,
+    seed: Seed = None,
 ) -> CrossCheck:
     seed = whole_seed(seed)
-    if samples is None and claim is None and (part := sampled_part(fit)) is not fit:
+    if samples is None and claim is None and (part := problem.sampled_part()) is not problem:
         check = crosscheck(part, seed=seed)
-        return replace(check, reason=" ".join([check.reason, *subset_note(part, fit)]))
+        return replace(check, reason=" ".join([check.reason, *subset_note(part, problem)]))
     reference: Reference | None = None
     try:
-        reference = reference_for(fit) if claim is None else ClaimReference(fit, claim)
+        reference = reference_for(problem) if claim is None else ClaimReference(problem, claim)
     except NoReference as error:
         no_reference = f"There is no closed form to check the draws against. {error}"
-    program = fit.target().density.program
+    program = problem.target.density.program
     unrolled = program.unrolls
-    run = fit.run_long_enough(seed) if samples is None else None
-    draws, convergence = (run.values, run.convergence) if run else _supplied(fit, samples)
+    run = problem.run_long_enough(seed) if samples is None else None
+    draws, convergence = (run.values, run.convergence) if run else _supplied(problem, samples)
     if run is None:  # a run has confirmed its own
-        fit.confirm_density(draws)
+        problem.confirm_density(draws)
     if program.unrolls != unrolled:  # the reference may rest on the density that was wrong
-        return crosscheck(fit, samples, claim, seed)
+        return crosscheck(problem, samples, claim, seed)
     unconverged = f"The draws cannot be trusted: {'; '.join(convergence.problems)}."
     if reference is None:
         reason = unconverged if convergence.problems else no_reference
@@ -82,8 +85,8 @@ def crosscheck(
         return CrossCheck("inconclusive", reason, None, table, math.nan, convergence, run, ())
 
     notes: list[str] = []
-    exact_rows = list(_without_sampling(fit, reference, np.random.default_rng(seed), notes))
-    comparisons = compare(draws, reference, fit.layout)
+    exact_rows = list(_without_sampling(problem, reference, np.random.default_rng(seed), notes))
+    comparisons = compare(draws, reference, problem.layout)
     limit = comparisons.threshold
     sampled_rows = [
         [r.check, r.quantity, r.observed, r.expected, r.mcse, r.z, limit, abs(r.z) <= limit]
@@ -108,36 +111,41 @@ def crosscheck(
             f"{comparisons.count:,} comparisons. A shift of {comparisons.detectable_shift:.2f} "
             "posterior sd would have been caught."
         )
-    shift = comparisons.detectable_shift
-    return CrossCheck(verdict, reason, reference.name, table, shift, convergence, run, tuple(notes))
+    found = (comparisons.detectable_shift, convergence, run, tuple(notes), comparisons.count)
+    return CrossCheck(verdict, reason, reference.name, table, *found)
 
 
-def _supplied(fit: Fit, samples: Any) -> tuple[Values, Convergence]:
+def _supplied(problem: Problem, samples: Any) -> tuple[Values, Convergence]:
     if "posterior" not in getattr(samples, "children", ()):
         raise DataError("samples= must be a DataTree with a posterior group.")
-    dataset, target = samples["posterior"].to_dataset(), fit.target()
-    shapes = target.density.program.reported.shapes
-    with np.errstate(invalid="ignore"):  # an impossible draw is for the comparisons to report
-        draws = fit.complete(fit.layout.read(dataset, [str(name) for name in dataset.data_vars]))
-    for name, circle in target.density.program.circles.items():
-        draws |= {name: circle.centred(draws[name])} if name in draws else {}
-    lead = () if target.groups is None else (len(target.groups),)
+    dataset, target = samples["posterior"].to_dataset(), problem.target
+    shapes = target.shapes
+    draws = problem.layout.read(dataset, [str(name) for name in dataset.data_vars])
+    # Another form of an unknown, such as sigma for a variance, will do.
+    if not set(target.variables) <= set(draws):
+        with np.errstate(invalid="ignore"):
+            draws = problem.statement.complete(draws)
     for name in target.variables:
         if name not in draws:
             raise DataError(f"The samples have no {name}; they have {', '.join(draws)}.")
-        if draws[name].shape[2:] != lead + shapes[name]:
-            expected, found = lead + shapes[name], draws[name].shape[2:]
+        if draws[name].shape[2:] != shapes[name]:
+            expected, found = shapes[name], draws[name].shape[2:]
             raise DataError(f"A draw of {name} should have the shape {expected}, not {found}.")
+    for name, circle in target.density.program.circles.items():
+        draws |= {name: circle.centred(draws[name])} if name in draws else {}
+
+    with np.errstate(invalid="ignore"):  # an impossible draw is for the comparisons to report
+        draws = problem.statement.complete(draws)
     statistics = samples["sample_stats"] if "sample_stats" in samples.children else {}
     divergences = int(statistics["diverging"].sum()) if "diverging" in statistics else 0
-    free = fit.layout.flatten({name: draws[name] for name in target.variables}, lead=2)
+    free = problem.layout.flatten({name: draws[name] for name in target.variables}, lead=2)
     if all(np.isnan(value).all() for value in free.values()):
         raise DataError("The samples hold nothing but NaN.")
     return draws, Convergence.of(free, divergences)
 
 
 def _without_sampling(
-    fit: Fit, reference: Reference, rng: np.random.Generator, notes: list[str]
+    problem: Problem, reference: Reference, rng: np.random.Generator, notes: list[str]
 ) -> Iterator[list[Any]]:
     if gap := reference.density_gap(rng):
         quantity = f"PyMC's log density minus the reference's {gap.note}"
@@ -148,20 +156,17 @@ def _without_sampling(
         notes.append(
             "The density test needs rows that give a proper posterior; the fit holds none."
         )
-    for method, found, oracle in (
-        ("MLE", fit.mle, fit.closed_form_mle),
-        ("MAP", fit.map, lambda: fit.exact().mode),
-    ):
+    flat = {k: v for block in problem.exact().blocks for k, v in block.flat_mode().items()}
+    for method, found in (("MLE", problem.mle), ("MAP", problem.map)):
         try:
-            estimate, modes = found(), oracle()
+            estimate, modes = found(), flat if method == "MLE" else problem.exact().mode
         except (NoOptimum, LimitExceeded) as error:
             notes.append(str(error))
             continue
-        if modes is None:
-            continue
+
         names = [name for name in estimate.variables if name in modes]
         ours, errors, theirs = (
-            fit.layout.flatten({name: source[name] for name in names})
+            problem.layout.flatten({name: source[name] for name in names})
             for source in (estimate, estimate.se, modes)
         )
         # Rounding in one element moves the best value of the others by as many standard errors.
@@ -170,17 +175,8 @@ def _without_sampling(
         for label, value in ours.items():
             if np.isfinite(value) and np.isfinite(expected := float(theirs[label])):
                 limit = float(np.nan_to_num(tolerance * errors[label]) + 1e-12 * abs(expected))
-                passed = abs(value - expected) <= limit
-                yield [
-                    method,
-                    label,
-                    float(value),
-                    expected,
-                    math.nan,
-                    math.nan,
-                    limit,
-                    bool(passed),
-                ]
+                passed = bool(abs(value - expected) <= limit)
+                yield [method, label, float(value), expected, math.nan, math.nan, limit, passed]
 
 
 def _too_coarse(draws: Values, reference: Reference) -> str | None:

@@ -4,16 +4,13 @@ Passing draws through the reference's CDF and then the normal's quantile functio
 standard normal if they are right, whether or not the posterior has moments.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Frozen, Values
 from bayes_est.checks.references import Reference
 from bayes_est.errors import DataError
 from bayes_est.results.convergence import effective_draws
@@ -109,7 +106,7 @@ def compare(draws: Values, reference: Reference, layout: Layout) -> Comparisons:
     return Comparisons(rows + pairs, len(rows) + len(conditional) * (len(conditional) - 1) // 2)
 
 
-def _cdf(name: str, marginal: Array, draws: Values) -> Array:
+def _cdf(name: str, marginal: Frozen, draws: Values) -> Array:
     if name not in draws:
         raise DataError(f"There are no draws of {name}; there are of {', '.join(draws)}.")
     try:
@@ -139,7 +136,7 @@ def _scores(uniforms: Values) -> Values:
 
 def _mean(check: str, label: str, series: Array, expected: float, sd: float) -> Comparison:
     """`sd` is that of one draw if the reference is right."""
-    effective = series.size
+    effective: float = series.size
     if series.shape[1] >= 8 and (spread := series.std()) > 0:
         # NUTS can beat independent draws, but estimates of by how much are too noisy to lean on.
         effective = min(effective, float(effective_draws((series - series.mean()) / spread)))

@@ -1,28 +1,24 @@
 """What draws can be checked against: anything that shares no algebra with the sampler."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import singledispatch
-from itertools import combinations
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import combinations, islice
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Values
-from bayes_est.checks.density import Gap, collapse_gap, density_gap
-from bayes_est.errors import ModelError, NotConjugate
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.inference.problem import Fit
-from bayes_est.distributions.base import is_discrete
-from bayes_est.distributions.base import log_density
+from bayes_est.base.arrays import Array, Frozen, Values
+from bayes_est.conjugate.block import Block
+from bayes_est.conjugate.density import Gap
+from bayes_est.distributions.base import is_discrete, log_density
+from bayes_est.errors import ImproperPosterior, ModelError, NotConjugate
+from bayes_est.inference.problem import Problem
+from bayes_est.inference.statement import Statement
 from bayes_est.results.layout import merged_chains
-
-_GROUPS_PROBED = 10
+from bayes_est.results.outcomes import Specimen
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,99 +53,123 @@ class Reference(ABC):
         return None
 
 
+def _predictive_probes(specimen: Specimen, predictive: Frozen, draws: Values) -> Iterator[Probe]:
+    """The likelihood of a row, averaged over the draws, is its predictive."""
+    lead, given = next(iter(draws.values())).shape[:2], specimen.at(merged_chains(draws))
+    if hasattr(predictive, "ppf") and hasattr(given, "cdf"):
+        for point in np.unique([np.ravel(predictive.ppf(q))[0] for q in (0.1, 0.5, 0.9)]):
+            # A discrete quantile can be the last value, at which every CDF is 1.
+            point -= is_discrete(predictive) and np.ravel(predictive.sf(point))[0] == 0
+            if np.isfinite(point):  # a group without a posterior is NaN
+                label, expected = f"P({specimen.label} ≤ {point:.6g})", predictive.cdf(point)
+                yield Probe(label, given.cdf(point).reshape(lead), float(np.ravel(expected)[0]))
+    elif specimen.y is not None:
+        ratio = log_density(given, specimen.y) - log_density(predictive, specimen.y)
+        # In many dimensions a few draws carry the whole mean, and its error is unknowable.
+        if np.std(ratio) < 1:
+            yield Probe(f"density of a row of {specimen.label}", np.exp(ratio).reshape(lead), 1.0)
+
+
+def _on_a_sample(gap: Gap, own: Statement, whole: Statement) -> Gap:
+    note = f", on a sample of {own.n_rows:,} rows" * (own.n_rows < whole.n_rows)
+    return replace(gap, note=gap.note + note)
+
+
+class _Variances:
+    """Tests a matrix on its diagonal, by the variances that it implies. The rest has no CDF."""
+
+    def __init__(self, block: Block, key: str) -> None:
+        self._block, self._key = block, key
+
+    def cdf(self, matrices: Array) -> Array:
+        block, side = self._block, matrices.shape[-1]
+        variances = block.observations[-1].estimator.complete({self._key: matrices})["variance"]
+        marginal = block.posterior.marginals()["variance"]
+        uniforms = marginal.cdf(variances.reshape(-1, *block.batch, side))
+        return np.where(np.eye(side), uniforms.reshape(variances.shape)[..., None], np.nan)
+
+
 class ExactReference(Reference):
     name, description = "exact", "the closed form"
 
-    def __init__(self, fit: EstimatorFit) -> None:
-        self._fit, self._exact = fit, fit.exact()
+    def __init__(self, problem: Problem) -> None:
+        self._statement, self._exact = problem.statement, problem.exact()
 
-    def marginals(self) -> Mapping[str, Frozen]:
-        estimator = self._fit.estimator
-        matrices = [f for f in estimator.unknowns if estimator.parameter(f).domain.ndim == 2]
-        names = [
-            *(f for f in estimator.unknowns if f not in matrices),
-            *["variance"] * len(matrices),
-        ]
-        return {name: self._exact[name] for name in names}
+    def marginals(self) -> Mapping[str, Any]:
+        return {
+            b.name: _Variances(block, b.key) if len(b.core) == 2 else self._exact[b.name]
+            for block in self._exact.blocks
+            for b in block.unknowns
+        }
 
     def independent_uniforms(self, draws: Values) -> Values:
-        return self._exact.law.uniforms(draws)
+        lead = next(iter(draws.values())).shape[:2]
+        return {k: v for b in self._exact.blocks for k, v in b.uniforms(draws, lead).items()}
 
     def probes(self, draws: Values) -> Iterator[Probe]:
-        """The likelihood of some new rows, averaged over the draws, is their predictive density."""
-        fit, estimator = self._fit, self._fit.estimator
-        if not fit.digest.rows:
-            return
-        _, firsts = np.unique(fit.digest.rows.codes, return_index=True)
-        shape, flat = next(iter(draws.values())).shape[:2], merged_chains(draws)
-        for first in firsts[:_GROUPS_PROBED]:
-            row = fit.digest.rows[first : first + 1]
-            law = self._exact.law if fit.groups is None else self._exact.law.take(row.codes)
-            if not np.all(law.proper):
-                continue
-            predictive = estimator.predictive(law, **estimator.conditions(row))
-            given_draws = fit.outcomes.at_rows(flat, row)
-            where = "y" if fit.groups is None else f"y[{fit.groups[row.codes[0]]}]"
-            if hasattr(predictive, "ppf"):
-                # A discrete quantile can be the last value, at which every CDF is 1.
-                points = np.unique(predictive.ppf(np.array([0.1, 0.5, 0.9])))
-                for point in points - (is_discrete(predictive) & (predictive.sf(points) == 0)):
-                    series = given_draws.cdf(point).reshape(shape)
-                    yield Probe(f"P({where} ≤ {point:.6g})", series, predictive.cdf(point).item())
-            else:
-                ratio = log_density(given_draws, row.y) - log_density(predictive, row.y)
-                # In many dimensions a few draws carry the whole mean, and its error is unknowable.
-                if np.std(ratio) < 1:
-                    yield Probe(f"density of a row of {where}", np.exp(ratio).reshape(shape), 1.0)
+        for specimen in self._exact.outcomes.specimens():
+            yield from _predictive_probes(specimen, specimen.predictive(self._exact.blocks), draws)
 
     def density_gap(self, rng: np.random.Generator) -> Gap | None:
-        return density_gap(self._fit, rng)
+        with suppress(ImproperPosterior):
+            if own := self._statement.on_own_rows(proper_only=True):
+                gaps = filter(None, (own.graph.density_gap(block, rng) for block in own.blocks))
+                worst = max(gaps, key=lambda gap: gap.size / gap.tolerance, default=None)
+                return worst and _on_a_sample(worst, own, self._statement)
+        return None
 
 
 class QuadratureReference(Reference):
     name = description = "quadrature"
 
-    def __init__(self, fit: Fit) -> None:
-        self._fit, self._posterior = fit, fit.quadrature()
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._posterior = problem, problem.quadrature()
 
     def marginals(self) -> Mapping[str, Frozen]:
-        return {name: self._posterior[name] for name in self._fit.target().variables}
+        return {name: self._posterior[name] for name in self._problem.target.variables}
 
     def _scores(self, values: Values, lead: int) -> Values:
         uniforms = {name: marginal.cdf(values[name]) for name, marginal in self.marginals().items()}
-        flat = self._fit.layout.flatten(uniforms, lead)
+        flat = self._problem.layout.flatten(uniforms, lead)
         return {label: special.ndtri(np.clip(u, 1e-15, 1 - 1e-15)) for label, u in flat.items()}
 
     def probes(self, draws: Values) -> Iterator[Probe]:
-        fit, nodes, weights = self._fit, self._posterior.nodes, self._posterior.weights
+        problem, nodes, weights = self._problem, self._posterior.nodes, self._posterior.weights
         sampled, exact = self._scores(draws, lead=2), self._scores(nodes, lead=1)
         for a, b in combinations(sampled, 2):
             for i, j in ((1, 1), (2, 1), (1, 2)):
                 label = f"{a}{'²' * (i - 1)} × {b}{'²' * (j - 1)}"
                 expected = weights @ (exact[a] ** i * exact[b] ** j)
                 yield Probe(label, sampled[a] ** i * sampled[b] ** j, expected, "dependence")
-        if isinstance(fit, EstimatorFit) and fit.digest.rows:
-            row = fit.digest.rows[:1]
-            at_draws, at_nodes = (
-                fit.outcomes.at_rows(v, row) for v in (merged_chains(draws), nodes)
-            )
-            if hasattr(at_draws, "ppf"):
-                middle = np.median(at_draws.ppf(0.5))
+        for specimen in islice(problem.outcomes.specimens(), 1):
+            at_draws = specimen.at(merged_chains(draws))
+            if hasattr(at_draws, "ppf") and np.isfinite(middle := np.median(at_draws.ppf(0.5))):
                 point = middle - (is_discrete(at_draws) and not at_draws.sf(middle).any())
                 series = at_draws.cdf(point).reshape(next(iter(sampled.values())).shape)
-                yield Probe(f"P(y ≤ {point:.6g})", series, weights @ at_nodes.cdf(point).ravel())
+                expected = weights @ specimen.at(nodes).cdf(point).ravel()
+                yield Probe(f"P({specimen.label} ≤ {point:.6g})", series, expected)
 
     def density_gap(self, rng: np.random.Generator) -> Gap | None:
         """Both quadrature and the sampler see the collapsed density, so that is what to test."""
+        if (own := self._problem.statement.on_own_rows(proper_only=False)) is None:
+            return None
         flattened = np.sqrt(self._posterior.weights)  # reaches further into the tails
         chosen = rng.choice(len(flattened), 8, p=flattened / flattened.sum())
-        return collapse_gap(self._fit, {k: v[chosen] for k, v in self._posterior.nodes.items()})
+        points = {name: value[chosen] for name, value in self._posterior.nodes.items()}
+        with np.errstate(all="ignore"):
+            by_row, rounding = own.graph.log_joint(points)
+            collapsed = np.add(*own.target.terms(points, (8,))).reshape(8, -1).sum(axis=1)
+        size = np.nan_to_num(abs(by_row - collapsed), nan=np.inf).max()
+        tolerance = 1e-7 + 100 * np.nan_to_num(rounding, posinf=0).max()
+        return _on_a_sample(
+            Gap(float(size), float(tolerance), "is zero"), own, self._problem.statement
+        )
 
 
 class ClaimReference(Reference):
     name, description = "claim", "the claim"
 
-    def __init__(self, fit: Fit, claim: Mapping[str, Frozen]) -> None:
+    def __init__(self, problem: Problem, claim: Mapping[str, Frozen]) -> None:
         if not isinstance(claim, Mapping) or not claim:
             raise ModelError("claim= maps names to distributions: {'mu': scipy.stats.norm(0, 1)}.")
         for name, distribution in claim.items():
@@ -161,18 +181,9 @@ class ClaimReference(Reference):
         return self._claim
 
 
-@singledispatch
-def exact_reference(fit: Fit) -> Reference:
-    """Each kind of fit registers its own. Raises NotConjugate where there is no closed form."""
-    raise NotImplementedError(type(fit))
-
-
-exact_reference.register(EstimatorFit, ExactReference)
-
-
-def reference_for(fit: Fit) -> Reference:
+def reference_for(problem: Problem) -> Reference:
     """The closed form, else quadrature, else NoReference."""
     try:
-        return exact_reference(fit)
+        return ExactReference(problem)
     except NotConjugate:
-        return QuadratureReference(fit)
+        return QuadratureReference(problem)

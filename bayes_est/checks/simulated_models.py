@@ -15,8 +15,8 @@ from bayes_est.compiler.kernel import PYTHON
 from bayes_est.engine.density import Density
 from bayes_est.engine.program import Program
 from bayes_est.errors import ImproperPrior, ModelError
-from bayes_est.results.layout import Layout
 from bayes_est.inference.target import Target
+from bayes_est.results.layout import Layout
 
 
 def model_trials(

@@ -1,15 +1,15 @@
 """The four estimates side by side."""
 
-from __future__ import annotations
-
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Values
-from bayes_est.checks.subset import subset_note
+from bayes_est.base.arrays import Frozen, Values
+from bayes_est.base.lazy import pd
+from bayes_est.base.text import number
+from bayes_est.distributions.averaged import Drawn
 from bayes_est.errors import (
     LimitExceeded,
     NoOptimum,
@@ -17,25 +17,19 @@ from bayes_est.errors import (
     NotConjugate,
     listing,
 )
-from bayes_est.inference.problem import Fit
-from bayes_est.base.lazy import pd
-from bayes_est.results.convergence import Convergence
+from bayes_est.inference.problem import Problem
+from bayes_est.results.convergence import Convergence, Run
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.layout import merged_chains
-from bayes_est.results.marginal import Drawn, moments_and_ends
-from bayes_est.results.posterior import Posterior
-from bayes_est.base.text import number
-
-if TYPE_CHECKING:
-    from bayes_est.inference.target import Run
+from bayes_est.results.posterior import Posterior, moments_and_ends
 
 
-def summarise(fit: Fit, run: Run, prob: float = 0.95, part: Fit | None = None) -> Any:
+def summarise(problem: Problem, run: Run, prob: float = 0.95, part: Problem | None = None) -> Any:
     """One row for each element. What could not be computed is NaN, with the reason in `note`
     and in `attrs["notes"]`. The run may be of a `part` of the groups."""
     notes: list[str] = []
     columns: dict[str, Values] = {}
-    for method, find in (("mle", fit.mle), ("map", fit.map)):
+    for method, find in (("mle", problem.mle), ("map", problem.map)):
         columns[method] = columns[f"{method}_se"] = {}
         try:
             estimate = find()
@@ -43,26 +37,26 @@ def summarise(fit: Fit, run: Run, prob: float = 0.95, part: Fit | None = None) -
             notes.append(str(error))
             continue
         columns[method], columns[f"{method}_se"] = dict(estimate), dict(estimate.se)
-        notes += _about(estimate, fit)
+        notes += _about(estimate, problem)
     exact: Posterior | None = None
     try:
-        exact = fit.exact()
+        exact = problem.exact()
     except NotConjugate as error:
         notes.append(str(error).partition(". ")[0].removesuffix(".") + ".")
-    columns |= _moments("exact", dict(exact or {}), prob, notes, fit)
+    columns |= _moments("exact", dict(exact or {}), prob, notes, problem)
     if exact is None:
         with suppress(NoReference):
-            columns |= _moments("quadrature", dict(fit.quadrature()), prob, notes, fit)
-    if improper := [(fit.groups or ())[copy] for copy in fit.target().left_out]:
+            columns |= _moments("quadrature", dict(problem.quadrature()), prob, notes, problem)
+    if improper := problem.statement.improper_groups:
         notes.append(f"These groups have an improper posterior: {listing(improper)}.")
-    part = part or fit
-    notes += subset_note(part, fit)
-    flat = {name: _floats(fit.layout.flatten(values)) for name, values in columns.items()}
+    part = part or problem
+    notes += subset_note(part, problem)
+    flat = {name: _floats(problem.layout.flatten(values)) for name, values in columns.items()}
     sampled = {name: Drawn(value) for name, value in merged_chains(run.values).items()}
     for name, values in _moments("mcmc", sampled, prob, notes, part).items():
         flat[name] = _floats(part.layout.flatten(values))
 
-    order = ["mcmc_mean", *flat] if part is fit else flat
+    order = ["mcmc_mean", *flat] if part is problem else flat
     index = list(dict.fromkeys(label for name in order for label in flat[name]))
     table = pd.DataFrame(flat, index=pd.Index(index, name="parameter"), dtype=float)
     each = Convergence.of(part.layout.flatten(run.values, lead=2))
@@ -70,7 +64,7 @@ def summarise(fit: Fit, run: Run, prob: float = 0.95, part: Fit | None = None) -
     table["r_hat"] = pd.Series(each.r_hat, each.labels)
     if problems := run.convergence.problems:
         notes.append(f"Do not rely on the MCMC columns: {'; '.join(problems)}.")
-    table["n"], table["n_missing"] = fit.n, fit.n_missing
+    table["n"], table["n_missing"] = problem.n, problem.statement.n_missing
     if notes := list(dict.fromkeys(notes)):
         table["note"] = " ".join(notes)
     table.attrs = {"notes": notes, "interval": f"{100 * prob:.10g}% equal-tailed"}
@@ -82,7 +76,7 @@ def _floats(values: Values) -> dict[str, float]:
 
 
 def _moments(
-    source: str, marginals: dict[str, Frozen], prob: float, notes: list[str], fit: Fit
+    source: str, marginals: Mapping[str, Frozen], prob: float, notes: list[str], problem: Problem
 ) -> dict[str, Values]:
     columns = moments_and_ends(marginals, prob)
     _, sds, lows, _ = columns.values()
@@ -90,19 +84,19 @@ def _moments(
         if name not in lows:
             notes.append(f"The entries of {name} have exact moments, but no exact intervals.")
         elif (heavy := np.isfinite(lows[name]) & ~np.isfinite(sds[name])).any():
-            elements = fit.layout.elements(name, np.shape(heavy))
+            elements = problem.layout.elements(name, np.shape(heavy))
             labels = listing(label for label, index in elements if heavy[index])
             notes.append(
                 f"The posterior of {labels} has tails too heavy for a variance, and perhaps for a "
-                f"mean: read its interval.{fit.events_behind(name, heavy)}"
+                f"mean: read its interval.{problem.statement.events_behind(name, heavy)}"
             )
     return {f"{source}_{part}": values for part, values in columns.items()}
 
 
-def _about(estimate: Estimate, fit: Fit) -> list[str]:
+def _about(estimate: Estimate, problem: Problem) -> list[str]:
     notes = []
     if estimate.on_boundary:
-        flags = fit.layout.flatten(dict(estimate.boundary))
+        flags = problem.layout.flatten(dict(estimate.boundary))
         at_ends = listing(label for label, flag in flags.items() if flag)
         notes.append(f"The {estimate.method} of {at_ends} is on the boundary: no standard error.")
     if estimate.undefined:
@@ -111,7 +105,16 @@ def _about(estimate: Estimate, fit: Fit) -> list[str]:
             f"There is no {estimate.method} for group(s) {listing(estimate.undefined)}: {why}."
         )
     for mode in estimate.other_modes:
-        values = fit.layout.flatten({name: mode[name] for name in estimate.variables})
+        values = problem.layout.flatten({name: mode[name] for name in estimate.variables})
         where = listing(f"{k} = {number(v)}" for k, v in values.items() if np.isfinite(v))
         notes.append(f"Besides the {estimate.method} there is a lower mode, at {where}.")
     return notes
+
+
+def subset_note(part: Problem, whole: Problem) -> list[str]:
+    if part is whole:
+        return []
+    return [
+        f"Sampling covers {len(part.groups or ()):,} of the {len(whole.groups or ()):,} groups, "
+        "which are independent; sample() covers all."
+    ]

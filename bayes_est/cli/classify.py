@@ -66,10 +66,9 @@ def classify(
     reading: ReadOptions,
 ) -> None:
     """Learn to predict a column, and score each rule on rows that it has not seen."""
+    from bayes_est.base.arguments import whole_seed
     from bayes_est.cli.classify_data import Request, learn
-    from bayes_est.inference.problem import whole_seed
-    from bayes_est.storage.output import previous_of
-    from bayes_est.storage.output import writable
+    from bayes_est.storage.output import previous_of, writable
 
     inputs = [data, *([test] if test else [])]
     output = output and writable(output, inputs)
@@ -131,12 +130,13 @@ def _shares(text: str | None) -> Any:
 def _report(evaluation: Any, command: str, target: str | None, output: Path) -> tuple[int, Any]:
     """The exit status, and the cross-check's verdict if it ran."""
     with working("Sampling, cross-checking and drawing the report"):
+        from bayes_est.classify.core.report import checked, page_for
         from bayes_est.cli.results import exit_status
-        from bayes_est.classify.core.report import checked
-        from bayes_est.classify.core.report import page_for
 
         check = checked(evaluation)
-        page_for(evaluation, command, target, check).write(output)
+        page_for(evaluation, evaluation.classifier._report_sections, command, target, check).write(
+            output
+        )
     return (0, None) if isinstance(check, str) else (exit_status(check), check.verdict)
 
 

@@ -1,35 +1,32 @@
 """From the `classify` command's files to a fitted classifier and its scores."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bayes_est.classify.core.rules import Classifier
+from bayes_est.api.estimator import Estimator
+from bayes_est.base.lazy import pd
 from bayes_est.classify.core.batches import Learner
+from bayes_est.classify.core.classifier import Classifier
 from bayes_est.classify.core.evaluation import Evaluation
+from bayes_est.classify.core.training import Training
+from bayes_est.classify.table.classifier import TableClassifier
 from bayes_est.classify.table.gaussian import GaussianClassifier
 from bayes_est.classify.table.naive import NaiveBayes
 from bayes_est.classify.table.screening import IDENTIFIER
-from bayes_est.classify.table.model import TableClassifier
-from bayes_est.classify.core.training import Training
 from bayes_est.cli.console import working
 from bayes_est.cli.keys import key_columns
 from bayes_est.cli.reading import note, reduce_scan, whole_frame
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.model.family import Estimator
 from bayes_est.families.categorical import Categorical
-from bayes_est.model.text import parse
+from bayes_est.families.text import parse
 from bayes_est.storage.inputs import parquet_parts
-from bayes_est.tables.options import ReadOptions
 from bayes_est.storage.output import as_path
+from bayes_est.tables.options import ReadOptions
 from bayes_est.tables.scan import Scan
-from bayes_est.tables.tables import FileTable
-from bayes_est.tables.tables import open_table
-from bayes_est.base.lazy import pd
+from bayes_est.tables.tables import FileTable, open_table
 
 ROWS_SCORED = 20_000
 """A file of up to twice this is cross-validated. A longer one is streamed, less so many."""

@@ -1,21 +1,18 @@
 """Labelled documents for the `classify` command: a column of a table, or a folder of folders."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from bayes_est.base.text import counted
 from bayes_est.cli.reading import whole_frame
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.tables.cells import fold
-from bayes_est.tables.cells import tidy
 from bayes_est.storage.inputs import parquet_parts
-from bayes_est.tables.options import ReadOptions
 from bayes_est.storage.output import as_path
+from bayes_est.tables.cells import fold, tidy
+from bayes_est.tables.options import ReadOptions
 from bayes_est.tables.tables import open_table
-from bayes_est.base.text import counted
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx"}
 

@@ -1,6 +1,7 @@
 """The `fit` and `report` commands."""
 
 import shlex
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
@@ -12,7 +13,7 @@ from bayes_est.errors import ModelError, listing
 from bayes_est.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from bayes_est.inference.problem import Fit
+    from bayes_est.api.fit import Fit
 
 Model = Annotated[
     str,
@@ -36,67 +37,86 @@ Censored = Annotated[str | None, typer.Option(help="The column that marks times 
 Sigma = Annotated[str | None, typer.Option(help="The column of known standard deviations.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="Makes the run repeatable.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+Output = Annotated[Path, typer.Option("--output", "-o", help="Where to write it.")]
+_NAMED = ("target", "by", "weights", "trials", "exposure", "censored", "sigma")
 
 
-def _saved_fit(path: str, reading: ReadOptions, **options: Any) -> "Fit":
-    """What stands in the place of a model and its data."""
-    from bayes_est.inference.problem import Fit
-    from bayes_est.catalogue.loading import load
-    from bayes_est.storage.netcdf import is_saved
+@dataclass
+class Fitting:
+    """What `fit` and `report` both take."""
 
-    if not is_saved(path):
-        raise ModelError(f"DATA is missing, and {path[:200]} is not a saved fit.")
-    given = [f"--{name}" for name, value in options.items() if value] + option_words(reading)[:1]
-    if given:
-        raise ModelError(f"A saved fit has read its data, so it takes no {listing(given)}.")
-    if not isinstance(fitted := load(path), Fit):
-        raise ModelError(f"{path} holds a classifier, which `predict` and `update` take.")
-    return fitted
+    model: Model
+    data: DataIfAny = None
+    column: Columns = None
+    target: Target = None
+    by: By = None
+    shared: Shared = None
+    weights: Weights = None
+    trials: Trials = None
+    exposure: Exposure = None
+    censored: Censored = None
+    sigma: Sigma = None
+    scheduler: Scheduler = None
+
+    def words(self) -> list[str]:
+        """The options that shape the fit, as they are typed."""
+        given = {
+            k: v for k, v in vars(self).items() if v and k not in ("model", "data", "scheduler")
+        }
+        pairs = (
+            (k, each) for k, v in given.items() for each in (v if isinstance(v, list) else [v])
+        )
+        return [word for name, value in pairs for word in (f"--{name}", value)]
+
+    def of_file(self, data: Any, reading: ReadOptions, workers: Any, saving: bool = False) -> Any:
+        """The fit, and how its columns were bound."""
+        from bayes_est.cli.source import fit_file
+
+        named = {name: getattr(self, name) for name in _NAMED}
+        columns, shared = self.column or [], self.shared or []
+        return fit_file(self.model, data, columns, named, reading, shared, workers, saving=saving)
+
+    def fit(self, reading: ReadOptions, save: Path | None = None) -> "Fit":
+        """Of the data, or else the saved fit that stands in the place of model and data."""
+        from bayes_est.api.fit import Fit
+        from bayes_est.catalogue.loading import load
+        from bayes_est.storage.netcdf import is_saved
+
+        if self.data is not None:
+            return self.of_file(self.data, reading, self.scheduler)[0]
+        if not is_saved(self.model):
+            raise ModelError(f"DATA is missing, and {self.model[:200]} is not a saved fit.")
+        others = ["--scheduler"] * bool(self.scheduler) + ["--save"] * bool(save)
+        if given := self.words()[::2] + others + option_words(reading)[:1]:
+            raise ModelError(f"A saved fit has read its data, so it takes no {listing(given)}.")
+        if not isinstance(fitted := load(self.model), Fit):
+            raise ModelError(f"{self.model} holds a classifier, which `predict` and `update` take.")
+        return fitted
 
 
 @reads_files
 def fit(
-    model: Model,
-    data: DataIfAny = None,
-    column: Columns = None,
-    target: Target = None,
-    by: By = None,
-    shared: Shared = None,
-    weights: Weights = None,
-    trials: Trials = None,
-    exposure: Exposure = None,
-    censored: Censored = None,
-    sigma: Sigma = None,
+    asked: Fitting,
     seed: Seed = None,
     as_json: Json = False,
     save: Save = None,
-    scheduler: Scheduler = None,
     *,
     reading: ReadOptions,
 ) -> None:
     """Print the MLE, the MAP, the exact and the sampled posterior, and the verdict."""
     from bayes_est.cli.results import exit_status, present
-    from bayes_est.cli.source import fit_file
     from bayes_est.storage.output import writable
 
-    named = {"target": target, "by": by, "weights": weights, "trials": trials}
-    named |= {"exposure": exposure, "censored": censored, "sigma": sigma}
-    columns, pooled = column or [], shared or []
-    if data is None:
-        others = {"column": column, "shared": shared, "scheduler": scheduler, "save": save}
-        fitted = _saved_fit(model, reading, **named, **others)
-    elif save is None:
-        fitted, _ = fit_file(model, data, columns, named, reading, pooled, scheduler)
+    if asked.data is None or save is None:
+        fitted = asked.fit(reading, save)
     else:
         from bayes_est.cli.keeping import save_first, workers_for
         from bayes_est.storage.inputs import identified
 
-        save = writable(save, [data, model], keep_previous=True)
-        with identified(data, reading.sheet) as source:
-            workers = workers_for(source, scheduler)
-            fitted, binding = fit_file(
-                model, source.path, columns, named, reading, pooled, workers, saving=True
-            )
+        save = writable(save, [asked.data, asked.model], keep_previous=True)
+        with identified(asked.data, reading.sheet) as source:
+            workers = workers_for(source, asked.scheduler)
+            fitted, binding = asked.of_file(source.path, reading, workers, saving=True)
         save_first(fitted, save, vars(binding), reading, source)
         note(f"Saved {fitted.rows_used}, as {save}.")
     raise typer.Exit(exit_status(present(fitted, seed, as_json).check))
@@ -104,53 +124,24 @@ def fit(
 
 @reads_files
 def report(
-    model: Model,
-    data: DataIfAny = None,
-    column: Columns = None,
-    target: Target = None,
-    by: By = None,
-    shared: Shared = None,
-    weights: Weights = None,
-    trials: Trials = None,
-    exposure: Exposure = None,
-    censored: Censored = None,
-    sigma: Sigma = None,
-    seed: Seed = None,
-    output: Annotated[Path, typer.Option("--output", "-o", help="Where to write it.")] = Path(
-        "report.html"
-    ),
-    scheduler: Scheduler = None,
-    *,
-    reading: ReadOptions,
+    asked: Fitting, seed: Seed = None, output: Output = Path("report.html"), *, reading: ReadOptions
 ) -> None:
     """Do what `fit` does, and write one self-contained HTML report."""
     from bayes_est.cli.results import exit_status, present
-    from bayes_est.cli.source import fit_file, is_model_file
+    from bayes_est.cli.source import is_model_file
     from bayes_est.storage.output import writable
 
+    model, data = asked.model, asked.data
     output = writable(output, inputs=[model, data or model])
-    named = {"target": target, "by": by, "weights": weights, "trials": trials}
-    named |= {"exposure": exposure, "censored": censored, "sigma": sigma}
-    if data is None:
-        others = {"column": column, "shared": shared, "scheduler": scheduler}
-        fitted, inputs = _saved_fit(model, reading, **named, **others), [Path(model).name]
-    else:
-        fitted, _ = fit_file(model, data, column or [], named, reading, shared or [], scheduler)
-        # Only the files' names: the folders above them are no business of the report's readers.
-        inputs = [Path(model).name if is_model_file(model) else model, Path(data).name]
-    analysis = present(fitted, seed, as_json=False)
-    repeated = [*(("column", c) for c in column or []), *(("shared", s) for s in shared or [])]
-    words = [
-        word
-        for key, value in (*repeated, *named.items(), ("seed", analysis.seed))
-        if value is not None
-        for word in (f"--{key}", str(value))
-    ]
-    command = shlex.join(["bayes-est", "report", *inputs, *words, *option_words(reading)])
+    analysis = present(asked.fit(reading), seed, as_json=False)
+    # Only the files' names: the folders above them are no business of the report's readers.
+    inputs = [Path(model).name if data is None or is_model_file(model) else model]
+    inputs += [] if data is None else [Path(data).name]
+    words = [*inputs, *asked.words(), "--seed", str(analysis.seed), *option_words(reading)]
     with working("Drawing the report"):
         from bayes_est.reporting.fit import page_for
 
-        page_for(analysis, command).write(output)
+        page_for(analysis, shlex.join(["bayes-est", "report", *words])).write(output)
     say(f"Report: {output}")
     raise typer.Exit(exit_status(analysis.check))
 

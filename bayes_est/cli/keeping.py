@@ -8,11 +8,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from bayes_est.cli.reading import note, stated_options
-from bayes_est.catalogue import loading
+from bayes_est.storage import saving
 from bayes_est.storage.inputs import Input
-from bayes_est.tables.options import ReadOptions
 from bayes_est.storage.output import previous_of
 from bayes_est.storage.record import History
+from bayes_est.tables.options import ReadOptions
 
 
 @contextmanager
@@ -36,7 +36,7 @@ def save_first(
     with locked(path):
         replaces = path.exists()
         history = History(columns, stated_options(reading), source.contents)
-        loading.save(fitted, path, history, keep_previous=True)
+        saving.save(fitted, path, history, keep_previous=True)
     if replaces:
         note(f"What {path} held before is now in {previous_of(path).name}.")
 

@@ -16,8 +16,7 @@ from bayes_est.errors import ModelError
 from bayes_est.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from bayes_est.tables.scan import Progress
-    from bayes_est.tables.scan import Scan
+    from bayes_est.tables.scan import Progress, Scan
 
 Data = Annotated[
     str,
@@ -31,6 +30,7 @@ Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Read the file on the workers of this Dask scheduler."),
 ]
+_BY_NAME = inspect.Parameter.KEYWORD_ONLY
 
 
 def _option(kind: Any, text: str, *names: str, **settings: Any) -> Any:
@@ -56,27 +56,28 @@ _OPTIONS = {
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Put one option for each field of `ReadOptions` in the place of the parameter `reading`.
+    """Put one option for each field of `ReadOptions` in the place of the parameter `reading`, and
+    likewise for any other dataclass.
 
     A command that calls it `stated` gets only the options that were given, by name.
     """
-    own = inspect.signature(command, eval_str=True).parameters
-    parameters = [
-        parameter for name, parameter in own.items() if name not in ("reading", "stated")
-    ] + [
-        inspect.Parameter(
-            field.name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=_OPTIONS[field.name],
-        )
-        for field in dataclasses.fields(ReadOptions)
-    ]
+    own, parameters = inspect.signature(command, eval_str=True).parameters, []
+    bundles: Any = {
+        k: p.annotation for k, p in own.items() if dataclasses.is_dataclass(p.annotation)
+    }
+    bundles.pop("reading", None)
+    for name in (name for name in own if name not in ("reading", "stated")):
+        fields = inspect.signature(bundles[name]).parameters if name in bundles else {"": own[name]}
+        parameters += [each.replace(kind=_BY_NAME) for each in fields.values()]
+    for name, annotation in _OPTIONS.items():
+        parameters.append(inspect.Parameter(name, _BY_NAME, default=None, annotation=annotation))
 
     def with_options(**arguments: Any) -> None:
         given = {name: value for name in _OPTIONS if (value := arguments.pop(name)) is not None}
         given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
         options = ReadOptions(**given)
+        for name, bundle in bundles.items():
+            arguments[name] = bundle(*(arguments.pop(f.name) for f in dataclasses.fields(bundle)))
         command(**arguments, **({"stated": given} if "stated" in own else {"reading": options}))
 
     functools.update_wrapper(with_options, command, ("__module__", "__name__", "__doc__"))

@@ -1,16 +1,16 @@
 """A fit's results on the terminal."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from bayes_est.api.fit import Fit
+from bayes_est.base.text import number, scale_of
 from bayes_est.checks.crosscheck import CrossCheck
 from bayes_est.cli.console import print_json, print_table, say, working
 from bayes_est.errors import NotConjugate
-from bayes_est.inference.problem import Fit
 from bayes_est.reporting.analysis import Analysis
-from bayes_est.base.text import number
-from bayes_est.base.text import scale_of
 
 DISAGREES, NOT_CONVERGED = 1, 3
 _ROWS_PRINTED = 1000
@@ -26,15 +26,11 @@ def present(fit: Fit, seed: int | None, as_json: bool) -> Analysis:
     """Print what needs no sampler first, so that there is something to read while it runs."""
     if not as_json:
         say(f"{fit.title[:300]}: {fit.rows_used}")
-        try:
-            exact = fit.exact()
-        except NotConjugate:
-            pass
-        else:
-            for line in repr(exact).splitlines():
+        with suppress(NotConjugate):
+            for line in repr(fit.exact()).splitlines():
                 say(line)
     with working("Optimising, sampling and cross-checking"):
-        analysis = Analysis(fit, seed)
+        analysis = Analysis(fit.problem, seed)
     if as_json:
         print_json(_document(analysis))
     else:
@@ -53,18 +49,9 @@ def _print_summary(analysis: Analysis) -> None:
         ]
         rows.append([label, cells["mle"], cells["map"], *posteriors])
     say()
-    print_table(
-        [
-            "",
-            "MLE",
-            "MAP",
-            f"{reference.capitalize()} mean",
-            "95% interval",
-            "MCMC mean",
-            "95% interval",
-        ],
-        rows,
-    )
+    sides = (reference.capitalize(), "MCMC")
+    headings = [each for side in sides for each in (f"{side} mean", "95% interval")]
+    print_table(["", "MLE", "MAP", *headings], rows)
     if (hidden := len(analysis.summary) - _ROWS_PRINTED) > 0:
         say(f"… and {hidden:,} more rows; --json prints them all.")
     say(f"Intervals are equal-tailed. Seed {analysis.seed}.")
@@ -81,7 +68,7 @@ def _interval(row: Any, cells: dict[str, str], source: str) -> str:
 
 
 def _document(analysis: Analysis) -> dict[str, Any]:
-    fit, check, summary = analysis.whole, analysis.check, analysis.summary
+    fit, check, summary = analysis.whole.statement, analysis.check, analysis.summary
     estimates = summary.drop(columns=["n", "n_missing", "note"], errors="ignore")
     return {
         "model": fit.title,

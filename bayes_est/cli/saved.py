@@ -46,14 +46,14 @@ def _remembered(history: "History", afresh: bool, stated: Mapping[str, Any]) -> 
 
 
 def _open(path: Path, columns: list[str], named: dict[str, str | None]) -> "Stored":
-    from bayes_est.cli.stored import StoredFit
-    from bayes_est.inference.from_family import EstimatorFit
+    from bayes_est.api.fit import Fit
     from bayes_est.catalogue.loading import load
+    from bayes_est.cli.stored import StoredFit
 
     fitted = load(path)
     stored = fitted.history.columns
     given = {key: name for key, name in named.items() if name is not None}
-    if isinstance(fitted, EstimatorFit):
+    if isinstance(fitted, Fit):
         return StoredFit(fitted, stored, columns, given)
     from bayes_est.cli.stored_classifier import StoredClassifier
 
@@ -128,9 +128,8 @@ def update(
     Columns are named, and files are read, as before.
     """
     from bayes_est.cli.keeping import locked
-    from bayes_est.catalogue import loading
-    from bayes_est.storage.output import version_of
-    from bayes_est.storage.output import writable
+    from bayes_est.storage import saving
+    from bayes_est.storage.output import version_of, writable
 
     destination = writable(save or file, data, keep_previous=True)
     named = {"target": target, "text": text, "by": by, "weights": weights, "trials": trials}
@@ -143,7 +142,7 @@ def update(
         history, added = _add_all(stored, data, stated, afresh, again, scheduler)
         if version_of(destination) != version:
             raise DataError(f"{destination} changed while the data were read. Nothing was added.")
-        loading.save(stored.fitted, destination, history, keep_previous=True)
+        saving.save(stored.fitted, destination, history, keep_previous=True)
     (note if as_json else say)(f"Added {'; '.join(added)}. Saved as {destination}.")
     raise typer.Exit(_present(stored.fitted, check, seed, as_json))
 
@@ -182,10 +181,10 @@ def _add_all(
 
 def _present(fitted: Any, check: bool, seed: int | None, as_json: bool) -> int:
     """Print the result, and return the exit status."""
+    from bayes_est.api.fit import Fit
     from bayes_est.cli.updated import print_closed_form
-    from bayes_est.inference.from_family import EstimatorFit
 
-    if isinstance(fitted, EstimatorFit):
+    if isinstance(fitted, Fit):
         try:
             if not check:
                 with suppress(NotConjugate):
@@ -198,7 +197,7 @@ def _present(fitted: Any, check: bool, seed: int | None, as_json: bool) -> int:
             note(str(error))  # the rows are in, and status 2 would say that they are not
     if as_json:
         print_json({"rows_used": fitted.rows_used})
-    elif not isinstance(fitted, EstimatorFit):
+    elif not isinstance(fitted, Fit):
         say(f"In all: {fitted.rows_used}.")
     return 0
 

@@ -8,22 +8,20 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
+from bayes_est.api.fit import Fit
 from bayes_est.cli.keys import key_columns
 from bayes_est.cli.reading import note, reduce_scan, whole_frame
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.inference.from_family import EstimatorFit
+from bayes_est.families.text import parse
 from bayes_est.model import intake
-from bayes_est.model.family import Estimator
-from bayes_est.model.text import parse
-from bayes_est.inference.problem import Fit
+from bayes_est.model.batches import require_statistics
+from bayes_est.model.family import Family
+from bayes_est.statistics.digest import Digest
+from bayes_est.storage.output import as_path
 from bayes_est.tables.cells import fold
 from bayes_est.tables.options import ReadOptions
-from bayes_est.storage.output import as_path
 from bayes_est.tables.scan import Scan
-from bayes_est.tables.tables import FileTable
-from bayes_est.tables.tables import open_table
-from bayes_est.model.batches import require_statistics
-from bayes_est.statistics.digest import Digest
+from bayes_est.tables.tables import FileTable, open_table
 
 _CODED_CELLS = 1 << 22
 _DATE = r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:\d\d.*)?\s*"
@@ -41,7 +39,7 @@ class ColumnRoles:
     """For "target" and each argument of `fit`, a column or one number for every row."""
 
     @classmethod
-    def saved(cls, fit: EstimatorFit, stored: Mapping[str, Any]) -> ColumnRoles:
+    def saved(cls, fit: Fit, stored: Mapping[str, Any]) -> ColumnRoles:
         """For a fit that was saved from Python, whatever its labels tell."""
         if stored:
             return cls(stored["data"], stored["beside"])
@@ -68,7 +66,7 @@ class ColumnRoles:
                 beside[key] = _number_or_itself(name)
         return replace(self, beside=beside)
 
-    def completed(self, estimator: Estimator, table: FileTable) -> ColumnRoles:
+    def completed(self, estimator: Family, table: FileTable) -> ColumnRoles:
         """With the data's columns chosen, where they were left open."""
         binding = self.with_numbers(table)
         if estimator.takes_predictors != ("target" in binding.beside):
@@ -88,7 +86,7 @@ class ColumnRoles:
             )
         return replace(binding, data=data)
 
-    def scan(self, estimator: Estimator, table: FileTable, like: Digest | None = None) -> Scan:
+    def scan(self, estimator: Family, table: FileTable, like: Digest | None = None) -> Scan:
         """`like` is what the data will be merged with, whose labels the file's must match."""
         by = self.beside.get("by")
         labels, known = [by] if isinstance(by, str) else [], {}
@@ -128,7 +126,7 @@ class ColumnRoles:
             raise DataError(f"Give --column in the order of the fit: {listing(fitted, 20)}.")
         return columns
 
-    def table_of(self, estimator: Estimator, frame: Any, like: Digest | None) -> Any:
+    def table_of(self, estimator: Family, frame: Any, like: Digest | None) -> Any:
         """The data's columns, under the names that an earlier fit has for them."""
         if not _takes_table(estimator):
             return frame[self.data[0]]
@@ -158,11 +156,11 @@ def _number_or_itself(text: str) -> str | float:
         return text
 
 
-def _takes_table(estimator: Estimator) -> bool:
+def _takes_table(estimator: Family) -> bool:
     return estimator.takes_predictors or estimator.has_vector_rows
 
 
-def _default_columns(estimator: Estimator, table: FileTable, taken: set[str]) -> list[str]:
+def _default_columns(estimator: Family, table: FileTable, taken: set[str]) -> list[str]:
     free = [name for name in table.columns if name not in taken]
     if len(free) > 1 and 0 < len(keys := key_columns(table, free, counters=False)) < len(free):
         note(f"Left out as identifiers, unless named by --column: {listing(map(repr, keys))}.")
@@ -212,7 +210,7 @@ def fit_file(
         why = f"all {digest.n_missing:,} lack a value in {listing(map(repr, binding.names))}"
         why = why if digest.n_missing else "there is only a header, or every weight is 0"
         raise DataError(f"{table.name} has no rows to fit: {why}.")
-    return EstimatorFit(estimator, digest), binding
+    return Fit.of(estimator, digest), binding
 
 
 def _refuse_dates(table: FileTable, predictors: Sequence[str]) -> None:
@@ -227,7 +225,7 @@ def _refuse_dates(table: FileTable, predictors: Sequence[str]) -> None:
             )
 
 
-def _estimator(model: str, binding: ColumnRoles, shared: Sequence[str]) -> Estimator:
+def _estimator(model: str, binding: ColumnRoles, shared: Sequence[str]) -> Family:
     try:
         estimator = parse(model)
     except ModelError:
@@ -248,7 +246,7 @@ def _estimator(model: str, binding: ColumnRoles, shared: Sequence[str]) -> Estim
 
 
 def digest_table(
-    estimator: Estimator,
+    estimator: Family,
     table: FileTable,
     binding: ColumnRoles,
     scheduler: str | None = None,
@@ -268,7 +266,7 @@ def digest_table(
     return digest
 
 
-def _digest(estimator: Estimator, binding: ColumnRoles, like: Digest | None, frame: Any) -> Digest:
+def _digest(estimator: Family, binding: ColumnRoles, like: Digest | None, frame: Any) -> Digest:
     step = max(1, len(frame))
     if estimator.takes_predictors:  # each level of a category becomes a column of every row
         columns = (frame[name] for name in binding.data)
@@ -280,7 +278,7 @@ def _digest(estimator: Estimator, binding: ColumnRoles, like: Digest | None, fra
 
 
 def _digest_part(
-    estimator: Estimator, binding: ColumnRoles, like: Digest | None, frame: Any, start: int
+    estimator: Family, binding: ColumnRoles, like: Digest | None, frame: Any, start: int
 ) -> Digest:
     data = binding.table_of(estimator, frame, like)
     if estimator.takes_predictors:  # the reader has settled that these are labels, even 3.10

@@ -1,7 +1,5 @@
 """A saved fit or classifier, applied to the rows of a file."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,20 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from bayes_est.api.fit import Fit
 from bayes_est.base.arrays import Array
+from bayes_est.base.lazy import pd
+from bayes_est.base.text import counted, interval_labels
 from bayes_est.cli.reading import note, reading_progress, with_remembered
 from bayes_est.cli.source import ColumnRoles, Named, digest_table
 from bayes_est.cli.updated import surprises
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.inference.from_family import EstimatorFit
 from bayes_est.model import intake
 from bayes_est.tables.options import ReadOptions
 from bayes_est.tables.scan import Scan
-from bayes_est.tables.tables import FileTable
-from bayes_est.tables.tables import open_table
-from bayes_est.base.lazy import pd
-from bayes_est.base.text import counted
-from bayes_est.base.text import interval_labels
+from bayes_est.tables.tables import FileTable, open_table
 
 _CELLS_AT_ONCE = 1 << 20
 
@@ -97,17 +93,17 @@ def _loosely(name: str) -> str:
 
 
 class StoredFit(Stored):
-    fitted: EstimatorFit
+    fitted: Fit
 
     def __init__(
-        self, fit: EstimatorFit, stored: Mapping[str, Any], columns: Sequence[str], named: Named
+        self, fit: Fit, stored: Mapping[str, Any], columns: Sequence[str], named: Named
     ) -> None:
         if "text" in named:
             raise ModelError("--text is for a text classifier, and this is a fit.")
         self.fitted, self.columns = fit, stored
         self._binding = ColumnRoles.saved(fit, stored).changed(columns, named)
         self.names = self._binding.names
-        for name in set(fit.extras_used) - self._binding.beside.keys():
+        for name in set(fit.reduced().units) - self._binding.beside.keys():
             raise DataError(f"This fit has {name}, so it needs --{name}: a column, or one number.")
         if (fit.groups is not None) != ("by" in self._binding.beside):
             raise DataError(
@@ -129,7 +125,7 @@ class StoredFit(Stored):
                 binding = replace(binding, data=[])
             binding = binding.completed(estimator, table)
             batch = digest_table(estimator, table, binding, scheduler, like=fit.digest)
-        self.fitted = EstimatorFit(estimator, intake.merge(estimator, fit.digest, batch))
+        self.fitted = Fit.of(estimator, intake.merge(estimator, fit.digest, batch))
         self.columns = self.columns or vars(binding)
         if moved := surprises(fit, self.fitted):
             note(f"{table.name} is far outside what the fit predicted. It moves {moved}.")
@@ -182,7 +178,7 @@ class StoredFit(Stored):
         return pd.DataFrame(columns, index=frame.index)
 
 
-def _summaries(predictive: Any, fit: EstimatorFit, prob: float) -> dict[str, Array]:
+def _summaries(predictive: Any, fit: Fit, prob: float) -> dict[str, Array]:
     kind, labels = fit.estimator.kind, fit.labels or ()
     if kind == "category":
         return {f"p({label})": predictive.p[..., place] for place, label in enumerate(labels)}

@@ -1,7 +1,5 @@
 """A saved classifier, applied to the rows of a file."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from bayes_est.base.lazy import pd
+from bayes_est.base.quiet import quietly
+from bayes_est.base.text import counted
 from bayes_est.classify.core.batches import Learner
 from bayes_est.classify.core.evaluation import UnknownCategoryWarning
 from bayes_est.classify.core.training import Training
@@ -20,11 +21,7 @@ from bayes_est.cli.stored import Predictor, Stored
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.tables.options import ReadOptions
 from bayes_est.tables.scan import Scan
-from bayes_est.tables.tables import FileTable
-from bayes_est.tables.tables import open_table
-from bayes_est.base.lazy import pd
-from bayes_est.base.quiet import quietly
-from bayes_est.base.text import counted
+from bayes_est.tables.tables import FileTable, open_table
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,9 @@ class StoredClassifier(Stored):
         given = (self._given.get(key) for key in ("target", "text"))
         self.names = [*(self._chosen or self._fitted_names), *filter(None, given)]
 
-    def _scan(self, table: FileTable, target: str | None, weights: str | None) -> tuple[Scan, Features]:
+    def _scan(
+        self, table: FileTable, target: str | None, weights: str | None
+    ) -> tuple[Scan, Features]:
         features, others = self._features(table), [name for name in (target, weights) if name]
         theirs, roles = features.columns, self._roles
         numbers = [theirs[name] for name in roles["numbers"]] + ([weights] if weights else [])

@@ -1,7 +1,5 @@
 """The `study` command."""
 
-from __future__ import annotations
-
 import ast
 import re
 import shlex
@@ -46,7 +44,7 @@ def study(
     reading: ReadOptions,
 ) -> None:
     """Simulate the bias, variance, MSE and interval coverage of MLE, MAP and posterior mean."""
-    from bayes_est.checks.study.run import study as run
+    from bayes_est.catalogue.studies import study as run
     from bayes_est.checks.study.methods import METHODS
     from bayes_est.storage.output import writable
 

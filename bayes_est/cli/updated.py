@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
+from bayes_est.api.fit import Fit
+from bayes_est.base.arrays import Array, Frozen
+from bayes_est.base.text import number
 from bayes_est.cli.console import print_json, say
 from bayes_est.errors import BayesEstError, NotConjugate, listing
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.base.text import number
 
 _FAR = 6.0  # standard deviations; more where many parameters each have a chance to be far
 
 
-def print_closed_form(fit: EstimatorFit, as_json: bool) -> None:
+def print_closed_form(fit: Fit, as_json: bool) -> None:
     """Raises NotConjugate, before it prints anything, if there is none."""
     exact = fit.exact()
     if as_json:
@@ -30,7 +29,7 @@ def print_closed_form(fit: EstimatorFit, as_json: bool) -> None:
         say(line)
 
 
-def surprises(before: EstimatorFit, after: EstimatorFit) -> str:
+def surprises(before: Fit, after: Fit) -> str:
     """The posterior means that a batch moved much further than the earlier fit expected."""
     estimator = before.estimator
     if estimator.takes_predictors and before.labels != after.labels:
@@ -40,13 +39,13 @@ def surprises(before: EstimatorFit, after: EstimatorFit) -> str:
         try:
             before.exact()
         except NotConjugate:  # the likelihood alone still tells whether the batches agree
-            before, after = (EstimatorFit(estimator.flat, fit.digest) for fit in (before, after))
+            before, after = (Fit.of(estimator.flat, fit.digest) for fit in (before, after))
         for name in before.estimator.unknowns:
             moves += _moves(name, before, after)
     return listing((text for _, text in sorted(moves, reverse=True)), 3)
 
 
-def _moves(name: str, before: EstimatorFit, after: EstimatorFit) -> list[tuple[float, str]]:
+def _moves(name: str, before: Fit, after: Fit) -> list[tuple[float, str]]:
     dims, places = before.layout.dims[name], []
     for dim in dims:
         where = {label: place for place, label in enumerate(after.layout.coords[dim])}

@@ -1,7 +1,5 @@
 """One graph as a function of rows of numbers, by whichever backend answers soonest."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,25 +12,15 @@ from pymc.pytensorf import compile as compile_graph
 from pytensor.compile.mode import Mode
 from pytensor.graph.rewriting.utils import rewrite_graph
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.compiler.agreement import agrees
-from bayes_est.compiler.agreement import spread_around
-from bayes_est.compiler.exclusive import built_once
-from bayes_est.compiler.exclusive import quiet_rewrites
+from bayes_est.base.arrays import Array, Tensor
+from bayes_est.compiler.agreement import agrees, spread_around
+from bayes_est.compiler.exclusive import built_once, quiet_rewrites
 from bayes_est.compiler.loops import loop_over
-from bayes_est.compiler.native import KERNEL
-from bayes_est.compiler.native import MachineCode
-from bayes_est.compiler.native import compile_tape
-from bayes_est.compiler.stable import copied
-from bayes_est.compiler.stable import stabilised
-from bayes_est.compiler.tape import MAX_OPERATIONS
-from bayes_est.compiler.tape import CannotUnroll
-from bayes_est.compiler.tape import Tape
+from bayes_est.compiler.native import KERNEL, MachineCode, compile_tape
+from bayes_est.compiler.stable import copied, stabilised
+from bayes_est.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
 from bayes_est.compiler.trace import Trace
-from bayes_est.compiler.unroll import Replay
-from bayes_est.compiler.unroll import Unknown
-from bayes_est.compiler.unroll import Unroller
+from bayes_est.compiler.unroll import Replay, Unknown, Unroller
 
 PYTHON = Mode(linker="py", optimizer=None)
 

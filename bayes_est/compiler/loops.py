@@ -1,7 +1,5 @@
 """A sum over rows as a loop around the arithmetic of one row, which compiles at once for any n."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
@@ -9,17 +7,13 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Array, Tensor
 from bayes_est.compiler.names import operation
 from bayes_est.compiler.picker import Picker
 from bayes_est.compiler.stable import stabilised
-from bayes_est.compiler.tape import MAX_OPERATIONS
-from bayes_est.compiler.tape import CannotUnroll
-from bayes_est.compiler.tape import Tape
+from bayes_est.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
 from bayes_est.compiler.trace import Trace
-from bayes_est.compiler.unroll import Unknown
-from bayes_est.compiler.unroll import Unroller
+from bayes_est.compiler.unroll import Unknown, Unroller
 
 _CONJUNCTIONS = ("All", "AND", "MakeVector", "ScalarFromTensor", "DimShuffle", "Join", "Reshape")
 

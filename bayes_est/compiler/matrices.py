@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array
-from bayes_est.compiler.tape import CannotUnroll
-from bayes_est.compiler.tape import Tape
+from bayes_est.compiler.tape import CannotUnroll, Tape
 
 
 def _inner(t: Tape, left: Array, right: Array) -> int:

@@ -15,8 +15,7 @@ import llvmlite.binding as llvm
 from scipy.special import cython_special
 
 from bayes_est.compiler.loops import Loop
-from bayes_est.compiler.tape import CannotUnroll
-from bayes_est.compiler.tape import Tape
+from bayes_est.compiler.tape import CannotUnroll, Tape
 
 KERNEL = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 2, *[ctypes.c_void_p] * 3)
 

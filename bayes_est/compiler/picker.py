@@ -1,7 +1,5 @@
 """Some rows of a variable, computed from those rows of the data alone."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -9,12 +7,8 @@ import pytensor.tensor as pt
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.compiler.names import MOVERS
-from bayes_est.compiler.names import VIEWS
-from bayes_est.compiler.names import class_name
-from bayes_est.compiler.names import operation
+from bayes_est.base.arrays import Array, Tensor
+from bayes_est.compiler.names import MOVERS, VIEWS, class_name, operation
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import perform
 

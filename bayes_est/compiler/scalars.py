@@ -6,9 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from bayes_est.compiler.tape import CannotUnroll
-from bayes_est.compiler.tape import Tape
-from bayes_est.compiler.tape import sign
+from bayes_est.compiler.tape import CannotUnroll, Tape, sign
 
 
 def _negative_part(t: Tape, a: int) -> tuple[int, int]:

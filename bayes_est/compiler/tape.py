@@ -1,7 +1,5 @@
 """Straight-line scalar arithmetic, with reverse-mode differentiation."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

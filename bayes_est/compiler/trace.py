@@ -1,15 +1,12 @@
 """A graph at one value of its unknowns: what each variable holds, and what it depends on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from pytensor.graph.traversal import toposort
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Array, Tensor
 from bayes_est.compiler.names import operation
 from bayes_est.compiler.unroll import remember
 

@@ -1,7 +1,5 @@
 """Walk a PyTensor graph, computing what is known and writing the rest on a tape."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -19,15 +17,12 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from scipy import special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Array, Tensor
 from bayes_est.compiler.exclusive import PYTENSOR
 from bayes_est.compiler.matrices import MATRIX_FORMS
 from bayes_est.compiler.names import class_name
 from bayes_est.compiler.scalars import scalar_form
-from bayes_est.compiler.tape import MAX_OPERATIONS
-from bayes_est.compiler.tape import CannotUnroll
-from bayes_est.compiler.tape import Tape
+from bayes_est.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
 
 # Operations that only move elements about, so that running them on node numbers gives the answer.
 # The slice picks the inputs that are moved; the others (shapes, indices) must be known.
@@ -91,7 +86,7 @@ class Replay:
         fixed = [variable for variable in wanted if variable not in varying]
         self._fixed = dict(zip(fixed, evaluate(fixed, given), strict=True))
 
-    def __call__(self, *inputs: Array) -> list[Array]:
+    def __call__(self, *inputs: Any) -> list[Array]:
         values = self._fixed | dict(zip(self._inputs, inputs, strict=True))
         with np.errstate(all="ignore"):
             for node in self._nodes:

@@ -4,31 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Frozen, Values
 from bayes_est.conjugate.law import Law
-from bayes_est.distributions.base import Distribution
-
-
-class PointMass(Distribution):
-    def __init__(self, value: Array) -> None:
-        self.value = np.asarray(value, dtype=float)
-
-    def mean(self) -> Array:
-        return self.value.copy()[()]
-
-    def std(self) -> Array:
-        return np.zeros_like(self.value)[()]
-
-    def ppf(self, q: Array) -> Array:
-        return np.where((np.asarray(q) >= 0) & (np.asarray(q) <= 1), self.value, np.nan)[()]
-
-    def cdf(self, x: Array) -> Array:
-        return 1.0 * (x >= self.value)
-
-    def logpdf(self, x: Array) -> Array:
-        return np.where(x == self.value, np.inf, -np.inf)[()]
+from bayes_est.distributions.derived import PointMass
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +15,10 @@ class Certain(Law):
 
     @property
     def proper(self) -> Array:
-        return np.True_
+        return np.array(True)
 
     def log_normaliser(self) -> Array:
-        return 0.0
+        return np.zeros(())
 
     def logpdf(self, values: Values) -> Array:
         hits = [

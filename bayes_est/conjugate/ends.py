@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Frozen, Values
 from bayes_est.conjugate.law import Law
-from bayes_est.distributions.predictive import plateau
 from bayes_est.conjugate.scalar import ScalarLaw
+from bayes_est.distributions.predictive import plateau
 from bayes_est.statistics.extremes import LARGEST
 
 

@@ -9,10 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import expand
+from bayes_est.base.arrays import Array, Frozen, Values, expand
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +75,10 @@ class Law(ABC):
 
     def take(self, index: Any) -> Self:
         return self._map(lambda array: np.asarray(array)[index])
+
+    def without_own_group(self, prior: Law) -> Law:
+        """For each group, what the prior and the other groups' rows say of it."""
+        return prior
 
     def masked(self) -> Self:
         """The same posterior with NaN in place of its improper members."""

@@ -3,32 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NoReturn
 
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import LOG_2PI
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import cholesky
-from bayes_est.base.arrays import diagonal
-from bayes_est.base.arrays import expand
-from bayes_est.base.arrays import inverse
-from bayes_est.base.arrays import invert_factor
-from bayes_est.base.arrays import is_positive_definite
-from bayes_est.base.arrays import log_determinant
-from bayes_est.base.arrays import outer
-from bayes_est.base.arrays import transform
-from bayes_est.errors import NotConjugate
-from bayes_est.conjugate.law import Law
-from bayes_est.conjugate.law import ratio
-from bayes_est.distributions.base import Distribution
-from bayes_est.distributions.base import sample_shape
+from bayes_est.base.arrays import (
+    LOG_2PI,
+    Array,
+    Frozen,
+    Values,
+    cholesky,
+    diagonal,
+    expand,
+    inverse,
+    invert_factor,
+    is_positive_definite,
+    log_determinant,
+    outer,
+    transform,
+)
+from bayes_est.conjugate.law import Law, ratio
+from bayes_est.conjugate.normal import Gaussian, InverseGammaLaw
+from bayes_est.distributions.base import Distribution, sample_shape
 from bayes_est.distributions.multivariate import MultivariateT
-from bayes_est.conjugate.normal import Gaussian
-from bayes_est.conjugate.normal import InverseGammaLaw
+from bayes_est.errors import NotConjugate
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +69,9 @@ class MvGaussian(Law):
         weights = [
             expand(share, 2) * law.precision for law, share in zip(laws, shares, strict=True)
         ]
-        total, first = sum(weights), laws[0].mean
-        pull = sum(transform(w, law.mean - first) for law, w in zip(laws, weights, strict=True))
+        total, first = reduce(np.add, weights), laws[0].mean
+        pairs = zip(laws, weights, strict=True)
+        pull = reduce(np.add, (transform(w, law.mean - first) for law, w in pairs))
         return cls(laws[0].variable, first + transform(inverse(total), pull), total)
 
 
@@ -150,6 +151,8 @@ class MatrixMarginal(Distribution):
 
     Its off-diagonal entries have no closed-form distribution, so it has no quantiles.
     """
+
+    draws_matrices = True
 
     def __init__(self, law: InverseWishartLaw, name: str) -> None:
         self._law = InverseWishartLaw(name, law.nu, law.psi)

@@ -1,19 +1,15 @@
 """Laws of a normal's mean, of its spread, and of both."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import LOG_2PI
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Values
-from bayes_est.conjugate.law import Law
-from bayes_est.conjugate.law import ratio
+from bayes_est.base.arrays import LOG_2PI, Array, Frozen, Numbers, Values
+from bayes_est.conjugate.law import Law, ratio
 from bayes_est.conjugate.scalar import ScalarLaw
 from bayes_est.distributions.univariate import root_inverse_gamma
-from bayes_est.families.gamma import InverseGamma
 
 SPREAD_POWER = {"variance": 1.0, "sigma": 0.5, "tau": -1.0}
 """Each way to state a spread is this power of the variance."""
@@ -46,7 +42,7 @@ class Gaussian(ScalarLaw):
     @classmethod
     def geometric_mean(cls, laws: list["Gaussian"], shares: Array) -> "Gaussian":
         weights = [share * law.precision for law, share in zip(laws, shares, strict=True)]
-        total, first = sum(weights), laws[0].mean
+        total, first = reduce(np.add, weights), laws[0].mean
         pull = sum(w * (law.mean - first) for law, w in zip(laws, weights, strict=True))
         return cls(laws[0].variable, first + pull / total, total)
 
@@ -82,7 +78,7 @@ class InverseGammaLaw(ScalarLaw):
     def frozen(self) -> Frozen:
         return self._raised(self._power)
 
-    def plus(self, alpha: Array, beta: Array) -> "InverseGamma":
+    def plus(self, alpha: Numbers, beta: Array) -> "InverseGammaLaw":
         return replace(self, alpha=self.alpha + alpha, beta=self.beta + beta)
 
     @property

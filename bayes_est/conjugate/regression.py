@@ -8,14 +8,16 @@ from functools import cached_property
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import LOG_2PI
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import cholesky
-from bayes_est.base.arrays import diagonal
-from bayes_est.base.arrays import expand
-from bayes_est.base.arrays import transform
+from bayes_est.base.arrays import (
+    LOG_2PI,
+    Array,
+    Frozen,
+    Values,
+    cholesky,
+    diagonal,
+    expand,
+    transform,
+)
 from bayes_est.conjugate.law import Law
 from bayes_est.conjugate.normal import InverseGammaLaw
 from bayes_est.statistics.factor import triangular

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Values
-from bayes_est.conjugate.law import Law
-from bayes_est.conjugate.law import ratio
+from bayes_est.base.arrays import Array, Frozen, Values
+from bayes_est.conjugate.law import Law, ratio
+from bayes_est.distributions.multivariate import draw_shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,10 +103,7 @@ class DirichletLaw(Law):
         return {self.variable: ratio(excess, total, exists)}
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
-        # In logs, because gamma draws of a small shape underflow to zero.
-        shape = size + self.a.shape
-        logs = np.log(rng.standard_gamma(self.a + 1, shape)) - rng.exponential(size=shape) / self.a
-        return {self.variable: special.softmax(logs, axis=-1)}
+        return {self.variable: draw_shares(np.broadcast_to(self.a, size + self.a.shape), rng)}
 
     def uniforms(self, values: Values) -> Values:
         def from_here_on(array: Array) -> Array:

@@ -8,15 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import expand
+from bayes_est.base.arrays import Array, Frozen, Values, expand
 from bayes_est.conjugate.law import Law
-from bayes_est.conjugate.mvnormal import InverseWishartLaw
-from bayes_est.conjugate.mvnormal import NormalInverseWishart
-from bayes_est.conjugate.normal import InverseGammaLaw
-from bayes_est.conjugate.normal import NormalInverseGamma
+from bayes_est.conjugate.mvnormal import InverseWishartLaw, NormalInverseWishart
+from bayes_est.conjugate.normal import InverseGammaLaw, NormalInverseGamma
 from bayes_est.conjugate.regression import CoefficientsAndNoise
 
 type SpreadLaw = InverseGammaLaw | InverseWishartLaw
@@ -60,13 +55,13 @@ class SharedSpread(Law):
         common = {k: getattr(self.spread, k) * np.ones_like(v) for k, v in self._added.items()}
         return replace(self.each, **common)
 
-    def priors_given_the_others(self, prior: GroupLaw) -> GroupLaw:
-        """For each group, `prior` updated by the rows of all the other groups."""
+    def without_own_group(self, prior: Any) -> Law:
+        own: GroupLaw = prior.each
         totals = {
-            name: getattr(self.start, name) + getattr(prior, name) + _of_the_others(added)
+            name: getattr(self.start, name) + getattr(own, name) + _of_the_others(added)
             for name, added in self._added.items()
         }
-        return replace(prior, **totals)
+        return replace(own, **totals)
 
     def take(self, index: Any) -> Any:
         return self.by_group.take(index)
@@ -80,7 +75,7 @@ class SharedSpread(Law):
 
     @property
     def proper(self) -> Array:
-        return self.by_group.proper.all()
+        return np.asarray(self.by_group.proper.all())
 
     def log_normaliser(self) -> Array:
         shared = self.spread.log_normaliser()

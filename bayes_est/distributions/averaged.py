@@ -1,7 +1,5 @@
 """Distributions that are averages: over draws of a parameter, or over component distributions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
@@ -9,14 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import expand
-from bayes_est.distributions.base import Distribution
-from bayes_est.distributions.base import as_distribution
-from bayes_est.distributions.base import is_discrete
-from bayes_est.distributions.base import log_density
-from bayes_est.distributions.base import sample_shape
+from bayes_est.base.arrays import Array, Frozen, Numbers, expand
+from bayes_est.base.quiet import quietly
+from bayes_est.distributions.base import (
+    Distribution,
+    as_distribution,
+    is_discrete,
+    log_density,
+    sample_shape,
+)
 from bayes_est.distributions.univariate import whole_quantile
 
 _CELLS_AT_ONCE = 1 << 21
@@ -28,7 +27,7 @@ def _unit(size: Array) -> Array:
     return np.where((size > 0) & np.isfinite(size), size, 1.0)
 
 
-def quantile_between(cdf: Any, q: Array, below: Array, above: Array, discrete: bool) -> Array:
+def quantile_between(cdf: Any, q: Numbers, below: Array, above: Array, discrete: bool) -> Array:
     """By bisection, to the last bit."""
     with np.errstate(invalid="ignore"):
         if discrete:
@@ -60,7 +59,7 @@ class Average(Distribution):
         self._batch, self._event_ndim = batch, event_ndim
         self.discrete = is_discrete(components(np.zeros((1,) * (len(batch) + 1), dtype=np.intp)))
 
-    def _parts(self, x: Array = None) -> Iterator[tuple[Array, Frozen]]:
+    def _parts(self, x: Numbers | None = None) -> Iterator[tuple[Array, Frozen]]:
         own = np.shape(x)[: np.ndim(x) - self._event_ndim] if x is not None else ()
         shape = np.broadcast_shapes(own, self._batch)
         step = max(1, _CELLS_AT_ONCE // max(1, int(np.prod(shape))))
@@ -68,33 +67,33 @@ class Average(Distribution):
             index = expand(np.arange(start, min(start + step, len(self._weights))), len(shape))
             yield self._weights[index], self._components(index)
 
-    def average(self, value: Callable[[Frozen], Array], x: Array = None) -> Array:
-        total: Array = 0.0
+    def average(self, value: Callable[[Frozen], Array], x: Numbers | None = None) -> Array:
+        total: Any = 0.0
         for weights, part in self._parts(x):
             values = value(part)
             total = total + (expand(weights, np.ndim(values) - weights.ndim) * values).sum(axis=0)
         return total
 
-    def logpdf(self, x: Array) -> Array:
-        total: Array = -np.inf
+    def logpdf(self, x: Numbers) -> Array:
+        total: Any = -np.inf
         for weights, part in self._parts(x):
             with np.errstate(invalid="ignore", divide="ignore"):
                 terms = log_density(part, x) + np.log(weights)
                 total = np.logaddexp(total, special.logsumexp(terms, axis=0))
         return total
 
-    def cdf(self, x: Array) -> Array:
+    def cdf(self, x: Numbers) -> Array:
         return self.average(lambda part: part.cdf(x), x)
 
-    def sf(self, x: Array) -> Array:
+    def sf(self, x: Numbers) -> Array:
         return self.average(lambda part: part.sf(x), x)
 
     def _moment(self, value: Callable[[Frozen], Array]) -> Array:
         """NaN where one light component carries much of it: such a sum has not settled, and the
         moment may not exist."""
-        total: Array = 0.0
-        size: Array = 0.0
-        largest: Array = 0.0
+        total: Any = 0.0
+        size: Any = 0.0
+        largest: Any = 0.0
         for weights, part in self._parts():
             values = value(part)
             weights = expand(weights, np.ndim(values) - weights.ndim)
@@ -129,7 +128,7 @@ class Average(Distribution):
         with np.errstate(invalid="ignore"):
             return np.where(chances > 0, chances * func(k), 0).sum(axis=0)
 
-    def ppf(self, q: Array) -> Array:
+    def ppf(self, q: Numbers) -> Array:
         quantiles = (part.ppf(q) for _, part in self._parts(q))
         ends = np.array([(each.min(axis=0), each.max(axis=0)) for each in quantiles])
         below, above = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
@@ -145,7 +144,7 @@ class Average(Distribution):
 class Empirical(Distribution):
     """The distribution of draws along the first axis, elementwise over the others."""
 
-    def __init__(self, draws: Array, ends: tuple[Array, Array] = (-np.inf, np.inf)) -> None:
+    def __init__(self, draws: Array, ends: tuple[Numbers, Numbers] = (-np.inf, np.inf)) -> None:
         self.draws, self._ends = draws, ends
 
     def support(self) -> tuple[Array, Array]:
@@ -164,7 +163,7 @@ class Empirical(Distribution):
         spread = np.minimum(Empirical.std(self), (self.ppf(0.75) - self.ppf(0.25)) / 1.349)
         return 0.9 * spread * len(self.draws) ** -0.2
 
-    def _against(self, x: Array) -> Array:
+    def _against(self, x: Numbers) -> Array:
         padding = (1,) * max(0, np.ndim(x) - (self.draws.ndim - 1))
         return self.draws.reshape(len(self.draws), *padding, *self.draws.shape[1:])
 
@@ -177,7 +176,7 @@ class Empirical(Distribution):
         unit = _unit(abs(deviations).max(axis=0))
         return unit * (deviations / unit).std(axis=0, ddof=1)
 
-    def ppf(self, q: Array) -> Array:
+    def ppf(self, q: Numbers) -> Array:
         shape = np.broadcast_shapes(np.shape(q), self.draws.shape[1:])
         ordered = np.broadcast_to(np.sort(self._against(q), axis=0), (len(self.draws), *shape))
         valid = (np.asarray(q) >= 0) & (np.asarray(q) <= 1)
@@ -188,10 +187,10 @@ class Empirical(Distribution):
         )
         return np.where(valid, (low + (high - low) * (rank % 1))[0], np.nan)[()]
 
-    def cdf(self, x: Array) -> Array:
+    def cdf(self, x: Numbers) -> Array:
         return np.where(np.isnan(self.draws[0]), np.nan, (self._against(x) <= x).mean(axis=0))[()]
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: Numbers) -> Array:
         """A Gaussian kernel estimate, which is unreliable in the far tails."""
         kernels = -0.5 * ((x - self._against(x)) / self._bandwidth) ** 2
         scale = len(self.draws) * self._bandwidth * np.sqrt(2 * np.pi)
@@ -203,3 +202,35 @@ class Empirical(Distribution):
         lead = shape[: len(shape) + 1 - self.draws.ndim]
         drawn = self.draws[np.random.default_rng(random_state).integers(len(self.draws), size=lead)]
         return np.array(np.broadcast_to(drawn, shape))[()]
+
+
+# Pareto shapes. A mean exists below 1 and a variance below 1/2; near 1, draws no longer settle it.
+_NO_MEAN, _NO_VARIANCE = 0.8, 0.5
+
+
+class Drawn(Empirical):
+    """Draws always have a mean and a variance. Where their tails show that the posterior may
+    not, those are NaN, since another seed would give quite another number."""
+
+    @cached_property
+    def _tail_shape(self) -> Array:
+        from arviz_stats.base import array_stats
+
+        columns = self.draws.reshape(len(self.draws), -1)
+        shapes, tail = np.zeros(columns.shape[1]), int(3 * len(columns) ** 0.5)
+        if len(columns) >= 400:
+            with np.errstate(all="ignore"), quietly():
+                distances = abs(columns - np.median(columns, axis=0))
+                far = np.partition(distances, -tail, axis=0)[-tail:]
+                # Hill's estimate is quick and errs on the heavy side, so it picks what to fit.
+                for i in np.flatnonzero(np.log(far / far[0]).mean(axis=0) > _NO_VARIANCE / 1.5):
+                    shapes[i] = array_stats.pareto_khat(
+                        distances[None, :, i], r_eff=1, tail="right"
+                    )
+        return shapes.reshape(self.draws.shape[1:])
+
+    def mean(self) -> Array:
+        return np.where(self._tail_shape > _NO_MEAN, np.nan, super().mean())[()]
+
+    def std(self) -> Array:
+        return np.where(self._tail_shape > _NO_VARIANCE, np.nan, super().std())[()]

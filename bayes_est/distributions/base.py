@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import expand
+from bayes_est.base.arrays import Array, Frozen, Numbers, expand
 from bayes_est.errors import ModelError
 
 # The tanh-sinh rule over probabilities, which copes with what quantiles do at 0 and 1.
@@ -27,28 +26,35 @@ def sample_shape(size: int | Sequence[int] | None, batch: tuple[int, ...]) -> tu
     return shape if includes else shape + batch
 
 
+def tails(confidence: Numbers) -> tuple[Array, Array]:
+    share = np.asarray(confidence)
+    if not np.all((share >= 0) & (share <= 1)):
+        raise ModelError(f"An interval's probability must lie between 0 and 1, not {share}.")
+    return (1 - share) / 2, (1 + share) / 2
+
+
 def is_discrete(distribution: Frozen) -> bool:
     return bool(getattr(distribution, "discrete", hasattr(distribution, "logpmf")))
 
 
-def log_density(distribution: Frozen, x: Array) -> Array:
+def log_density(distribution: Frozen, x: Numbers) -> Array:
     """`logpmf` of a discrete distribution, `logpdf` of a continuous one."""
     return distribution.logpmf(x) if is_discrete(distribution) else distribution.logpdf(x)
 
 
-class Distribution:
+class Distribution(Frozen):
     """Of single numbers, elementwise over a batch. A subclass gives `logpdf`, `cdf`, `ppf`, `mean`
     and `std`, and overrides any other method that it can do better."""
 
     discrete: bool = False
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: Numbers) -> Array:
         raise NotImplementedError
 
-    def cdf(self, x: Array) -> Array:
+    def cdf(self, x: Numbers) -> Array:
         raise NotImplementedError
 
-    def ppf(self, q: Array) -> Array:
+    def ppf(self, q: Numbers) -> Array:
         raise NotImplementedError
 
     def mean(self) -> Array:
@@ -57,7 +63,7 @@ class Distribution:
     def std(self) -> Array:
         raise NotImplementedError
 
-    def pdf(self, x: Array) -> Array:
+    def pdf(self, x: Numbers) -> Array:
         return np.exp(self.logpdf(x))
 
     @property
@@ -71,16 +77,16 @@ class Distribution:
         logpmf = self.logpmf
         return lambda x: np.exp(logpmf(x))
 
-    def sf(self, x: Array) -> Array:
+    def sf(self, x: Numbers) -> Array:
         return 1 - self.cdf(x)
 
-    def logcdf(self, x: Array) -> Array:
+    def logcdf(self, x: Numbers) -> Array:
         return special.xlogy(1, self.cdf(x))
 
-    def logsf(self, x: Array) -> Array:
+    def logsf(self, x: Numbers) -> Array:
         return special.xlogy(1, self.sf(x))
 
-    def isf(self, q: Array) -> Array:
+    def isf(self, q: Numbers) -> Array:
         return self.ppf(1 - np.asarray(q))
 
     def median(self) -> Array:
@@ -93,12 +99,10 @@ class Distribution:
     def support(self) -> tuple[Array, Array]:
         return self.ppf(0.0) + self.discrete, self.ppf(1.0)
 
-    def interval(self, confidence: Array = 0.95) -> tuple[Array, Array]:
+    def interval(self, confidence: Numbers = 0.95) -> tuple[Array, Array]:
         """Equal-tailed."""
-        share = np.asarray(confidence)
-        if not np.all((share >= 0) & (share <= 1)):
-            raise ModelError(f"An interval's probability must lie between 0 and 1, not {share}.")
-        return self.ppf((1 - share) / 2), self.ppf((1 + share) / 2)
+        low, high = tails(confidence)
+        return self.ppf(low), self.ppf(high)
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
         shape = sample_shape(size, np.shape(self.median()))
@@ -135,12 +139,9 @@ class Distribution:
         return -self.expect(self.logpdf)
 
 
-def _scipys(method: str) -> Any:
-    def call(self: Standard, *arguments: Any, **keywords: Any) -> Any:
-        return getattr(self.frozen, method)(*arguments, **keywords)
-
-    call.__name__ = method
-    return call
+def forwarded(through: Callable[..., Any], methods: str) -> list[Any]:
+    """A method for each name, which calls `through(self, name, ...)`."""
+    return [partialmethod(through, method) for method in methods.split()]
 
 
 class Standard(Distribution):
@@ -150,11 +151,14 @@ class Standard(Distribution):
         self.frozen, self.discrete = frozen, is_discrete(frozen)
         self.dist, self.args, self.kwds = frozen.dist, frozen.args, frozen.kwds
 
-    cdf, sf, logcdf, logsf, ppf, isf = map(_scipys, ("cdf", "sf", "logcdf", "logsf", "ppf", "isf"))
-    mean, var, stats, moment = map(_scipys, ("mean", "var", "stats", "moment"))
-    support, expect, entropy = map(_scipys, ("support", "expect", "entropy"))
+    def _scipys(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(self.frozen, method)(*arguments, **keywords)
 
-    def logpdf(self, x: Array) -> Array:
+    cdf, sf, logcdf, logsf, ppf, isf = forwarded(_scipys, "cdf sf logcdf logsf ppf isf")
+    mean, var, stats, moment = forwarded(_scipys, "mean var stats moment")
+    support, expect, entropy = forwarded(_scipys, "support expect entropy")
+
+    def logpdf(self, x: Numbers) -> Array:
         return log_density(self.frozen, x)
 
     def std(self) -> Array:
@@ -175,9 +179,11 @@ class Standard(Distribution):
         return np.broadcast_shapes(*map(np.shape, (*self.args, *self.kwds.values())))
 
     def picked(self, pick: Callable[[Array], Array]) -> Standard:
-        """With `pick` applied to each argument."""
-        kwds = {name: pick(value) for name, value in self.kwds.items()}
-        return Standard(self.dist(*map(pick, self.args), **kwds))
+        """With `pick` applied to each argument, broadcast to the whole batch."""
+        kwds = {name: pick(np.broadcast_to(v, self.shape)) for name, v in self.kwds.items()}
+        return Standard(
+            self.dist(*(pick(np.broadcast_to(v, self.shape)) for v in self.args), **kwds)
+        )
 
     def __repr__(self) -> str:
         return f"<{self.dist.name} distribution of shape {self.shape}>"

@@ -6,10 +6,8 @@ import numpy as np
 from scipy import stats
 
 from bayes_est.base.arrays import Array
-from bayes_est.distributions.counts import log_urn
-from bayes_est.distributions.counts import pairs
-from bayes_est.distributions.univariate import beta_below
-from bayes_est.distributions.univariate import whole_quantile
+from bayes_est.distributions.counts import log_urn, pairs
+from bayes_est.distributions.univariate import beta_below, whole_quantile
 
 _SUMMED = 500  # terms; past this from both ends, the CDF is an integral of a smooth function
 
@@ -42,7 +40,7 @@ class _BetaBinomial(stats.rv_discrete):  # type: ignore[misc]
         return self._cdf(n - np.floor(k) - 1, n, b, a)
 
     def _summed(self, k: Array, n: Array, a: Array, b: Array) -> Array:
-        term, total = self._logpmf(0, n, a, b), np.zeros(k.shape)
+        term, total = self._logpmf(0 * n, n, a, b), np.zeros(k.shape)
         with np.errstate(all="ignore"):
             for j in range(int(k.max(initial=-1)) + 1):
                 total += np.where(j <= k, np.exp(term), 0)

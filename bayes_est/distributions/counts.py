@@ -7,9 +7,7 @@ point (Loader, 2000), every term is about as large as the result.
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import LOG_2PI
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import expand
+from bayes_est.base.arrays import LOG_2PI, Array, expand
 
 _SERIES_FROM = 40.0
 _PLAIN_UP_TO = 1e5  # counts for which log factorials keep nine decimals, and are quicker

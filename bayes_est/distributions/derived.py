@@ -1,7 +1,5 @@
 """Distributions made from others: some of their elements, a monotone function, or their draws."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -9,15 +7,17 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import expand
-from bayes_est.errors import NotConjugate
+from bayes_est.base.arrays import Array, Frozen, Numbers, expand
 from bayes_est.distributions.averaged import Empirical
-from bayes_est.distributions.base import Distribution
-from bayes_est.distributions.base import Standard
-from bayes_est.distributions.base import as_distribution
-from bayes_est.distributions.base import sample_shape
+from bayes_est.distributions.base import (
+    Distribution,
+    Standard,
+    as_distribution,
+    forwarded,
+    sample_shape,
+)
+from bayes_est.distributions.blend import NumberBlend
+from bayes_est.distributions.predictive import Exponentiated
 
 
 class Simulated(Empirical):
@@ -30,14 +30,14 @@ class Simulated(Empirical):
         self._ends = -np.inf, np.inf
 
     @cached_property
-    def draws(self) -> Array:
+    def draws(self) -> Array:  # type: ignore[override]
         return self._simulate()
 
-    def ppf(self, q: Array) -> Array:
+    def ppf(self, q: Numbers) -> Array:
         return np.round(super().ppf(q)) if self.discrete else super().ppf(q)
 
-    def logpdf(self, x: Array) -> Array:
-        logs = self._log_densities(x)
+    def logpdf(self, x: Numbers) -> Array:
+        logs = self._log_densities(np.asarray(x))
         with np.errstate(divide="ignore"):
             return special.logsumexp(logs, axis=0) - np.log(len(logs))
 
@@ -56,28 +56,16 @@ class _Elements(Distribution):
     def __init__(self, marginal: Frozen, shape: tuple[int, ...], index: Array) -> None:
         self._marginal, self._shape, self._index = marginal, shape, index
 
-    def _at(self, method: str, x: Array) -> Array:
+    def _at(self, method: str, x: Numbers) -> Array:
         x, index = np.broadcast_arrays(x, self._index)
         everything = getattr(self._marginal, method)(expand(x, len(self._shape)))
         return np.take_along_axis(everything.reshape(*x.shape, -1), index[..., None], -1)[..., 0]
 
-    def mean(self) -> Array:
-        return np.ravel(self._marginal.mean())[self._index]
+    def _of(self, method: str) -> Array:
+        return np.ravel(getattr(self._marginal, method)())[self._index]
 
-    def std(self) -> Array:
-        return np.ravel(self._marginal.std())[self._index]
-
-    def ppf(self, q: Array) -> Array:
-        return self._at("ppf", q)
-
-    def cdf(self, x: Array) -> Array:
-        return self._at("cdf", x)
-
-    def sf(self, x: Array) -> Array:
-        return self._at("sf", x)
-
-    def logpdf(self, x: Array) -> Array:
-        return self._at("logpdf", x)
+    ppf, cdf, sf, logpdf = forwarded(_at, "ppf cdf sf logpdf")
+    mean, std = forwarded(_of, "mean std")
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
         size = sample_shape(size, self._index.shape)
@@ -86,53 +74,55 @@ class _Elements(Distribution):
         return np.reshape(drawn, (*lead, -1))[..., self._index]
 
 
-class Restored(Distribution):
-    """shift + stretch × a variable of any distribution, or the exponential of that."""
+def restored(inner: Frozen, shift: Array, stretch: Array, logged: bool) -> Frozen:
+    """shift + stretch × a variable; if `logged`, e to that, of normal or Student variables."""
+    if isinstance(inner, NumberBlend):
+        return NumberBlend(
+            [restored(p, shift, stretch, logged) for p in inner.parts], inner.weights
+        )
+    if not logged:
+        return _Stretched(inner, shift, stretch)
+    if inner.dist.name == "t":
+        return Exponentiated(_Stretched(inner, shift, stretch))
+    centre = np.exp(shift + stretch * inner.mean())
+    return Standard(stats.lognorm(stretch * inner.std(), scale=centre))
 
-    def __init__(self, inner: Frozen, shift: Array, stretch: Array, logged: bool) -> None:
-        self._inner, self._shift, self._stretch, self._logged = inner, shift, stretch, logged
 
-    def _inward(self, x: Array) -> Array:
-        with np.errstate(divide="ignore"):
-            x = np.log(np.maximum(x, 0)) if self._logged else np.asarray(x)
-        return (x - self._shift) / self._stretch
+class _Stretched(Distribution):
+    def __init__(self, inner: Frozen, shift: Array, stretch: Array) -> None:
+        self._inner, self._shift, self._stretch = inner, shift, stretch
 
-    def _outward(self, z: Array) -> Array:
-        x = self._shift + self._stretch * z
-        return np.exp(x) if self._logged else x
+    def _inward(self, method: str, x: Numbers) -> Array:
+        return getattr(self._inner, method)((np.asarray(x) - self._shift) / self._stretch)
 
-    def _log_normal(self) -> Frozen | None:
-        """The exponential of a normal has moments, and that of a Student's t has none."""
-        if getattr(getattr(self._inner, "dist", None), "name", "") == "t":
-            return None
-        if not hasattr(self._inner, "dist"):
-            raise NotConjugate(
-                "This predictive has quantiles, but its moments have no closed form."
-            )
-        return stats.lognorm(self._stretch * self._inner.std(), scale=self.median())
+    def _outward(self, method: str, *arguments: Any, **keywords: Any) -> Array:
+        return self._shift + self._stretch * getattr(self._inner, method)(*arguments, **keywords)
 
-    def mean(self) -> Array:
-        if not self._logged:
-            return self._outward(self._inner.mean())
-        return law.mean() if (law := self._log_normal()) else np.inf * self.median()
+    cdf, sf = forwarded(_inward, "cdf sf")
+    ppf, mean, rvs = forwarded(_outward, "ppf mean rvs")
 
     def std(self) -> Array:
-        if not self._logged:
-            return self._stretch * self._inner.std() + 0 * self._shift
-        return law.std() if (law := self._log_normal()) else np.inf * self.median()
+        return self._stretch * self._inner.std() + 0 * self._shift
 
-    def ppf(self, q: Array) -> Array:
-        return self._outward(self._inner.ppf(q))
+    def logpdf(self, x: Numbers) -> Array:
+        return self._inward("logpdf", x) - np.log(self._stretch)
 
-    def cdf(self, x: Array) -> Array:
-        return self._inner.cdf(self._inward(x))
 
-    def sf(self, x: Array) -> Array:
-        return self._inner.sf(self._inward(x))
+class PointMass(Distribution):
+    def __init__(self, value: Array) -> None:
+        self.value = np.asarray(value, dtype=float)
 
-    def logpdf(self, x: Array) -> Array:
-        logs = self._inner.logpdf(self._inward(x)) - np.log(self._stretch)
-        return logs - np.log(np.where(np.asarray(x) > 0, x, 1.0)) if self._logged else logs
+    def mean(self) -> Array:
+        return self.value.copy()[()]
 
-    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
-        return self._outward(self._inner.rvs(size=size, random_state=random_state))
+    def std(self) -> Array:
+        return np.zeros_like(self.value)[()]
+
+    def ppf(self, q: Numbers) -> Array:
+        return np.where((np.asarray(q) >= 0) & (np.asarray(q) <= 1), self.value, np.nan)[()]
+
+    def cdf(self, x: Numbers) -> Array:
+        return 1.0 * (x >= self.value)
+
+    def logpdf(self, x: Numbers) -> Array:
+        return np.where(x == self.value, np.inf, -np.inf)[()]

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
+from bayes_est.base.arrays import Array, Frozen
 from bayes_est.distributions.base import as_distribution
-from bayes_est.conjugate.mixture import NumberBlend
+from bayes_est.distributions.blend import NumberBlend
 
 _FAR = -600.0  # log odds beyond which the leading term of a tail is all of it
 

@@ -1,36 +1,35 @@
 """Distributions of vectors and labels, with SciPy's method names, over any batch of parameters."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import LOG_2PI
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import cholesky
-from bayes_est.base.arrays import diagonal
-from bayes_est.base.arrays import expand
-from bayes_est.base.arrays import invert_factor
-from bayes_est.base.arrays import outer
-from bayes_est.base.arrays import transform
-from bayes_est.errors import DataError, listing
-from bayes_est.distributions.counts import log_multinomial
-from bayes_est.distributions.counts import log_urn
+from bayes_est.base.arrays import (
+    LOG_2PI,
+    Array,
+    Frozen,
+    Numbers,
+    cholesky,
+    diagonal,
+    expand,
+    invert_factor,
+    outer,
+    transform,
+)
 from bayes_est.distributions.base import sample_shape
-from bayes_est.conjugate.scalar import DirichletLaw
+from bayes_est.distributions.counts import log_multinomial, log_urn
+from bayes_est.errors import DataError, listing
 
 
-class MultivariateT:
+class MultivariateT(Frozen):
     """Student's t for vectors; the normal when `df` is infinite.
 
     SciPy's own takes no batch, and calls a matrix singular when its columns differ in units.
     """
 
-    def __init__(self, loc: Array, shape: Array, df: Array = np.inf) -> None:
+    def __init__(self, loc: Array, shape: Array, df: Numbers = np.inf) -> None:
         self.loc, self.shape, self.df = loc, shape, df
         self.dim: int = shape.shape[-1]
         self._normal = bool(np.isinf(df).all())
@@ -40,13 +39,13 @@ class MultivariateT:
     def _factor(self) -> Array:
         return cholesky(self.shape)
 
-    def whiten(self, x: Array) -> Array:
+    def whiten(self, x: Numbers) -> Array:
         x = np.asarray(x, dtype=float)
         if x.shape[-1:] != (self.dim,):
             raise DataError(f"Expected rows of {self.dim} values, but the shape is {x.shape}.")
         return transform(invert_factor(self._factor), x - self.loc)
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: Numbers) -> Array:
         distance = np.square(self.whiten(x)).sum(axis=-1)
         d, df = self.dim, self.df
         log_volume = np.log(diagonal(self._factor)).sum(axis=-1)
@@ -56,7 +55,7 @@ class MultivariateT:
         constant = constant - d / 2 * np.log(df * np.pi)
         return constant - log_volume - (df + d) / 2 * np.log1p(distance / df)
 
-    def pdf(self, x: Array) -> Array:
+    def pdf(self, x: Numbers) -> Array:
         return np.exp(self.logpdf(x))
 
     def elementwise(self) -> Frozen:
@@ -92,7 +91,7 @@ class MultivariateT:
         return self.loc + noise
 
 
-class Choice:
+class Choice(Frozen):
     """One of several categories, with probabilities `p`. Without labels they are 0, 1, 2, …"""
 
     def __init__(self, p: Array, labels: tuple[Any, ...] | None = None) -> None:
@@ -130,7 +129,13 @@ class Choice:
         return codes if self.labels is None else np.array(self.labels, dtype=object)[codes]
 
 
-class CountVector:
+def draw_shares(a: Array, rng: np.random.Generator) -> Array:
+    """From a Dirichlet. In logs, because gamma draws of a small shape underflow to zero."""
+    logs = np.log(rng.standard_gamma(a + 1)) - rng.exponential(size=a.shape) / a
+    return special.softmax(logs, axis=-1)
+
+
+class CountVector(Frozen):
     """Counts from `trials` draws: multinomial with shares `p`, or Dirichlet-multinomial when the
     shares are themselves uncertain, with a finite `concentration`."""
 
@@ -166,5 +171,5 @@ class CountVector:
         shape = sample_shape(size, np.broadcast_shapes(self.trials.shape, self.p.shape[:-1]))
         p = np.broadcast_to(self.p, (*shape, self.p.shape[-1]))
         if self.concentration is not None:
-            p = DirichletLaw("p", p * expand(self.concentration, 1)).draw(rng, ())["p"]
+            p = draw_shares(p * expand(self.concentration, 1), rng)
         return rng.multinomial(np.broadcast_to(self.trials, shape).astype(np.int64), p)

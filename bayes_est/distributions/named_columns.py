@@ -1,16 +1,12 @@
 """A distribution of vectors that reads data frames by the names of their columns."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
 from bayes_est.base.arrays import Frozen
+from bayes_est.base.labelled import axes_of, hides_labels, order_of
 from bayes_est.errors import DataError, listing
-from bayes_est.base.labelled import axes_of
-from bayes_est.base.labelled import hides_labels
-from bayes_est.base.labelled import order_of
 
 _TAKE_ROWS = frozenset({"logpdf", "pdf", "logpmf", "pmf", "cdf", "sf", "logsf", "whiten"})
 

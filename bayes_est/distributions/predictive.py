@@ -5,58 +5,36 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.distributions.counts import log_urn
-from bayes_est.distributions.counts import pairs
-from bayes_est.distributions.base import Distribution
-from bayes_est.distributions.base import as_distribution
-from bayes_est.distributions.univariate import beta_below
-from bayes_est.distributions.univariate import log_rising
-from bayes_est.distributions.univariate import whole_quantile
+from bayes_est.base.arrays import Array, Frozen, Numbers
+from bayes_est.distributions.base import Distribution, as_distribution, forwarded
+from bayes_est.distributions.counts import log_urn, pairs
+from bayes_est.distributions.univariate import beta_below, log_rising, whole_quantile
 
 
 class Exponentiated(Distribution):
     """exp(x). Its moments are infinite unless they are given."""
 
-    def __init__(self, log: Frozen, mean: Array = np.inf, var: Array = np.inf) -> None:
+    def __init__(self, log: Frozen, mean: Numbers = np.inf, var: Numbers = np.inf) -> None:
         self._log, self._mean, self._var = as_distribution(log), mean, var
 
-    def _logs(self, x: Array) -> Array:
-        with np.errstate(divide="ignore"):
-            return np.log(np.maximum(x, 0))
+    def _inward(self, method: str, x: Numbers) -> Array:
+        return getattr(self._log, method)(special.xlogy(1, np.maximum(x, 0)))
 
-    def _exp(self, logs: Array) -> Array:
+    def _outward(self, method: str, *arguments: Any, **keywords: Any) -> Array:
         with np.errstate(over="ignore"):
-            return np.exp(logs)
+            return np.exp(getattr(self._log, method)(*arguments, **keywords))
 
-    def logpdf(self, x: Array) -> Array:
-        logs = self._logs(x)
-        return self._log.logpdf(logs) - np.where(np.isinf(logs), 0, logs)
+    cdf, sf, logsf = forwarded(_inward, "cdf sf logsf")
+    ppf, isf, rvs = forwarded(_outward, "ppf isf rvs")
 
-    def cdf(self, x: Array) -> Array:
-        return self._log.cdf(self._logs(x))
-
-    def sf(self, x: Array) -> Array:
-        return self._log.sf(self._logs(x))
-
-    def logsf(self, x: Array) -> Array:
-        return self._log.logsf(self._logs(x))
-
-    def ppf(self, q: Array) -> Array:
-        return self._exp(self._log.ppf(q))
-
-    def isf(self, q: Array) -> Array:
-        return self._exp(self._log.isf(q))
+    def logpdf(self, x: Numbers) -> Array:
+        return self._inward("logpdf", x) - np.log(np.where(np.greater(x, 0) & np.isfinite(x), x, 1))
 
     def mean(self) -> Array:
         return self._mean + 0 * self._log.median()
 
     def std(self) -> Array:
         return np.sqrt(self._var) + 0 * self._log.median()
-
-    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
-        return self._exp(self._log.rvs(size=size, random_state=random_state))
 
 
 class _Plateau(stats.rv_continuous):  # type: ignore[misc]

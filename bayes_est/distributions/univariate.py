@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.distributions.counts import log_negative_binomial
-from bayes_est.distributions.counts import pairs
+from bayes_est.base.arrays import Array, Numbers
+from bayes_est.distributions.counts import log_negative_binomial, pairs
 
 
 class _RootInverseGamma(stats.rv_continuous):  # type: ignore[misc]
@@ -74,7 +73,7 @@ class _GammaPoisson(stats.rv_discrete):  # type: ignore[misc]
         return a * b, a * b * (1 + b), None, None
 
 
-def log_half_step(b: Array) -> Array:
+def log_half_step(b: Numbers) -> Array:
     """log(Γ(b + ½) / (Γ(b) √b)). The series keeps digits that a difference of log gammas loses."""
     with np.errstate(all="ignore"):
         series = np.polyval([17 / 14336, -1 / 640, 1 / 192, -1 / 8], 1 / np.square(b)) / b
@@ -105,7 +104,7 @@ def beta_below(a: Array, b: Array, c: Array, d: Array) -> Array:
     return chances @ _WEIGHTS / _WEIGHTS.sum()
 
 
-def whole_quantile(cdf: Any, q: Array, below: Array, above: Array) -> Array:
+def whole_quantile(cdf: Any, q: Numbers, below: Array, above: Array) -> Array:
     """The least whole number in (below, above] at which the CDF reaches q."""
     while np.any(above - below > np.maximum(1, np.spacing(above))):
         middle = np.ceil((below + above) / 2)

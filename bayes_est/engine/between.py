@@ -6,8 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob import transforms
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Array, Tensor
 
 
 class Between(transforms.Transform):

@@ -1,7 +1,5 @@
 """The two PyMC forms of an estimator on its data: row by row, and collapsed."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
@@ -12,9 +10,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Tensor, Values
 from bayes_est.engine.density import Density
 from bayes_est.engine.pooling import SHAPES, curvatures
 from bayes_est.engine.priors import (
@@ -28,7 +24,7 @@ from bayes_est.engine.priors import (
 )
 from bayes_est.engine.program import Program
 from bayes_est.errors import DataError
-from bayes_est.model.family import Estimator
+from bayes_est.model.family import Family
 from bayes_est.model.shapes import Shapes
 from bayes_est.statistics.digest import ROWS_KEPT, Digest
 from bayes_est.statistics.rows import Rows
@@ -40,7 +36,7 @@ _PROGRAMS_KEPT = 128
 class Blueprint:
     """An estimator on a digest, split into structure and numbers."""
 
-    def __init__(self, estimator: Estimator, digest: Digest) -> None:
+    def __init__(self, estimator: Family, digest: Digest) -> None:
         self.estimator, self.digest = estimator, digest
         self.shapes = Shapes(estimator, digest)
         self.statistic = digest.shaped
@@ -65,7 +61,7 @@ class Blueprint:
                 continue
             least, most = from_data.get(form, (-np.inf, np.inf))
             if self.estimator.is_shared(form):
-                least, most = np.max(least), np.min(most)
+                least, most = np.asarray(least).max(), np.asarray(most).min()
             ends = {
                 "lower": np.maximum(np.maximum(support[0], domain.lower), least),
                 "upper": np.minimum(np.minimum(support[1], domain.upper), most),
@@ -160,7 +156,7 @@ class Blueprint:
         if rows.weights is not None:
             pm.Potential("weights", ((rows.weights - 1) * self._row_logp(theta, rows)).sum())
 
-    def _row_logp(self, theta: Values, rows: Rows) -> Tensor:
+    def _row_logp(self, theta: dict[str, Tensor], rows: Rows) -> Tensor:
         """Built on stand-ins, because `pm.logp` would clone the model's random variables."""
         stand_ins = {name: value.type() for name, value in theta.items()}
         with pm.Model(model=None) as scratch:

@@ -8,8 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Values, count_of
 from bayes_est.engine.program import Program
 
 type Objective = Callable[[Array], tuple[Array, Array]]
@@ -102,7 +101,7 @@ class Density:
         """Whether the compiled model is PyMC's at draws that lead with (draws, copies). If it is
         not, PyTensor takes over, and what was worked out before must be worked out again."""
         declared = self.program.declared
-        packed = declared.pack(draws, (len(next(iter(draws.values()))), self.copies))
+        packed = declared.pack(draws, (count_of(draws), self.copies))
         rng = np.random.default_rng(0)
         copies = rng.integers(self.copies, size=_DRAWS_CONFIRMED)
         # A fault that holds in one tail alone shows at the ends of some unknown's range.

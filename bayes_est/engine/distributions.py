@@ -12,11 +12,10 @@ from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.distributions.transforms import CholeskyCovTransform
 from pytensor.tensor.random.op import RandomVariable
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Array, Tensor
+from bayes_est.conjugate import mvnormal
 from bayes_est.engine.internals import set_default_transform
 from bayes_est.errors import ImproperPrior
-from bayes_est.conjugate import mvnormal
 
 
 def _log_determinant(factor: Tensor) -> Tensor:
@@ -106,13 +105,16 @@ class InverseWishartRV(RandomVariable):
     def rng_fn(cls, rng: np.random.Generator, nu: Array, psi: Array, size: Any) -> Array:
         batch = np.broadcast_shapes(np.shape(nu), psi.shape[:-2]) if size is None else tuple(size)
         psi = np.broadcast_to(psi, batch + psi.shape[-2:])
-        return mvnormal.InverseWishart("cov", np.broadcast_to(nu, batch), psi).draw(rng, ())["cov"]
+        return mvnormal.InverseWishartLaw("cov", np.broadcast_to(nu, batch), psi).draw(rng, ())[
+            "cov"
+        ]
 
 
 class InverseWishart(pm.Continuous):
-    """The inverse Wishart distribution with `nu` degrees of freedom and scale matrix `psi`.
+    """The inverse Wishart, for PyMC models: `nu` degrees of freedom and a (d, d) scale `psi`.
 
-    It is used like any PyMC distribution: `be.InverseWishart("cov", nu=4.5, psi=np.eye(2))`.
+    >>> be.InverseWishart.dist(nu=4.5, psi=np.eye(2)).type.shape
+    (2, 2)
     """
 
     rv_op = InverseWishartRV()

@@ -1,7 +1,5 @@
 """Why a search found no maximum, in terms of the model's own variables."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import expand
+from bayes_est.base.arrays import Array, expand
 from bayes_est.engine.density import Objective
 
 _PROBE = 1e-3  # of a standard error: small against curvature, large against rounding

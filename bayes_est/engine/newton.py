@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import transform
+from bayes_est.base.arrays import Array, transform
 from bayes_est.engine.density import Objective
 from bayes_est.engine.frame import restandardise, rounding_floor, rounding_noise, scales
 
@@ -126,7 +126,7 @@ class Climb:
         longest = (abs(step) * self.bounded).max(axis=-1)
         allowed = np.minimum(1.0, _LONGEST_STEP / np.maximum(longest, 1e-300))
         fraction, start, pending = np.ones(len(step)), self.x, active.copy()
-        noise: Array = 0.0
+        noise: Any = 0.0
         for attempt in range(30):
             if attempt == 1 and (close := pending & (distance < 1)).any():
                 noise = np.where(close, rounding_noise(self.objective, start, self.frame), 0.0)

@@ -1,7 +1,5 @@
 """nutpie's NUTS on a compiled density, in standardised coordinates, with no Python in the loop."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,9 +7,7 @@ from typing import Any
 import numpy as np
 import nutpie
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import transform
+from bayes_est.base.arrays import Array, Values, transform
 from bayes_est.engine.density import Density
 from bayes_est.engine.frame import scales
 from bayes_est.engine.newton import Climb
@@ -126,7 +122,7 @@ def _start(density: Density, geometry: Geometry, seed: int) -> Array:
     rng = np.random.default_rng(seed)
     centre, spread = geometry.modes[rng.integers(len(geometry.modes))]
     noise = rng.uniform(-2, 2, centre.shape)
-    move = transform(spread, noise) if spread.ndim == 3 else spread * noise
+    move = transform(spread, np.asarray(noise)) if spread.ndim == 3 else spread * noise
     for _ in range(_START_ATTEMPTS):
         with np.errstate(all="ignore"):
             possible = np.isfinite(density.objective(jacobian=True)(centre + move)[0])

@@ -1,7 +1,5 @@
 """Modes by `pm.find_MAP` in standardised coordinates, refined and verified."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,10 +13,8 @@ from pymc.model.transform.optimization import freeze_model
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import transform
+from bayes_est.base.arrays import Array, Tensor, Values, transform
+from bayes_est.base.quiet import quietly
 from bayes_est.compiler.exclusive import PYTENSOR
 from bayes_est.compiler.kernel import PYTHON
 from bayes_est.engine.density import Density, Objective
@@ -27,7 +23,6 @@ from bayes_est.engine.frame import restandardise, rounding_noise, scales
 from bayes_est.engine.newton import Climb, Peak
 from bayes_est.engine.summit import is_summit
 from bayes_est.errors import LimitExceeded
-from bayes_est.base.quiet import quietly
 
 MAX_UNKNOWNS = 1500
 """Per copy. Verifying a mode takes the whole matrix of second derivatives."""

@@ -14,9 +14,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Tensor, Values
 from bayes_est.engine.density import Objective
 from bayes_est.engine.frame import scales
 

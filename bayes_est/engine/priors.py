@@ -13,15 +13,13 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.distributions.distribution import support_point
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.engine import distributions
+from bayes_est.base.arrays import Array, Tensor, Values
 from bayes_est.compiler.unroll import evaluate
+from bayes_est.engine import distributions
 from bayes_est.engine.pooling import SHAPES, Pooled
 from bayes_est.errors import ModelError
 from bayes_est.model.family import Conditional
-from bayes_est.families.parameters import COVARIANCE, Domain, symmetric_inverse
+from bayes_est.model.parameters import COVARIANCE, Domain, symmetric_inverse
 from bayes_est.priors.prior import Prior
 
 type Space = tuple[str | None, int | None]

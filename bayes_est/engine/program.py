@@ -1,7 +1,5 @@
 """A PyMC model as functions of one flat vector of unconstrained coordinates."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -15,18 +13,15 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import graph_inputs
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.engine.between import Between, Circle
-from bayes_est.compiler.exclusive import built_once
-from bayes_est.compiler.exclusive import quiet_rewrites
+from bayes_est.base.arrays import Array, Numbers, Tensor, Values
+from bayes_est.base.quiet import quietly
+from bayes_est.compiler.exclusive import built_once, quiet_rewrites
 from bayes_est.compiler.kernel import Kernel
 from bayes_est.compiler.stable import stabilised
 from bayes_est.compiler.unroll import evaluate
+from bayes_est.engine.between import Between, Circle
 from bayes_est.engine.logp import log_densities
 from bayes_est.errors import ModelError
-from bayes_est.base.quiet import quietly
 
 _ELEMENTWISE = (transforms.LogTransform, transforms.LogOddsTransform, transforms.IntervalTransform)
 
@@ -40,7 +35,7 @@ class Packing:
         self.slices = {name: slice(*ends[i : i + 2]) for i, name in enumerate(shapes)}
         self.size: int = ends[-1]
 
-    def pack(self, values: Values, batch: tuple[int, ...] = ()) -> Array:
+    def pack(self, values: Mapping[str, Numbers], batch: tuple[int, ...] = ()) -> Array:
         packed = np.empty((*batch, self.size))
         for name, shape in self.shapes.items():
             part = packed[..., self.slices[name]]

@@ -1,7 +1,5 @@
 """One file for each likelihood. Importing a family here registers it everywhere."""
 
-from bayes_est.model.family import REGISTRY as REGISTRY
-from bayes_est.model.family import Estimator as Estimator
 from bayes_est.families.bernoulli import Bernoulli as Bernoulli
 from bayes_est.families.binomial import Binomial as Binomial
 from bayes_est.families.categorical import Categorical as Categorical
@@ -21,3 +19,4 @@ from bayes_est.families.poisson import Poisson as Poisson
 from bayes_est.families.regression import LinearRegression as LinearRegression
 from bayes_est.families.uniform import Uniform as Uniform
 from bayes_est.families.weibull import Weibull as Weibull
+from bayes_est.model.family import REGISTRY as REGISTRY

@@ -3,14 +3,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.lazy import pm
+from bayes_est.conjugate.scalar import BetaLaw
 from bayes_est.families.chance import ChanceFamily
 from bayes_est.families.parameters import BINARY, Example
-from bayes_est.conjugate.scalar import BetaLaw
-from bayes_est.base.lazy import pm
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Trials
 

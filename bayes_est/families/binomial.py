@@ -1,16 +1,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.families.chance import ChanceFamily
-from bayes_est.families.parameters import COUNTS, Example, Extra
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.lazy import pm
+from bayes_est.conjugate.scalar import BetaLaw
 from bayes_est.distributions.beta_binomial import beta_binomial
 from bayes_est.distributions.counts import binomial
-from bayes_est.conjugate.scalar import BetaLaw
-from bayes_est.base.lazy import pm
+from bayes_est.families.chance import ChanceFamily
+from bayes_est.families.parameters import COUNTS, Example
+from bayes_est.model.parameters import Extra
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Trials, log_factorial
 
@@ -19,6 +17,7 @@ class Binomial(ChanceFamily):
     """Successes among `trials=`: y ~ Binomial(trials, p). The default prior is p ~ Beta(1, 1)."""
 
     support = COUNTS
+    fit_keywords = ("trials",)
     kind = "count"
     examples = (
         Example(

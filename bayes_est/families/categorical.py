@@ -3,18 +3,15 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.labelled import factorise
+from bayes_est.base.lazy import pm
+from bayes_est.conjugate.scalar import DirichletLaw
+from bayes_est.distributions.multivariate import Choice
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.model.intake import without_unused
 from bayes_est.families.parameters import COUNTS, Example
 from bayes_est.families.shares import SharesFamily
-from bayes_est.base.labelled import factorise
-from bayes_est.distributions.multivariate import Choice
-from bayes_est.conjugate.scalar import DirichletLaw
-from bayes_est.base.lazy import pm
+from bayes_est.model.intake import without_unused
 from bayes_est.statistics.digest import Labels, union
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Counts

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.model.family import Estimator
-from bayes_est.families.parameters import BINARY, Extra
+from bayes_est.api.estimator import Estimator
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values
 from bayes_est.base.lazy import pm
+from bayes_est.families.parameters import BINARY
+from bayes_est.model.parameters import Extra
 from bayes_est.statistics.rows import Rows
 
 
 class CensoredFamily(Estimator):
+    fit_keywords = ("censored",)
+
     @property
     def extras(self) -> Mapping[str, Extra]:
         return {"censored": Extra(BINARY, default=0.0, conditions=False)}

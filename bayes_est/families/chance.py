@@ -4,12 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.model.family import Estimator
-from bayes_est.families.parameters import UNIT, Parameter
-from bayes_est.conjugate.scalar import BetaLaw
+from bayes_est.api.estimator import Estimator
+from bayes_est.base.arrays import Tensor, Values
 from bayes_est.base.lazy import pt
+from bayes_est.conjugate.scalar import BetaLaw
+from bayes_est.model.parameters import UNIT, Parameter
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.totals import Trials
 
@@ -38,7 +37,7 @@ class ChanceFamily(Estimator):
 
     @staticmethod
     def as_beta(prior: Prior) -> BetaLaw | None:
-        one = np.float64(1)
+        one = np.array(1.0)
         match prior.name, dict(prior.arguments):
             case "Beta", {"alpha": alpha, "beta": beta}:
                 return BetaLaw("p", alpha, beta)

@@ -11,14 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
-from bayes_est.base.containers import as_array
-from bayes_est.base.containers import as_column
-from bayes_est.base.containers import as_exact_array
-from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.base.arrays import Array, Values
+from bayes_est.base.containers import as_array, as_column, as_exact_array
 from bayes_est.base.labelled import factorise
 from bayes_est.base.lazy import pd
+from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.statistics import limits
 from bayes_est.statistics.columns import as_numbers, column_labels
 from bayes_est.statistics.digest import Labels, union

@@ -3,15 +3,13 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.families.censoring import CensoredFamily
-from bayes_est.families.parameters import NON_NEGATIVE, POSITIVE, Example, Parameter
-from bayes_est.families.rate import RateFamily
-from bayes_est.conjugate.scalar import GammaLaw
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values
 from bayes_est.base.lazy import pm
+from bayes_est.conjugate.scalar import GammaLaw
+from bayes_est.families.censoring import CensoredFamily
+from bayes_est.families.parameters import NON_NEGATIVE, Example
+from bayes_est.families.rate import RateFamily
+from bayes_est.model.parameters import POSITIVE, Parameter
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Events

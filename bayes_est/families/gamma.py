@@ -3,17 +3,12 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import LOG_2PI
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.model.family import Estimator
+from bayes_est.api.estimator import Estimator
+from bayes_est.base.arrays import LOG_2PI, Array, Frozen, Numbers, Tensor, Values
+from bayes_est.base.lazy import pm, pt
+from bayes_est.conjugate import scalar
 from bayes_est.families.parameters import POSITIVE_NUMBERS, Example, scale_free
 from bayes_est.families.rate import power_of, shape_and_rate, shape_is_improper
-from bayes_est.conjugate import scalar
-from bayes_est.base.lazy import pm
-from bayes_est.base.lazy import pt
 from bayes_est.statistics.ratios import Ratios
 from bayes_est.statistics.rows import Rows
 
@@ -56,15 +51,15 @@ class GammaFamily(Estimator):
         shape = self.priors.get("alpha")
         return super().improper(s) | shape_is_improper(shape, power, s.count, constant)
 
-    def conjugate(self, width: int) -> scalar.Gamma:
+    def conjugate(self, width: int) -> scalar.GammaLaw:
         self.require_known("alpha")
-        return scalar.Gamma("beta", *shape_and_rate(self.priors["beta"]) or self.decline("beta"))
+        return scalar.GammaLaw("beta", *shape_and_rate(self.priors["beta"]) or self.decline("beta"))
 
-    def update_law(self, prior: scalar.Gamma, s: Ratios) -> scalar.Gamma:
+    def update_law(self, prior: scalar.GammaLaw, s: Ratios) -> scalar.GammaLaw:
         shape = prior.shape + s.count * self.known["alpha"]
-        return scalar.Gamma("beta", shape, prior.rate + s.count * s.mean)
+        return scalar.GammaLaw("beta", shape, prior.rate + s.count * s.mean)
 
-    def log_remainder(self, prior: scalar.Gamma, s: Ratios) -> Array:
+    def log_remainder(self, prior: scalar.GammaLaw, s: Ratios) -> Numbers:
         alpha, log_total = self.known["alpha"], special.xlogy(s.count, s.mean) - s.gap
         return alpha * log_total - s.count * special.gammaln(alpha)
 
@@ -83,7 +78,7 @@ class Gamma(GammaFamily):
     def observe(self, theta: Values, rows: Rows, **options: Any) -> Tensor:
         return pm.Gamma("y", alpha=theta["alpha"], beta=theta["beta"], observed=rows.y, **options)
 
-    def predict_from(self, law: scalar.Gamma, **conditions: Array) -> Frozen:
+    def predict_from(self, law: scalar.GammaLaw, **conditions: Array) -> Frozen:
         return stats.betaprime(self.known["alpha"], law.shape, scale=law.rate)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:
@@ -105,7 +100,7 @@ class InverseGamma(GammaFamily):
         alpha, beta = theta["alpha"], theta["beta"]
         return pm.InverseGamma("y", alpha=alpha, beta=beta, observed=rows.y, **options)
 
-    def predict_from(self, law: scalar.Gamma, **conditions: Array) -> Frozen:
+    def predict_from(self, law: scalar.GammaLaw, **conditions: Array) -> Frozen:
         return stats.betaprime(law.shape, self.known["alpha"], scale=1 / law.rate)
 
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:

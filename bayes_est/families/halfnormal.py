@@ -3,18 +3,14 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.families.parameters import NON_NEGATIVE, Example, Spread
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.lazy import pm, pt
+from bayes_est.conjugate.normal import SPREAD_POWER, InverseGammaLaw
+from bayes_est.distributions.predictive import half_student
+from bayes_est.families.parameters import NON_NEGATIVE, Example
 from bayes_est.families.scale import ScaleFamily
 from bayes_est.families.spread import spread_is_improper
-from bayes_est.conjugate.normal import SPREAD_POWER
-from bayes_est.conjugate.normal import InverseGammaLaw
-from bayes_est.distributions.predictive import half_student
-from bayes_est.base.lazy import pm
-from bayes_est.base.lazy import pt
+from bayes_est.model.parameters import Spread
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Events
 

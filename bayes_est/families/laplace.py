@@ -4,17 +4,14 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.families.parameters import NUMBERS, REAL, Example, Parameter, scale_free
-from bayes_est.families.scale import ScaleFamily
-from bayes_est.families.spread import spread_is_improper
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.lazy import pm, pt
 from bayes_est.conjugate.normal import InverseGammaLaw
 from bayes_est.distributions.predictive import plateau
-from bayes_est.base.lazy import pm
-from bayes_est.base.lazy import pt
+from bayes_est.families.parameters import NUMBERS, Example, scale_free
+from bayes_est.families.scale import ScaleFamily
+from bayes_est.families.spread import spread_is_improper
+from bayes_est.model.parameters import REAL, Parameter
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.tally import Tally
@@ -55,7 +52,7 @@ class Laplace(ScaleFamily):
         return pm.Laplace("y", mu=theta["mu"], b=theta["b"], observed=rows.y, **options)
 
     @staticmethod
-    def _distance(s: Events | Tally, mu: Array) -> Array:
+    def _distance(s: Events | Tally, mu: Any) -> Array:
         if isinstance(s, Events):
             return s.exposure
         return (s.weights * abs(s.values - mu[..., None])).sum(axis=-1)

@@ -4,16 +4,13 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.families.normal import Normal
-from bayes_est.families.parameters import POSITIVE_NUMBERS, Example
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.lazy import pm
 from bayes_est.conjugate.law import Law
 from bayes_est.conjugate.normal import Gaussian
 from bayes_est.distributions.predictive import Exponentiated
-from bayes_est.base.lazy import pm
+from bayes_est.families.normal import Normal
+from bayes_est.families.parameters import POSITIVE_NUMBERS, Example
 from bayes_est.statistics.moments import Moments
 from bayes_est.statistics.rows import Rows
 

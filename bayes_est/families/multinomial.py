@@ -1,16 +1,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import expand
-from bayes_est.families.parameters import COUNTS, Example, Extra
-from bayes_est.families.shares import SharesFamily
-from bayes_est.distributions.multivariate import CountVector
-from bayes_est.conjugate.scalar import DirichletLaw
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values, expand
 from bayes_est.base.lazy import pm
+from bayes_est.conjugate.scalar import DirichletLaw
+from bayes_est.distributions.multivariate import CountVector
+from bayes_est.families.parameters import COUNTS, Example
+from bayes_est.families.shares import SharesFamily
+from bayes_est.model.parameters import Extra
 from bayes_est.statistics.columns import as_table
 from bayes_est.statistics.digest import Labels
 from bayes_est.statistics.rows import Rows

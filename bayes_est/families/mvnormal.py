@@ -4,36 +4,30 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayes_est.base.arrays import LOG_2PI
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import diagonal
-from bayes_est.base.arrays import expand
-from bayes_est.base.arrays import inverse
-from bayes_est.base.arrays import is_positive_definite
-from bayes_est.base.arrays import log_determinant
-from bayes_est.base.arrays import transform
-from bayes_est.model.family import Conditional
-from bayes_est.families.parameters import (
-    NUMBERS,
-    VECTOR,
-    Covariance,
-    Example,
-    Parameter,
-    symmetric_inverse,
+from bayes_est.base.arrays import (
+    LOG_2PI,
+    Array,
+    Frozen,
+    Numbers,
+    Tensor,
+    Values,
+    diagonal,
+    expand,
+    inverse,
+    is_positive_definite,
+    log_determinant,
+    transform,
 )
+from bayes_est.base.lazy import pm, pt
+from bayes_est.conjugate.law import Law
+from bayes_est.conjugate.mvnormal import InverseWishartLaw, MvGaussian, NormalInverseWishart
+from bayes_est.distributions.multivariate import MultivariateT
+from bayes_est.families.parameters import NUMBERS, Example
 from bayes_est.families.rate import power_of
 from bayes_est.families.sharing import SharesSpread
 from bayes_est.families.spread import blend, vector_normal
-from bayes_est.conjugate.law import Law
-from bayes_est.distributions.multivariate import MultivariateT
-from bayes_est.conjugate.mvnormal import InverseWishartLaw
-from bayes_est.conjugate.mvnormal import MvGaussian
-from bayes_est.conjugate.mvnormal import NormalInverseWishart
-from bayes_est.base.lazy import pm
-from bayes_est.base.lazy import pt
+from bayes_est.model.family import Conditional
+from bayes_est.model.parameters import VECTOR, Covariance, Parameter, symmetric_inverse
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.columns import as_table
 from bayes_est.statistics.digest import Labels
@@ -149,12 +143,14 @@ class MvNormal(SharesSpread):
         if self.priors["mu"].name != "Flat":
             self.decline("mu", "cov is unknown, and the prior on mu does not scale with it")
         # A flat mean is the limit kappa → 0, less the det(cov)^(−1/2) of its normaliser.
-        return NormalInverseWishart(self.spread, np.zeros(width), 0.0, spread.nu - 1, spread.psi)
+        return NormalInverseWishart(
+            self.spread, np.zeros(width), np.zeros(()), spread.nu - 1, spread.psi
+        )
 
     def spread_law(self, width: int) -> InverseWishartLaw:
         prior, d = self.priors[self.spread], width
         if (power := power_of(prior)) is not None:
-            power = np.float64(-(d + 1) / 2) if prior.name == "ScaleFree" else power
+            power = np.array(-(d + 1) / 2) if prior.name == "ScaleFree" else power
             nu = (2 * power + d + 1) * (1 if self.spread == "tau" else -1)
             return InverseWishartLaw(self.spread, nu, np.zeros((d, d)))
         if (self.spread, prior.name) == ("cov", "InverseWishart"):
@@ -175,7 +171,7 @@ class MvNormal(SharesSpread):
         kappa, nu = prior.kappa + s.count, prior.nu + s.count
         return NormalInverseWishart(self.spread, mean, kappa, nu, prior.psi + s.scatter + conflict)
 
-    def log_remainder(self, prior: Law, s: VectorMoments) -> Array:
+    def log_remainder(self, prior: Law, s: VectorMoments) -> Numbers:
         if not isinstance(prior, MvGaussian):
             return 0.0
         cov, gap = self.known["cov"], s.deviation(prior.mean)

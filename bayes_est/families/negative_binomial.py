@@ -3,18 +3,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.lazy import pm, pt
+from bayes_est.conjugate.scalar import BetaLaw
+from bayes_est.distributions.counts import negative_binomial
+from bayes_est.distributions.predictive import beta_negative_binomial
 from bayes_est.families.chance import CHANCE, ChanceFamily
 from bayes_est.families.parameters import COUNTS, Example, scale_free
 from bayes_est.families.rate import power_of
-from bayes_est.distributions.counts import negative_binomial
-from bayes_est.distributions.predictive import beta_negative_binomial
-from bayes_est.conjugate.scalar import BetaLaw
-from bayes_est.base.lazy import pm
-from bayes_est.base.lazy import pt
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.tally import Tally
 from bayes_est.statistics.totals import Trials, log_factorial
@@ -61,7 +57,9 @@ class NegativeBinomial(ChanceFamily):
         n = theta["n"][..., None]
         ways = (s.weights * _log_rising(n, s.values)).sum(axis=-1)
         failures = (s.weights * s.values).sum(axis=-1)
-        return ways + super().collapsed(theta, Trials(s.count, 0, theta["n"] * s.count, failures))
+        return ways + super().collapsed(
+            theta, Trials(s.count, s.log_base, theta["n"] * s.count, failures)
+        )
 
     def guess(self, s: Trials | Tally) -> Values:
         if isinstance(s, Trials):

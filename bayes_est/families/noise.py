@@ -7,18 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayes_est.base.arrays import LOG_2PI
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import LOG_2PI, Array, Numbers, Values
+from bayes_est.base.labelled import axes_of, with_axes
+from bayes_est.conjugate.normal import InverseGammaLaw
 from bayes_est.errors import ModelError
-from bayes_est.families.parameters import POSITIVE_NUMBERS, Extra, Spread
+from bayes_est.families.parameters import POSITIVE_NUMBERS
 from bayes_est.families.sharing import SharesSpread
 from bayes_est.families.spread import spread_is_improper, variance_law
-from bayes_est.base.labelled import axes_of
-from bayes_est.base.labelled import with_axes
-from bayes_est.conjugate.normal import InverseGammaLaw
-from bayes_est.priors.prior import as_constant
-from bayes_est.priors.prior import is_distribution
+from bayes_est.model.parameters import Extra, Spread
+from bayes_est.priors.prior import as_constant, is_distribution
 from bayes_est.statistics.rows import Rows
 
 PER_ROW = "per_row"
@@ -26,6 +23,7 @@ PER_ROW = "per_row"
 
 class NoiseFamily(SharesSpread):
     kind = "continuous"
+    fit_keywords = ("sigma",)
     spread_parameter = "variance"
 
     @property
@@ -71,9 +69,9 @@ class NoiseFamily(SharesSpread):
     def spread_law(self, width: int) -> InverseGammaLaw:
         return variance_law(self.spread, self.priors[self.spread]) or self.decline(self.spread)
 
-    def improper_spread(self, count: Array, fitted: Array, squares: Array, flat: Array) -> Array:
+    def improper_spread(self, count: Array, fitted: Array, squares: Array, flat: Numbers) -> Array:
         """`squares` is the least sum of squared residuals, reached by `fitted` free means, of which
         `flat` have flat priors."""
         if (prior := self.priors.get(self.spread)) is None:
-            return np.False_
+            return np.array(False)
         return spread_is_improper(self.spread, prior, count - flat, count - fitted, squares)

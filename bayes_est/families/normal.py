@@ -5,30 +5,19 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.model.family import Conditional
+from bayes_est.base.arrays import Array, Frozen, Numbers, Tensor, Values
+from bayes_est.base.lazy import pm, pt
+from bayes_est.conjugate.law import Law
+from bayes_est.conjugate.normal import Gaussian, InverseGammaLaw, NormalInverseGamma
 from bayes_est.families.noise import NoiseFamily
-from bayes_est.families.parameters import (
-    NUMBERS,
-    REAL,
-    Example,
-    Parameter,
-    Spread,
-)
+from bayes_est.families.parameters import NUMBERS, Example
 from bayes_est.families.spread import (
     blend,
     mean_and_precision,
     normal_gamma_conditionals,
 )
-from bayes_est.conjugate.law import Law
-from bayes_est.conjugate.normal import Gaussian
-from bayes_est.conjugate.normal import InverseGammaLaw
-from bayes_est.conjugate.normal import NormalInverseGamma
-from bayes_est.base.lazy import pm
-from bayes_est.base.lazy import pt
+from bayes_est.model.family import Conditional
+from bayes_est.model.parameters import REAL, Parameter, Spread
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.moments import Moments
 from bayes_est.statistics.rows import Rows
@@ -105,7 +94,9 @@ class Normal(NoiseFamily):
         if self.priors["mu"].name != "Flat":
             self.decline("mu", "the spread is unknown, and the prior on mu does not scale with it")
         # A flat mean is the limit kappa → 0, less the variance^(−1/2) of its normaliser.
-        return NormalInverseGamma(self.spread, 0.0, 0.0, spread.alpha - 0.5, spread.beta)
+        return NormalInverseGamma(
+            self.spread, np.zeros(()), np.zeros(()), spread.alpha - 0.5, spread.beta
+        )
 
     def update_law(self, prior: Law, s: Moments) -> Law:
         if isinstance(prior, Gaussian):
@@ -120,7 +111,7 @@ class Normal(NoiseFamily):
         alpha, beta = prior.alpha + s.count / 2, prior.beta + (s.scatter + conflict) / 2
         return NormalInverseGamma(self.spread, mean, prior.kappa + s.count, alpha, beta)
 
-    def log_remainder(self, prior: Law, s: Moments) -> Array:
+    def log_remainder(self, prior: Law, s: Moments) -> Numbers:
         if not isinstance(prior, Gaussian):
             return 0.0
         variance = self.known["variance"]

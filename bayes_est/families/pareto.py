@@ -1,23 +1,18 @@
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.model.family import Estimator
+from bayes_est.api.estimator import Estimator
+from bayes_est.base.arrays import Array, Frozen, Numbers, Tensor, Values
+from bayes_est.base.lazy import pm, pt
+from bayes_est.conjugate.ends import PowerUpTo
+from bayes_est.conjugate.law import Law, ratio
+from bayes_est.conjugate.scalar import GammaLaw
+from bayes_est.distributions.predictive import Exponentiated
 from bayes_est.families.parameters import POSITIVE_NUMBERS, Example, scale_free
 from bayes_est.families.rate import power_of, shape_and_rate, shape_is_improper
-from bayes_est.conjugate.law import Law
-from bayes_est.conjugate.law import ratio
-from bayes_est.conjugate.ends import PowerUpTo
-from bayes_est.distributions.predictive import Exponentiated
-from bayes_est.conjugate.scalar import GammaLaw
-from bayes_est.base.lazy import pm
-from bayes_est.base.lazy import pt
 from bayes_est.priors.prior import format_value
 from bayes_est.statistics.extremes import Excess
 from bayes_est.statistics.rows import Rows
@@ -61,7 +56,7 @@ class Pareto(Estimator):
         excess = s.excess + s.count * (pt.log(s.least) - pt.log(m))
         return pt.switch(pt.le(m, s.least), s.count * pt.log(alpha) - alpha * excess, -np.inf)
 
-    def bounds(self, s: Excess) -> dict[str, tuple[Array, Array]]:
+    def bounds(self, s: Excess) -> Mapping[str, tuple[Numbers, Numbers]]:
         return {"m": (np.zeros_like(s.least), np.where(s.count > 0, s.least, _NO_LIMIT))}
 
     def guess(self, s: Excess) -> Values:
@@ -84,10 +79,10 @@ class Pareto(Estimator):
             self.decline("alpha", "m is unknown too")
         prior = self.priors["m"]
         if (power := power_of(prior)) is not None:
-            return PowerUpTo("m", power + 1, np.float64(np.inf))
+            return PowerUpTo("m", power + 1, np.array(np.inf))
         if prior.name != "Uniform" or np.any(prior.get("lower", 0)):
             self.decline("m")
-        return PowerUpTo("m", np.float64(1), np.asarray(prior.get("upper", 1.0)))
+        return PowerUpTo("m", np.array(1.0), np.asarray(prior.get("upper", 1.0)))
 
     def update_law(self, prior: Law, s: Excess) -> Law:
         if isinstance(prior, GammaLaw):
@@ -96,7 +91,7 @@ class Pareto(Estimator):
         a = prior.a + s.count * self.known["alpha"]
         return PowerUpTo("m", a, np.minimum(prior.top, s.least))
 
-    def log_remainder(self, prior: Law, s: Excess) -> Array:
+    def log_remainder(self, prior: Law, s: Excess) -> Numbers:
         if isinstance(prior, GammaLaw):
             return 0.0
         log_total = s.excess + s.count * np.log(s.least)

@@ -4,23 +4,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.families.parameters import (
-    COUNTS,
-    POSITIVE,
-    POSITIVE_NUMBERS,
-    Example,
-    Extra,
-    Parameter,
-)
-from bayes_est.families.rate import RateFamily
-from bayes_est.distributions.counts import poisson
-from bayes_est.conjugate.scalar import GammaLaw
-from bayes_est.distributions.univariate import gamma_poisson
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values
 from bayes_est.base.lazy import pm
+from bayes_est.conjugate.scalar import GammaLaw
+from bayes_est.distributions.counts import poisson
+from bayes_est.distributions.univariate import gamma_poisson
+from bayes_est.families.parameters import COUNTS, POSITIVE_NUMBERS, Example
+from bayes_est.families.rate import RateFamily
+from bayes_est.model.parameters import POSITIVE, Extra, Parameter
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Events, log_factorial
@@ -32,6 +23,7 @@ class Poisson(RateFamily):
     parameters = (Parameter("mu", POSITIVE, Prior("PowerLaw", power=-0.5)),)
     rate = "mu"
     support = COUNTS
+    fit_keywords = ("exposure",)
     kind = "count"
     needs = "at least one row"
     suggestion = "mu=Prior('Gamma', alpha=, beta=)"

@@ -4,13 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.model.family import Estimator
-from bayes_est.families.chance import times
-from bayes_est.conjugate.scalar import GammaLaw
+from bayes_est.api.estimator import Estimator
+from bayes_est.base.arrays import Array, Tensor, Values
 from bayes_est.base.lazy import pt
+from bayes_est.conjugate.scalar import GammaLaw
+from bayes_est.families.chance import times
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.totals import Events
 
@@ -24,14 +22,14 @@ def power_of(prior: Prior) -> Array | None:
 def shape_and_rate(prior: Prior) -> tuple[Array, Array] | None:
     """The prior as a gamma distribution or a limit of one, if it is."""
     if (power := power_of(prior)) is not None:
-        return power + 1, np.float64(0)
+        return power + 1, np.array(0.0)
     match prior.name, dict(prior.arguments):
         case "Gamma", {"alpha": alpha, "beta": beta}:
             return alpha, beta
         case "Gamma", {"mu": mu, "sigma": sigma}:
             return (mu / sigma) ** 2, mu / sigma**2
         case "Exponential", _:
-            return np.float64(1), np.asarray(prior.get("lam", 1 / prior.get("scale", 1.0)))
+            return np.array(1.0), np.asarray(prior.get("lam", 1 / prior.get("scale", 1.0)))
     return None
 
 
@@ -41,7 +39,7 @@ def shape_is_improper(
     """For a likelihood near (alpha × rate^alpha)^events at small rates and shapes alpha: whether
     the posterior is known not to integrate. `rate_power` is that of an improper prior on the rate.
     Where the data are `constant`, the likelihood keeps rising with alpha."""
-    improper: Array = np.False_
+    improper: Array = np.array(False)
     if shape is None:
         return improper
     if rate_power is not None:

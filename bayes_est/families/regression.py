@@ -1,50 +1,38 @@
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import expand
-from bayes_est.base.arrays import transform
+from bayes_est.api.estimator import Estimator
+from bayes_est.api.fit import Fit
+from bayes_est.base.arrays import Array, Frozen, Numbers, Tensor, Values, expand, transform
 from bayes_est.base.containers import as_column
+from bayes_est.base.labelled import factorise, require_paired
+from bayes_est.base.lazy import pm, pt
+from bayes_est.conjugate.certain import Certain
+from bayes_est.conjugate.law import Law
+from bayes_est.conjugate.normal import InverseGammaLaw
+from bayes_est.conjugate.regression import (
+    COLLINEAR,
+    Coefficients,
+    CoefficientsAndNoise,
+    unit_columns,
+)
+from bayes_est.distributions.derived import PointMass
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.model.family import Conditional
 from bayes_est.families.design import Coding, named_columns, numbered_columns
 from bayes_est.families.noise import NoiseFamily
-from bayes_est.families.parameters import (
-    NUMBERS,
-    VECTOR,
-    Example,
-    Parameter,
-    Spread,
-    symmetric_inverse,
-)
+from bayes_est.families.parameters import NUMBERS, Example
 from bayes_est.families.spread import normal_gamma_conditionals, vector_normal
-from bayes_est.base.labelled import factorise
-from bayes_est.base.labelled import require_paired
-from bayes_est.conjugate.law import Law
-from bayes_est.conjugate.certain import Certain
-from bayes_est.conjugate.certain import PointMass
-from bayes_est.conjugate.normal import InverseGammaLaw
-from bayes_est.conjugate.regression import COLLINEAR
-from bayes_est.conjugate.regression import Coefficients
-from bayes_est.conjugate.regression import CoefficientsAndNoise
-from bayes_est.conjugate.regression import unit_columns
-from bayes_est.base.lazy import pm
-from bayes_est.base.lazy import pt
+from bayes_est.model.family import Conditional
+from bayes_est.model.parameters import VECTOR, Parameter, Spread, symmetric_inverse
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.columns import as_numbers, column_name
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.factor import Factor
 from bayes_est.statistics.rows import Rows
-
-if TYPE_CHECKING:
-    from bayes_est.inference.from_family import EstimatorFit
 
 _X = [[0.5], [1.9], [-1.2], [3.1], [2.4], [0.1], [-0.6], [4.0], [1.3]]
 _Y = {"y": [2.3, 3.1, -0.9, 5.8, 3.4, 1.7, 0.8, 6.1, 3.6]}
@@ -86,9 +74,22 @@ class LinearRegression(NoiseFamily):
         _example("NormalGamma", "prior=NormalGamma(mu=0, kappa=[0.1, 0.5], alpha=3, beta=2)"),
     )
 
-    def fit(self, X: Any, y: Any = None, **columns: Any) -> "EstimatorFit":  # type: ignore[override]
-        """`y` is the response, or the name of the column of `X` that holds it."""
-        return super().fit(X, **columns, **({} if y is None else {"y": y}))
+    def fit(  # type: ignore[override]
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        by: Any = None,
+        shared: Any = None,
+        sigma: Any = None,
+    ) -> Fit:
+        """`X` has a row of predictors for each value of `y`, which may also name a column of `X`.
+        The rest are as for `Normal().fit`."""
+        given = {
+            name: value for name, value in {"y": y, "sigma": sigma}.items() if value is not None
+        }
+        return Estimator.fit(self, X, weights=weights, by=by, shared=shared, **given)
 
     def _checked(self, key: str, value: Any) -> Any:
         if key == "intercept":
@@ -260,7 +261,7 @@ class LinearRegression(NoiseFamily):
         ends = self.priors["beta"].support() or (-np.inf, np.inf)
         allowed = np.all((ends[0] <= beta) & (beta <= ends[1]))
         if squares == 0 and rank == s.width < s.count and allowed and self.improper(s):
-            return {"beta": beta, "variance": np.float64(0)}
+            return {"beta": beta, "variance": np.array(0.0)}
         return None
 
     def lacking(self, digest: Digest) -> str:
@@ -317,7 +318,7 @@ class LinearRegression(NoiseFamily):
         spread = prior.alpha + s.count / 2, prior.beta + squares / 2
         return CoefficientsAndNoise(self.spread, unit.root, unit.target, *spread)
 
-    def log_remainder(self, prior: Law, s: Factor) -> Array:
+    def log_remainder(self, prior: Law, s: Factor) -> Numbers:
         if not isinstance(prior, Coefficients):
             return 0.0
         _, squares = prior.joined(s.equations() / self.known["sigma"])
@@ -331,7 +332,7 @@ class LinearRegression(NoiseFamily):
             mean, variance = law.along(design)
             return stats.norm(mean, np.sqrt((self.known | conditions)["sigma"] ** 2 + variance))
         if isinstance(law, InverseGammaLaw):
-            mean, leverage = (design * self.known["beta"]).sum(axis=-1), 0.0
+            mean, leverage = (design * self.known["beta"]).sum(axis=-1), np.zeros(())
         else:
             assert isinstance(law, CoefficientsAndNoise)
             mean, leverage = law.unit.along(design)

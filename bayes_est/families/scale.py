@@ -4,11 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
-from bayes_est.model.family import Estimator
-from bayes_est.families.spread import inverse_gamma_law
+from bayes_est.api.estimator import Estimator
+from bayes_est.base.arrays import Array, Values
 from bayes_est.conjugate.normal import InverseGammaLaw
+from bayes_est.families.spread import inverse_gamma_law
 from bayes_est.statistics.totals import Events
 
 

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.model.family import Estimator
-from bayes_est.families.chance import times
-from bayes_est.families.parameters import SIMPLEX, Parameter
-from bayes_est.conjugate.scalar import DirichletLaw
+from bayes_est.api.estimator import Estimator
+from bayes_est.base.arrays import Tensor, Values
 from bayes_est.base.lazy import pt
+from bayes_est.conjugate.scalar import DirichletLaw
+from bayes_est.families.chance import times
+from bayes_est.model.parameters import SIMPLEX, Parameter
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.totals import Counts
 

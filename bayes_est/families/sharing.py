@@ -5,13 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.model.family import Estimator
+from bayes_est.api.estimator import Estimator
+from bayes_est.base.arrays import Array, Frozen
 from bayes_est.conjugate.law import Law
-from bayes_est.conjugate.shared import GROUP_LAWS
-from bayes_est.conjugate.shared import SharedSpread
-from bayes_est.conjugate.shared import SpreadLaw
+from bayes_est.conjugate.shared import GROUP_LAWS, SharedSpread, SpreadLaw
 
 
 class SharesSpread(Estimator):

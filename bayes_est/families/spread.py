@@ -2,14 +2,10 @@
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import expand
-from bayes_est.base.arrays import inverse
-from bayes_est.model.family import Conditional
+from bayes_est.base.arrays import Array, Values, expand, inverse
+from bayes_est.conjugate.normal import SPREAD_POWER, InverseGammaLaw
 from bayes_est.families.rate import power_of, shape_and_rate
-from bayes_est.conjugate.normal import SPREAD_POWER
-from bayes_est.conjugate.normal import InverseGammaLaw
+from bayes_est.model.family import Conditional
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.moments import Moments
 
@@ -27,7 +23,7 @@ def has_mass_at_zero(prior: Prior) -> bool:
 def mean_and_precision(prior: Prior) -> tuple[Array, Array] | None:
     """The prior as a normal distribution or its flat limit, if it is."""
     if prior.name == "Flat":
-        return np.float64(0), np.float64(0)
+        return np.array(0.0), np.array(0.0)
     if prior.name == "Normal":
         precision = prior.get("tau", prior.get("sigma", 1.0) ** -2.0)
         return np.asarray(prior.get("mu", 0.0)), np.asarray(precision)
@@ -49,7 +45,7 @@ def vector_normal(prior: Prior, width: int) -> tuple[Array, Array] | None:
 def alpha_and_beta(prior: Prior) -> tuple[Array, Array] | None:
     """The prior as an inverse gamma distribution or a limit of one, if it is."""
     if (power := power_of(prior)) is not None:
-        return -power - 1, np.float64(0)
+        return -power - 1, np.array(0.0)
     match prior.name, dict(prior.arguments):
         case "InverseGamma", {"alpha": alpha}:
             return alpha, np.asarray(prior.get("beta", 1.0))
@@ -62,7 +58,7 @@ def inverse_gamma_law(form: str, prior: Prior, powers: dict[str, float]) -> Inve
     """The inverse gamma law of theta, if a prior on theta^powers[form] implies one."""
     found: tuple[Array, Array] | None = None
     if (power := power_of(prior)) is not None:
-        found = -(power + 1) * powers[form], np.float64(0)
+        found = -(power + 1) * powers[form], np.array(0.0)
     elif abs(powers[form]) == 1:
         found = alpha_and_beta(prior) if powers[form] > 0 else shape_and_rate(prior)
     return InverseGammaLaw(form, *found, tuple(powers.items())) if found else None

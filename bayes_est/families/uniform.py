@@ -1,27 +1,22 @@
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
+from bayes_est.api.estimator import Estimator
+from bayes_est.base.arrays import Array, Frozen, Numbers, Tensor, Values
+from bayes_est.base.lazy import pm, pt
+from bayes_est.conjugate.ends import BothEnds, End
+from bayes_est.conjugate.law import Law
+from bayes_est.distributions.predictive import plateau
 from bayes_est.errors import ModelError
-from bayes_est.model.family import Estimator
-from bayes_est.families.parameters import NUMBERS, REAL, Example, Parameter
+from bayes_est.families.parameters import NUMBERS, Example
 from bayes_est.families.rate import power_of
 from bayes_est.families.spread import has_mass_at_zero
-from bayes_est.conjugate.law import Law
-from bayes_est.conjugate.ends import BothEnds
-from bayes_est.conjugate.ends import End
-from bayes_est.distributions.predictive import plateau
-from bayes_est.base.lazy import pm
-from bayes_est.base.lazy import pt
-from bayes_est.priors.prior import Prior
-from bayes_est.priors.prior import format_value
+from bayes_est.model.parameters import REAL, Parameter
+from bayes_est.priors.prior import Prior, format_value
 from bayes_est.statistics.extremes import Extremes
 from bayes_est.statistics.rows import Rows
 
@@ -67,7 +62,7 @@ class Uniform(Estimator):
         return (y < lower) | (y > upper), lambda _: f"a number within the ends ({known})"
 
     @property
-    def _known_ends(self) -> tuple[Array, Array]:
+    def _known_ends(self) -> tuple[Numbers, Numbers]:
         return self.known.get("lower", -np.inf), self.known.get("upper", np.inf)
 
     def statistics(self, rows: Rows) -> Extremes:
@@ -88,11 +83,11 @@ class Uniform(Estimator):
         least, most = (np.where(s.count > 0, end, inside) for end in (s.least, s.most))
         return self.known.get("lower", least), self.known.get("upper", most)
 
-    def bounds(self, s: Extremes) -> dict[str, tuple[Array, Array]]:
+    def bounds(self, s: Extremes) -> Mapping[str, tuple[Numbers, Numbers]]:
         least, most = self._covered(s)
         return {"lower": (-np.inf, least), "upper": (most, np.inf)}
 
-    def possible(self, theta: Values) -> Array:
+    def possible(self, theta: Values) -> Numbers:
         return theta["lower"] < theta["upper"]
 
     def guess(self, s: Extremes) -> Values:
@@ -113,12 +108,12 @@ class Uniform(Estimator):
         if not self.known:
             for end in (end for end, prior in self.priors.items() if prior.name != "Flat"):
                 self.decline(end, f"{_OTHER[end]} is unknown too")
-            return BothEnds(np.float64(np.inf), np.float64(-np.inf), np.float64(-2))
+            return BothEnds(np.array(np.inf), np.array(-np.inf), np.array(-2.0))
         ((end, prior),) = self.priors.items()
         origin = self.known[_OTHER[end]]
         from_zero = end == "upper" and origin == 0
         if prior.name in ("Flat", "InverseDistance"):
-            return End(end, origin, origin, np.float64(-1 if prior.name == "Flat" else 0))
+            return End(end, origin, origin, np.array(-1.0 if prior.name == "Flat" else 0.0))
         if from_zero and (power := power_of(prior)) is not None:
             return End(end, origin, origin, -power - 1)
         if from_zero and prior.name == "Pareto":

@@ -4,18 +4,15 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.lazy import pm, pt
+from bayes_est.conjugate.normal import InverseGammaLaw
 from bayes_est.errors import ModelError
 from bayes_est.families.censoring import CensoredFamily
-from bayes_est.families.parameters import POSITIVE, POSITIVE_NUMBERS, Example, Parameter, scale_free
+from bayes_est.families.parameters import POSITIVE_NUMBERS, Example, scale_free
 from bayes_est.families.rate import power_of, shape_is_improper
 from bayes_est.families.scale import ScaleFamily
-from bayes_est.conjugate.normal import InverseGammaLaw
-from bayes_est.base.lazy import pm
-from bayes_est.base.lazy import pt
+from bayes_est.model.parameters import POSITIVE, Parameter
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.tally import Tally

@@ -4,30 +4,22 @@ It integrates prior times likelihood in the variables as they were declared, so 
 the sampler's transforms nor their Jacobians.
 """
 
-from __future__ import annotations
-
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Values
-from bayes_est.inference.panels import Axis
-from bayes_est.inference.panels import Grid
-from bayes_est.inference.panels import integrate
-from bayes_est.inference.tabulated import Elementwise
-from bayes_est.inference.tabulated import Stretch
-from bayes_est.inference.tabulated import Tabulated
+from bayes_est.base.arrays import Array, Frozen, Values
+from bayes_est.distributions.panels import Axis, Grid, integrate
+from bayes_est.distributions.tabulated import Elementwise, Stretch, Tabulated
 from bayes_est.engine.density import Density
 from bayes_est.engine.newton import Climb
 from bayes_est.engine.optimise import explore, feasible_starts, ranked
 from bayes_est.errors import ImproperPrior, NoReference
-from bayes_est.inference.problem import Fit
+from bayes_est.inference.statement import Statement
 from bayes_est.results.named import given
 from bayes_est.results.posterior import Posterior, about_rows
 
@@ -95,7 +87,7 @@ class Surface:
         """At positions u, with the log of the volume that a unit of position holds."""
         pairs = list(enumerate(self._given(first, self.stretches[first].value(u[..., first]))))
         packed = np.stack([s.value(u[..., i]) for i, s in pairs], axis=-1)
-        slopes = sum(s.log_slope(u[..., i]) for i, s in pairs)
+        slopes = reduce(np.add, (s.log_slope(u[..., i]) for i, s in pairs))
         return self._density.program.declared.unpack(packed), slopes
 
     def log_density(self, u: Array, first: int) -> Array:
@@ -173,10 +165,10 @@ def _edges(log_density: Any, centres: list[Array], spreads: list[Array]) -> list
 class QuadraturePosterior(Posterior):
     source = "quadrature"
 
-    def __init__(self, fit: Fit) -> None:
-        self._fit, density = fit, fit.target().live
+    def __init__(self, statement: Statement, mode: Callable[[], Mapping[str, Array]]) -> None:
+        self._statement, self._find_mode, density = statement, mode, statement.target.live
         with np.errstate(all="ignore"):
-            surface = Surface(density, fit.n)
+            surface = Surface(density, statement.n)
             grids = [surface.grid(first) for first in range(surface.size)]
         self.log_total = grids[0][0].log_total
         """The log integral of prior times likelihood, whether or not the prior is proper."""
@@ -192,7 +184,7 @@ class QuadraturePosterior(Posterior):
         ]
         self.nodes, self.weights = self._weighted_nodes(surface, *grids[0])
         """Values of the unknowns and their masses: a sum over them is a posterior expectation."""
-        super().__init__(self._named(parts, density), fit.layout, fit.outcomes)
+        super().__init__(self._named(parts, density), statement)
 
     def _weighted_nodes(
         self, surface: Surface, grid: Grid, origin: Array, basis: Array
@@ -202,11 +194,11 @@ class QuadraturePosterior(Posterior):
             [axis.nodes[i] for axis, i in zip(grid.axes, where, strict=True)], axis=-1
         )
         values, _ = surface.values(origin + points @ basis.T, first=0)
-        return self._fit.complete(self._shaped(values)), grid.masses[where]
+        return self._statement.complete(self._shaped(values)), grid.masses[where]
 
     def _shaped(self, values: Values) -> Values:
         """With the group axis of a fit that has one proper group."""
-        return self._fit.target().to_user({k: v[:, None] for k, v in values.items()}, lead=1)
+        return self._statement.target.to_user({k: v[:, None] for k, v in values.items()}, lead=1)
 
     def _named(self, parts: list[Tabulated], density: Density) -> dict[str, Frozen]:
         marginals: dict[str, Frozen] = {}
@@ -218,25 +210,20 @@ class QuadraturePosterior(Posterior):
                     )
                 marginals[name] = Elementwise(parts[where])
                 continue
-            # The other forms of a spread are powers of it, which e to that power reveals.
-            for form, value in self._fit.complete({name: np.array(np.e)}).items():
-                marginals[form] = parts[where.start].raised(round(float(np.log(value)), 9))
-        return {
-            name: marginals[name]
-            for name in (*self._fit.layout.dims, *marginals)
-            if name in marginals
-        }
+            for form, power in self._statement.powers(name).items():
+                marginals[form] = parts[where.start].raised(power)
+        return marginals
 
     @cached_property
     def mode(self) -> Mapping[str, Array]:
-        return self._fit.map()
+        return self._find_mode()
 
     @cached_property
     def log_evidence(self) -> float:
         """A prior that is truncated, by a range or an order, is renormalised."""
-        if not self._fit.has_proper_prior:
+        if not self._statement.has_proper_prior:
             raise ImproperPrior("The evidence is undefined, because the prior is improper.")
-        if (prior := self._fit.truncated_prior()) is None:
+        if (prior := self._statement.truncated_prior()) is None:
             return self.log_total
         with np.errstate(all="ignore"):
             grid, *_ = Surface(prior, rows=0).grid(first=0)
@@ -267,16 +254,16 @@ class QuadraturePosterior(Posterior):
         """Nodes drawn by their mass, then spread within the share of each margin that they hold."""
         chosen = rng.choice(len(self.weights), (chains, draws), p=self.weights / self.weights.sum())
         values = {}
-        for name in self._fit.target().variables:
+        for name in self._statement.target.variables:
             columns = self.nodes[name].reshape(len(self.weights), -1).T
             shares = np.stack([self._shares(column, chosen, rng) for column in columns], axis=-1)
             values[name] = self[name].ppf(
                 shares.reshape(chains, draws, *self.nodes[name].shape[1:])
             )
-        for name in self._fit.target().live.program.ordered:  # spreading can swap a close pair
+        for name in self._statement.target.live.program.ordered:  # spreading can swap a close pair
             rising = self.nodes[name][0, 0] < self.nodes[name][0, 1]
             values[name] = np.sort(values[name])[..., :: 1 if rising else -1]
-        return self._fit.complete(values)
+        return self._statement.complete(values)
 
     def _shares(self, column: Array, chosen: Array, rng: np.random.Generator) -> Array:
         _, level = np.unique(column, return_inverse=True)

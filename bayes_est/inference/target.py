@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Values, subscript
 from bayes_est.engine.density import Density
 from bayes_est.engine.optimise import maximise
 from bayes_est.errors import NoOptimum
-from bayes_est.results.convergence import Convergence
+from bayes_est.results.convergence import Convergence, Run
 from bayes_est.results.estimate import Estimate, Mode
 from bayes_est.results.layout import Layout, merged_chains
 from bayes_est.results.outcomes import Outcomes
@@ -23,16 +22,6 @@ if TYPE_CHECKING:
     from bayes_est.engine.nuts import Geometry
 
 _ACCEPTANCE_LADDER = (0.8, 0.95, 0.995)
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """Draws that lead with chain and draw, and how the sampler fared."""
-
-    values: Values
-    statistics: Values
-    convergence: Convergence
-    settings: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +45,21 @@ class Target:
     def variables(self) -> list[str]:
         return list(self.density.program.declared.shapes)
 
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        lead = () if self.groups is None else (len(self.groups),)
+        return {name: lead + shape for name, shape in self.density.program.reported.shapes.items()}
+
     def to_user(self, values: Values, lead: int = 0) -> Values:
         """Drop the copy axis, or restore the groups that were left out."""
         before = (slice(None),) * lead
         if self.groups is None:
-            return {name: value[(*before, 0, ...)] for name, value in values.items()}
+            return {name: value[subscript(*before, 0, ...)] for name, value in values.items()}
         full = {}
         for name, value in values.items():
             shape = (*value.shape[:lead], len(self.groups), *value.shape[lead + 1 :])
             full[name] = np.full(shape, False if value.dtype == bool else np.nan, value.dtype)
-            full[name][(*before, self._kept)] = value
+            full[name][subscript(*before, self._kept)] = value
         return full
 
     def terms(self, values: Values, batch: tuple[int, ...]) -> tuple[Array, Array]:
@@ -117,8 +111,8 @@ class Target:
                 (self.groups or ())[copy]: why
                 for copy, why in sorted((self.left_out | failures).items())
             },
-            layout=self.layout,
-            outcomes=outcomes,
+            _layout=self.layout,
+            _outcomes=outcomes,
         )
 
     def _escape(self, mode: Values) -> str | None:

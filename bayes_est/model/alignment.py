@@ -1,17 +1,14 @@
 """Which group, category, feature or coefficient each number in an estimator belongs to."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from bayes_est.base.arrays import Array
+from bayes_est.base.labelled import axes_of, order_of
 from bayes_est.errors import ModelError, listing
 from bayes_est.model.specification import Specification
-from bayes_est.base.labelled import axes_of
-from bayes_est.base.labelled import order_of
 from bayes_est.priors.prior import Prior
 from bayes_est.priors.signatures import JOINT
 from bayes_est.statistics.digest import Labels

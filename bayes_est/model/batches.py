@@ -7,33 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.model import cluster
 from bayes_est.base.containers import as_pandas
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.model import intake
-from bayes_est.model.family import Estimator
+from bayes_est.model import cluster, intake
+from bayes_est.model.family import Family
 from bayes_est.statistics.digest import Digest
 
 _END = object()
 _SCALARS_AT_ONCE = 1 << 16
 
 
-def fit_source(estimator: Estimator, data: Any, **columns: Any) -> EstimatorFit:
+def digest_batches(estimator: Family, data: Any, **columns: Any) -> Digest:
+    """Of data in memory too, which is one batch."""
     if not is_batched(data):
-        return EstimatorFit.of(estimator, data, **columns)
-    estimator, columns = estimator.with_row_values(columns)
-    return EstimatorFit(estimator, digest_batches(estimator, data, **columns))
-
-
-def digest_batches(estimator: Estimator, data: Any, **columns: Any) -> Digest:
+        return intake.digest(estimator, data, **columns)
     require_statistics(estimator, "take its data in batches")
     summarise, merge = partial(intake.digest, estimator), partial(intake.merge, estimator)
     digest: Digest = reduce_batches(data, summarise, merge, **columns)
     return digest
 
 
-def require_statistics(estimator: Estimator, action: str) -> None:
+def require_statistics(estimator: Family, action: str) -> None:
     if reason := estimator.why_no_statistics:
         raise ModelError(f"{estimator} cannot {action}: {reason.rstrip('.')}.")
 

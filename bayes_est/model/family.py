@@ -4,50 +4,43 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self
+from typing import Any, ClassVar, Literal, NoReturn, Self
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Frozen, Numbers, Tensor, Values
 from bayes_est.base.containers import as_column
-from bayes_est.errors import DataError, NotConjugate, listing
-from bayes_est.families.mixing import mixture_law
-from bayes_est.families.parameters import Example, Extra, Support
-from bayes_est.model.specification import Specification
 from bayes_est.conjugate.law import Law
-from bayes_est.distributions.base import log_density
-from bayes_est.conjugate.mixture import Blend
 from bayes_est.conjugate.mixture import Mixture
-from bayes_est.conjugate.mixture import NumberBlend
-from bayes_est.conjugate.mixture import stacked
+from bayes_est.distributions.base import log_density
+from bayes_est.distributions.blend import Blend, NumberBlend, stacked
 from bayes_est.distributions.named_columns import NamedColumns
+from bayes_est.errors import DataError, NotConjugate, listing
+from bayes_est.model.parameters import Demonstration, Extra, Restriction
+from bayes_est.model.specification import Specification
 from bayes_est.statistics.columns import as_numbers, column_name
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.rows import Rows
 
-if TYPE_CHECKING:
-    from bayes_est.inference.from_family import EstimatorFit
-
-REGISTRY: dict[str, type[Estimator]] = {}
+REGISTRY: dict[str, type[Family]] = {}
 
 type Kind = Literal["continuous", "count", "category", "vector", "count_vector"]
 type Conditional = Callable[[Values], tuple[str, Values]]
 """Given the variables declared so far, a prior's name and its symbolic arguments."""
 
 
-class Estimator(Specification, ABC):
+class Family(Specification, ABC):
     """A likelihood with priors. A subclass that declares `examples` joins the registry.
 
     In the methods below `theta` maps every parameter, known or not and in every form, to its
     value. `s` is the family's statistic. Both may lead with batch axes.
     """
 
-    support: ClassVar[Support]
+    support: ClassVar[Restriction]
     kind: ClassVar[Kind]
-    examples: ClassVar[tuple[Example, ...]]
+    examples: ClassVar[tuple[Demonstration, ...]]
+    fit_keywords: ClassVar[tuple[str, ...]] = ()
+    """The names that `extras` may have."""
     takes_predictors: ClassVar[bool] = False
     """Whether `fit` is `fit(X, y)`."""
     label_dim: ClassVar[str] = ""
@@ -62,15 +55,6 @@ class Estimator(Specification, ABC):
     def __init_subclass__(cls) -> None:
         if "examples" in vars(cls):
             REGISTRY[cls.__name__] = cls
-
-    def fit(
-        self, data: Any, *, weights: Any = None, by: Any = None, shared: Any = None, **extras: Any
-    ) -> EstimatorFit:
-        """Reduce data to its statistics. `weights` are frequencies; `by` holds group labels."""
-        from bayes_est.model.batches import fit_source
-
-        estimator = self if shared is None else self.replace(shared=shared)
-        return fit_source(estimator, data, weights=weights, by=by, **extras)
 
     # The data
 
@@ -168,11 +152,11 @@ class Estimator(Specification, ABC):
     def guess(self, s: Any) -> Values:
         """A point inside the domain at the data's scale, for any statistic, even an empty one."""
 
-    def bounds(self, s: Any) -> dict[str, tuple[Array, Array]]:
+    def bounds(self, s: Any) -> Mapping[str, tuple[Numbers, Numbers]]:
         """Ends that the data set on a parameter, such as the largest value on a uniform's."""
         return {}
 
-    def possible(self, theta: Values) -> Array:
+    def possible(self, theta: Values) -> Numbers:
         """Where values that each lie in their own domain also make a distribution together."""
         return True
 
@@ -202,7 +186,7 @@ class Estimator(Specification, ABC):
     def update_law(self, prior: Any, s: Any) -> Law:
         """The posterior, from a law that `conjugate` gave."""
 
-    def log_remainder(self, prior: Any, s: Any) -> Array:
+    def log_remainder(self, prior: Any, s: Any) -> Numbers:
         """What the log evidence holds besides `s.log_base` and the ratio of normalisers."""
         return 0.0
 
@@ -267,7 +251,26 @@ class Estimator(Specification, ABC):
                 self.decline(form, reason, " with numbers as its arguments")
             if self.is_shared(form):
                 self.decline(form, "it is shared between groups", " without shared=")
-        return mixture_law(self, width) or self.conjugate(width)
+        return self._mixture_law(width) or self.conjugate(width)
+
+    def _mixture_law(self, width: int) -> Mixture | None:
+        """The law of the priors if one is a mixture; NotConjugate if a component is not."""
+        stated = self.priors | ({"prior": self.joint} if self.joint else {})
+        key = next((key for key, prior in stated.items() if prior.mixed), None)
+        if key is None:
+            return None
+        weights, parts = zip(*stated[key].mixed, strict=True)
+        if key != "prior" and any(p.ndim < self.parameter(key).domain.ndim for p in parts):
+            self.decline(key, "each of its elements has a mixture of its own")
+        if not all(part.proper for part in parts):
+            self.decline(key, "a component of its mixture is improper")
+        versions = [self.replace(**{key: part}) for part in parts]
+        laws = alone = tuple(version.prior_law(width) for version in versions)
+        if not self.has_proper_prior:
+            # The other priors scale every component alike, so any value can stand in for them.
+            others = {form: 1.0 for form in self.priors if form != key}
+            alone = tuple(version.replace(**others).prior_law(width) for version in versions)
+        return Mixture(laws, np.log(weights) - stacked(law.log_normaliser() for law in alone))
 
     def updated(self, prior: Any, s: Any) -> Law:
         """The posterior, which has the type of the prior."""

@@ -1,20 +1,18 @@
 """From data to a digest: line up the columns, leave out what is missing, refuse what is wrong."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Values
 from bayes_est.base.containers import as_column
+from bayes_est.base.labelled import factorise, require_paired
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.model.alignment import depends_on_order
-from bayes_est.model.family import Estimator
-from bayes_est.families.parameters import NON_NEGATIVE, NUMBERS, Extra, Support
-from bayes_est.base.labelled import factorise
-from bayes_est.base.labelled import require_paired
+from bayes_est.model.family import Family
+from bayes_est.model.parameters import Extra, Restriction
 from bayes_est.priors.prior import format_value
 from bayes_est.statistics import limits
 from bayes_est.statistics.base import Statistic
@@ -25,8 +23,13 @@ from bayes_est.statistics.rows import Rows
 _CELLS_AT_ONCE = 1 << 16
 
 
+class _Finite(NamedTuple):
+    description: str = "a finite number"
+    allows: Callable[[Array], Array] | None = None
+
+
 def digest(
-    estimator: Estimator, data: Any, weights: Any = None, by: Any = None, **extras: Any
+    estimator: Family, data: Any, weights: Any = None, by: Any = None, **extras: Any
 ) -> Digest:
     require_paired({"the data": data, "weights": weights, "by": by, **extras})
     columns, labels, name = estimator.read_columns(data, extras)
@@ -56,19 +59,19 @@ def _none_of(extras: Mapping[str, Any]) -> bool:
     return all(value is None for value in extras.values())
 
 
-def _proves_itself(estimator: Estimator, columns: Values) -> bool:
+def _proves_itself(estimator: Family, columns: Values) -> bool:
     return (
-        estimator.support is NUMBERS
+        estimator.support.allows is None
         and not (estimator.extras or estimator.why_no_statistics)
         and estimator.check_rows(columns) is None
     )
 
 
-def _width(estimator: Estimator, labels: Labels | None) -> int:
+def _width(estimator: Family, labels: Labels | None) -> int:
     return len(estimator.vector_labels(labels) or ())
 
 
-def merge(estimator: Estimator, first: Digest, second: Digest) -> Digest:
+def merge(estimator: Family, first: Digest, second: Digest) -> Digest:
     """One digest of both parts of the data."""
     if first.labels != second.labels:
         _require_one_order(estimator, first, second)
@@ -89,7 +92,7 @@ def merge(estimator: Estimator, first: Digest, second: Digest) -> Digest:
     return first.merge(second, None if estimator.why_no_statistics else ROWS_KEPT)
 
 
-def _require_one_order(estimator: Estimator, first: Digest, second: Digest) -> None:
+def _require_one_order(estimator: Family, first: Digest, second: Digest) -> None:
     mine, theirs = estimator.column_order(first.labels), estimator.column_order(second.labels)
     if mine and theirs and mine != theirs and depends_on_order(estimator):
         raise DataError(
@@ -100,7 +103,7 @@ def _require_one_order(estimator: Estimator, first: Digest, second: Digest) -> N
 
 
 def all_rows(
-    estimator: Estimator,
+    estimator: Family,
     like: Digest,
     data: Any,
     weights: Any = None,
@@ -122,7 +125,7 @@ def all_rows(
 
 
 def checked_conditions(
-    estimator: Estimator, given: Mapping[str, Any], labels: Labels | None = None
+    estimator: Family, given: Mapping[str, Any], labels: Labels | None = None
 ) -> Values:
     """The arguments of a predictive, with defaults filled in."""
     given = dict(given)
@@ -147,7 +150,7 @@ def _matched(
 
 
 def _clean(
-    estimator: Estimator,
+    estimator: Family,
     columns: Values,
     labels: Labels | None,
     weights: Any,
@@ -155,7 +158,8 @@ def _clean(
     extras: Mapping[str, Any],
 ) -> tuple[Rows, Labels | None, Labels | None, int]:
     y, names = columns["y"], estimator.vector_labels(labels)
-    supports = dict.fromkeys(columns, NUMBERS) | {"y": estimator.support}
+    supports: dict[str, Restriction] = dict.fromkeys(columns, _Finite())
+    supports |= {"y": estimator.support}
     for name, extra, value in _matched(estimator.extras, extras, estimator.family):
         columns[name], supports[name] = _beside(value, name, len(y)), extra.support
 
@@ -164,7 +168,12 @@ def _clean(
     if weights is not None:
         weights = _beside(weights, "weights", len(y))
         deleted, missing = weights == 0, np.isnan(weights)
-        _require(weights, NON_NEGATIVE, "the weight", skip=missing)
+        _require(
+            weights,
+            _Finite("a finite number, 0 or more", lambda x: x >= 0),
+            "the weight",
+            skip=missing,
+        )
     codes, groups = (None, None) if by is None else _groups(by, len(y), deleted)
     if codes is not None and codes.min(initial=0) < 0:
         missing |= codes < 0
@@ -188,7 +197,7 @@ def _clean(
     return rows, groups, labels, int(np.count_nonzero(missing & ~deleted))
 
 
-def _is_clean(column: Array, support: Support) -> bool:
+def _is_clean(column: Array, support: Restriction) -> bool:
     """Whether nothing is missing or wrong, judged in pieces that stay in the processor's cache."""
     if not column.strides[0]:  # one number, repeated
         column = column[:1]
@@ -229,7 +238,7 @@ def without_unused(codes: Array, labels: Labels, used: Array) -> tuple[Array, La
 
 
 def _require(
-    column: Array, support: Support, what: str, skip: Array | None, labels: Labels | None = None
+    column: Array, support: Restriction, what: str, skip: Array | None, labels: Labels | None = None
 ) -> None:
     good = np.isfinite(column)
     if support.allows:
@@ -245,7 +254,7 @@ def _require(
         )
 
 
-def _statistics(estimator: Estimator, rows: Rows) -> Statistic:
+def _statistics(estimator: Family, rows: Rows) -> Statistic:
     with np.errstate(over="ignore", invalid="ignore"):
         statistic: Statistic = estimator.statistics(rows)
     return statistic

@@ -1,7 +1,5 @@
 """The dimensions of an estimator's results on given data, and a check that its priors fit them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -9,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from bayes_est.errors import ModelError, listing
-from bayes_est.model.alignment import OWN_AXES
-from bayes_est.model.alignment import core_ndim
-from bayes_est.model.family import Estimator
+from bayes_est.model.alignment import OWN_AXES, core_ndim
+from bayes_est.model.family import Family
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.digest import Digest
 from bayes_est.statistics.rows import Rows
 
 
 class Shapes:
-    def __init__(self, estimator: Estimator, digest: Digest) -> None:
+    def __init__(self, estimator: Family, digest: Digest) -> None:
         self._estimator, self._groups = estimator, digest.groups
         self._labels = estimator.vector_labels(digest.labels)
         self.width = len(self._labels or ())

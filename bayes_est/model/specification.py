@@ -1,7 +1,5 @@
 """An estimator as an immutable value: what was stated for each parameter, checked."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
@@ -9,15 +7,11 @@ from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
-from bayes_est.errors import ModelError
-from bayes_est.families.parameters import Parameter
+from bayes_est.base.arrays import Array, Values
 from bayes_est.base.labelled import axes_of
-from bayes_est.priors.prior import Prior
-from bayes_est.priors.prior import as_prior
-from bayes_est.priors.prior import format_call
-from bayes_est.priors.prior import is_distribution
+from bayes_est.errors import ModelError
+from bayes_est.model.parameters import Parameter
+from bayes_est.priors.prior import Prior, as_prior, format_call, is_distribution
 from bayes_est.priors.signatures import JOINT
 
 

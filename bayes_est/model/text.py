@@ -5,21 +5,19 @@ import math
 from datetime import datetime
 from typing import Any
 
-from bayes_est.errors import LimitExceeded, ModelError
-from bayes_est.model.family import REGISTRY
-from bayes_est.model.family import Estimator
 from bayes_est.base.lazy import pd
-from bayes_est.priors.prior import Prior
-from bayes_est.priors.prior import unknown_name
 from bayes_est.base.quiet import quietly
+from bayes_est.errors import LimitExceeded, ModelError
+from bayes_est.model.family import REGISTRY, Family
+from bayes_est.priors.prior import Prior, unknown_name
 
 MAX_LENGTH = 5_000_000
 MAX_VALUES = 300_000
 MAX_DEPTH = 16
 
 
-def parse(text: str) -> Estimator:
-    """The estimator whose `str` is this text, such as "Normal(mu=Normal(mu=0, sigma=10))"."""
+def parse_family(text: str) -> Family:
+
     if not isinstance(text, str):
         raise ModelError(f"A model's text must be a str, not a {type(text).__name__}.")
     # Python's parser takes several hundred bytes for each part, so parts are counted first.

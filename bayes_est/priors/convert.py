@@ -8,12 +8,10 @@ from pymc.distributions.distribution import SymbolicRandomVariable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Array, Tensor
 from bayes_est.compiler.names import class_name
 from bayes_est.compiler.unroll import evaluate
 from bayes_est.errors import ModelError
-from bayes_est.priors.prior import Prior
 from bayes_est.priors.signatures import SIGNATURES
 
 type Reading = str | Callable[..., dict[str, Array]]
@@ -69,7 +67,7 @@ def is_random(variable: Tensor) -> bool:
 
 
 def describe_distribution(dist: Tensor) -> tuple[str, dict[str, Any]]:
-    """What to pass to Prior for the result of `pm.Something.dist(...)`."""
+    """The name and arguments of `pm.Something.dist(...)`; a mixture's components are such pairs."""
     kind = class_name(getattr(dist.owner, "op", None))
     if kind == "MixtureRV":
         return _describe_mixture(dist)
@@ -112,7 +110,7 @@ def _describe_mixture(dist: Tensor) -> tuple[str, dict[str, Any]]:
             return np.take(value, min(position, value.shape[axis] - 1), axis)
 
         described = [(name, {k: component(k, i) for k in arguments}) for i in range(w.shape[-1])]
-    return "Mixture", {"w": w, "comp_dists": [Prior(name, **a) for name, a in described]}
+    return "Mixture", {"w": w, "comp_dists": described}
 
 
 def _unpadded(value: Array, core_ndim: int) -> Array:

@@ -10,26 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import is_positive_definite
+from bayes_est.base.arrays import Array, is_positive_definite
+from bayes_est.base.labelled import TAG, Labelled, axes_of, hides_labels, split_labels, with_axes
 from bayes_est.errors import ModelError
-from bayes_est.base.labelled import TAG
-from bayes_est.base.labelled import Labelled
-from bayes_est.base.labelled import axes_of
-from bayes_est.base.labelled import hides_labels
-from bayes_est.base.labelled import split_labels
-from bayes_est.base.labelled import with_axes
-from bayes_est.priors.signatures import IMPROPER
-from bayes_est.priors.signatures import JOINT
-from bayes_est.priors.signatures import SIGNATURES
-from bayes_est.priors.signatures import Bound
-from bayes_est.priors.signatures import Signature
+from bayes_est.priors.signatures import IMPROPER, JOINT, SIGNATURES, Bound, Signature
 
 _DISTRIBUTION_ARGUMENTS = frozenset({"dist", "sd_dist", "comp_dists"})
 
 
 class Prior:
     """Any continuous PyMC distribution, by PyMC's names. Arguments may be priors themselves.
+
+    Numbers may be arrays, by element or by group. An unknown name or argument raises ModelError.
 
     >>> Prior("StudentT", nu=3, mu=0, sigma=10)
     StudentT(nu=3, mu=0, sigma=10)
@@ -213,7 +205,14 @@ def as_prior(value: Any) -> Prior:
         raise ModelError(f"Give the PreliZ distribution {type(value).__name__} its parameters.")
     from bayes_est.priors.convert import describe_distribution
 
-    name, arguments = describe_distribution(value.to_pymc() if hasattr(value, "to_pymc") else value)
+    return _described(
+        *describe_distribution(value.to_pymc() if hasattr(value, "to_pymc") else value)
+    )
+
+
+def _described(name: str, arguments: dict[str, Any]) -> Prior:
+    if name == "Mixture":
+        arguments["comp_dists"] = [_described(*part) for part in arguments["comp_dists"]]
     return Prior(name, **arguments)
 
 

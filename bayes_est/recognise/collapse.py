@@ -4,31 +4,22 @@ Rows whose parameters are equal at every value of the unknowns form a cell, and 
 statistic stands in for the rows of each cell.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Tensor, Values
 from bayes_est.compiler.picker import Picker
 from bayes_est.compiler.trace import Trace
-from bayes_est.recognise.links import Link
-from bayes_est.recognise.links import Term
-from bayes_est.recognise.pieces import Mismatch
-from bayes_est.recognise.pieces import Piece
-from bayes_est.recognise.pieces import read_observed
+from bayes_est.model.family import Family
+from bayes_est.recognise.graph import ModelGraph
+from bayes_est.recognise.links import Link, Term
+from bayes_est.recognise.pieces import Mismatch, Piece, read_observed
 from bayes_est.recognise.rows import cells
 from bayes_est.recognise.simulate import along_draws
-from bayes_est.model.family import Estimator
-
-if TYPE_CHECKING:
-    from bayes_est.recognise.graph import ModelGraph
 
 _ROWS_PER_CELL = 2  # with fewer, there is nothing to gain
 _MOST_PREDICTORS = 500
@@ -112,7 +103,7 @@ def _collapsed(piece: Piece, trace: Trace) -> Collapsed:
     )
 
 
-def _log_likelihood(estimator: Estimator, statistic: Any, forms: dict[str, Any]) -> Tensor:
+def _log_likelihood(estimator: Family, statistic: Any, forms: dict[str, Any]) -> Tensor:
     """Statistics know nothing of ranges: a negative sigma has a fine square. So these are added."""
     inside, stated = [], {}
     for form, (value, power, domain) in forms.items():
@@ -158,4 +149,4 @@ def _agrees(graph: ModelGraph, rv: Tensor, log_likelihood: Tensor) -> bool:
         abs(by_row[finite] - collapsed[finite])
         <= 1e-8 + np.maximum(rounding, 1e-9 * abs(by_row))[finite]
     )
-    return finite.sum() >= 2 and same.all() and not np.isfinite(collapsed[~finite]).any()
+    return bool(finite.sum() >= 2 and same.all() and not np.isfinite(collapsed[~finite]).any())

@@ -4,38 +4,27 @@ A match needs every link to be made of known operations, every range to be the p
 every term of the log density to be accounted for. It must then pass the density test as well.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from bayes_est.base.arguments import generator
 from bayes_est.base.arrays import Tensor
 from bayes_est.compiler.names import operation
-from bayes_est.recognise.blocks import SHARED_COEFFICIENTS
-from bayes_est.recognise.blocks import Binding
-from bayes_est.recognise.blocks import Block
-from bayes_est.recognise.blocks import Recipe
-from bayes_est.recognise.kinds import op_name
-from bayes_est.recognise.kinds import title
-from bayes_est.recognise.links import Links
-from bayes_est.recognise.links import Term
-from bayes_est.recognise.pieces import Mismatch
-from bayes_est.recognise.pieces import Piece
-from bayes_est.recognise.pieces import read_observed
-from bayes_est.recognise.stated import plain_prior
-from bayes_est.recognise.stated import priors_of
-from bayes_est.recognise.stated import with_coefficient_priors
-from bayes_est.errors import NotConjugate, listing
-from bayes_est.model.family import Estimator
+from bayes_est.conjugate.block import Binding, Block
 from bayes_est.conjugate.law import Law
+from bayes_est.errors import NotConjugate, listing
+from bayes_est.model.family import Family
 from bayes_est.priors.prior import Prior
-
-if TYPE_CHECKING:
-    from bayes_est.recognise.graph import ModelGraph
+from bayes_est.recognise.blocks import SHARED_COEFFICIENTS, Recipe, block_of
+from bayes_est.recognise.graph import ModelGraph
+from bayes_est.recognise.kinds import op_name, title
+from bayes_est.recognise.links import Links, Term
+from bayes_est.recognise.pieces import Mismatch, Piece, read_observed
+from bayes_est.recognise.stated import plain_prior, priors_of, with_coefficient_priors
 
 MAX_COEFFICIENTS, MAX_DESIGN_CELLS = 1500, 200_000_000
 _WORDS = {"sigma": "standard deviation", "tau": "precision", "cov": "covariance"}
@@ -59,6 +48,14 @@ def recognise(graph: ModelGraph) -> list[Block]:
                 raise Mismatch(f"the transform of {rv.name} truncates its prior. Use the default")
         except Mismatch as reason:
             raise _declined(unknowns, str(reason)) from None
+    for block in (block for block in blocks if np.all(block.law.proper)):
+        gap = graph.density_gap(block, generator(0))
+        if gap is None or not gap.passed:
+            raise _declined(
+                [model[b.name] for b in block.unknowns],
+                "the model looks conjugate, but PyMC's log density departs from that by "
+                f"{gap.size if gap else np.inf:.3g}",
+            )
     return blocks
 
 
@@ -163,7 +160,7 @@ def _uses(links: Links, piece: Piece) -> dict[str, Tensor]:
     return uses
 
 
-def _prior_law(estimator: Estimator, piece: Piece, uses: dict[str, Tensor]) -> Law:
+def _prior_law(estimator: Family, piece: Piece, uses: dict[str, Tensor]) -> Law:
     try:
         return estimator.prior_law(piece.width)
     except NotConjugate:
@@ -210,10 +207,10 @@ def _direct(graph: ModelGraph, unknowns: list[Tensor], pieces: list[Piece]) -> B
         shape = graph.trace.shape(rv)
         core = shape[len(shape) - family.parameter(form).domain.ndim :]
         sizes.add(int(np.prod(shape[: len(shape) - len(core)])))
-        bindings.append(Binding(rv, form, np.arange(int(np.prod(shape))).reshape(shape), core))
+        bindings.append(Binding(rv.name, form, core, np.arange(int(np.prod(shape))).reshape(shape)))
     if len(sizes) > 1:
         raise Mismatch(f"one of them is shared between groups of {piece.rv.name}, and one is not")
-    return Block.of(graph, bindings, sizes.pop(), laws[0], list(zip(pieces, recipes, strict=True)))
+    return block_of(graph, bindings, sizes.pop(), laws[0], list(zip(pieces, recipes, strict=True)))
 
 
 def _linear(graph: ModelGraph, unknowns: list[Tensor], pieces: list[Piece]) -> Block:
@@ -251,13 +248,13 @@ def _linear(graph: ModelGraph, unknowns: list[Tensor], pieces: list[Piece]) -> B
         np.arange(groups * width).reshape(groups, -1), np.cumsum([*sizes.values()]), 1
     )
     bindings = [
-        Binding(rv, key, place.reshape(trace.shape(rv)), (width,))
+        Binding(rv.name, key, (width,), place.reshape(trace.shape(rv)))
         for rv, place in zip(coefficients, places, strict=False)
     ]
     for form, rv in uses.items():
-        bindings.append(Binding(rv, form, np.arange(groups).reshape(trace.shape(rv)), ()))
+        bindings.append(Binding(rv.name, form, (), np.arange(groups).reshape(trace.shape(rv))))
     recipe = Recipe(priors, sizes)
-    return Block.of(graph, bindings, groups, law, [(piece, recipe) for piece in pieces])
+    return block_of(graph, bindings, groups, law, [(piece, recipe) for piece in pieces])
 
 
 def _require_linear(links: Links, piece: Piece, coefficients: list[Tensor]) -> None:

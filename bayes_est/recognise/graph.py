@@ -1,42 +1,34 @@
 """All that is read from one model, and its forms for the engine."""
 
-from __future__ import annotations
-
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.engine.between import Circle
+from bayes_est.base.arrays import Array, Numbers, Tensor, Values
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import evaluate
-from bayes_est.priors.convert import is_random
+from bayes_est.conjugate.block import Block
+from bayes_est.conjugate.density import Gap, block_gap
+from bayes_est.engine.between import Circle
 from bayes_est.engine.density import Density
-from bayes_est.recognise.guesses import guess
-from bayes_est.recognise.guesses import spikes
-from bayes_est.recognise.kinds import KINDS
-from bayes_est.recognise.kinds import arguments
-from bayes_est.recognise.kinds import is_improper
-from bayes_est.recognise.kinds import op_name
-from bayes_est.recognise.kinds import title
-from bayes_est.recognise.kinds import uncensored
-from bayes_est.recognise.ranges import Ranges
-from bayes_est.recognise.simulate import Densities
-from bayes_est.recognise.simulate import along_draws
-from bayes_est.recognise.snapshot import Snapshot
 from bayes_est.engine.optimise import explore, feasible_starts, max_by
 from bayes_est.engine.program import Program, support_points
 from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.priors.convert import is_random
+from bayes_est.recognise.guesses import guess, spikes
+from bayes_est.recognise.kinds import KINDS, arguments, is_improper, op_name, title, uncensored
+from bayes_est.recognise.ranges import Ranges
+from bayes_est.recognise.simulate import Densities, along_draws, simulate
+from bayes_est.recognise.snapshot import Snapshot
 
 MAX_DERIVED_CELLS = 1000
 """Of one Deterministic. A larger one, such as a mean for each row, would swamp the draws."""
-_TEST_POINTS = 3
+_TEST_POINTS, _PRIOR_ATTEMPTS = 3, 50
 
 
 class ModelGraph:
@@ -148,7 +140,7 @@ class ModelGraph:
                     f"parameters' {shape}. If it is one column, flatten it with .ravel()."
                 )
 
-    def _widest(self, role: str, slot: Tensor) -> Array:
+    def _widest(self, role: str, slot: Tensor) -> Numbers:
         if role not in ("fixed", "lower", "least", "upper"):
             return 0.5
         return np.nan if self.trace.sources(slot) else self.trace.value(slot)
@@ -240,8 +232,55 @@ class ModelGraph:
 
     def log_priors(self, draws: Values) -> Values:
         """Each unknown's own term of the log prior, at draws along a first axis."""
-        turned = {rv.name: circle.wrapped(draws[rv.name]) for rv, circle in self.circles.items()}
-        return self.densities.of_unknowns(draws | turned)
+        # A group without a posterior is NaN. Any value will do for it, as it is independent.
+        known = {
+            rv.name: np.where(np.isnan(draws[rv.name]), centre, draws[rv.name])
+            for rv, centre in self.trace.unknown.items()
+        }
+        return self.densities.of_unknowns(self._wrapped(known))
+
+    def top_level_log_priors(self, draws: Values) -> Values:
+        """Summed, for each unknown with none above it: the priors that the analyst chose."""
+        logs, free = self.log_priors(draws), self.model.free_RVs
+        tops = (rv.name for rv in free if not self.trace.parents(rv))
+        return {name: logs[name].reshape(len(logs[name]), -1).sum(axis=1) for name in tops}
+
+    def prior_draws(
+        self, draws: int, rng: np.random.Generator, allowed: Callable[[Values], Array]
+    ) -> Values:
+        """A prior that reaches where it is not `allowed` counts as truncated there."""
+        free, kept = self.model.free_RVs, []
+        for _ in range(_PRIOR_ATTEMPTS):
+            drawn = dict(zip((rv.name for rv in free), simulate(free, {}, draws, rng), strict=True))
+            inside = allowed(drawn)
+            kept.append({name: value[inside] for name, value in drawn.items()})
+            if sum(len(part[free[0].name]) for part in kept) >= draws:
+                return {
+                    name: np.concatenate([part[name] for part in kept])[:draws] for name in drawn
+                }
+        raise ModelError("The prior lies almost wholly where the likelihood is undefined.")
+
+    def log_joint(self, draws: Values, names: Sequence[str] | None = None) -> tuple[Array, Array]:
+        """PyMC's row-wise log density of these variables, or of all, with the Potentials; and how
+        far rounding may have moved it."""
+        model, draws = self.model, self._wrapped(draws)
+        rvs = [*model.free_RVs, *model.observed_RVs] if names is None else [model[k] for k in names]
+        total, rounding = self.densities.totals(rvs, draws)
+        for term in along_draws(model.potentials, self.trace, draws) if model.potentials else ():
+            term = term.reshape(len(term), -1)
+            total, rounding = total + term.sum(axis=1), rounding + 1e-12 * abs(term).sum(axis=1)
+        return total, rounding
+
+    def _wrapped(self, draws: Values) -> Values:
+        """The angles on the turn of their priors."""
+        return draws | {
+            rv.name: c.wrapped(draws[rv.name]) for rv, c in self.circles.items() if rv.name in draws
+        }
+
+    def density_gap(self, block: Block, rng: np.random.Generator) -> Gap | None:
+        names = [b.name for b in block.unknowns] + [each.name for each in block.observations]
+        proper = not set(names) & set(self.improper)
+        return block_gap(block, partial(self.log_joint, names=names), proper, rng)
 
     def why_no_mode(self) -> str | None:
         """A reason that holds for the MLE and the MAP alike."""
@@ -261,5 +300,5 @@ class ModelGraph:
         return None
 
 
-def _as_copy(values: Values) -> Values:
+def _as_copy(values: Mapping[str, Numbers]) -> Values:
     return {name: np.asarray(value)[None] for name, value in values.items()}

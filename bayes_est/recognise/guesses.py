@@ -1,26 +1,16 @@
 """Starting values at the scale of the data, and points at which a density may be infinite."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import inverse
-from bayes_est.base.arrays import is_positive_definite
+from bayes_est.base.arrays import Array, Numbers, Tensor, Values, inverse, is_positive_definite
 from bayes_est.compiler.names import operation
-from bayes_est.recognise.kinds import Component
-from bayes_est.recognise.kinds import op_name
-from bayes_est.recognise.kinds import parts
-from bayes_est.recognise.links import Link
-from bayes_est.recognise.links import Links
-from bayes_est.recognise.rows import columns_of
-from bayes_est.recognise.rows import design
-from bayes_est.recognise.snapshot import Snapshot
 from bayes_est.engine.internals import is_packed_lkj
+from bayes_est.recognise.kinds import Component, op_name, parts
+from bayes_est.recognise.links import Link, Links
+from bayes_est.recognise.rows import columns_of, design
+from bayes_est.recognise.snapshot import Snapshot
 
 _ROWS, _COLUMNS = 4000, 400
 _SPIKES = (1e-60, 1e-70)
@@ -33,7 +23,7 @@ class Aim:
         self._links, self._trace = links, links.trace
         self.values: Values = {}
 
-    def at(self, variable: Tensor, target: Array, only: int | None = None) -> Array:
+    def at(self, variable: Tensor, target: Numbers, only: int | None = None) -> Array:
         """Returns by how much some rows miss. `only` moves the first element and no other."""
         link = self._links(variable)
         try:
@@ -119,7 +109,9 @@ def _aim_part(aim: Aim, part: Component, y: Array) -> None:
         aim.at_covariance(part.slot("covariance"), np.atleast_2d(np.cov(y.T)))
 
 
-def _aim_component(aim: Aim, links: Links, part: Component, y: Array, position: int, count: int) -> None:
+def _aim_component(
+    aim: Aim, links: Links, part: Component, y: Array, position: int, count: int
+) -> None:
     """Components start at different quantiles, since a search cannot part identical ones."""
     slots = [s for s in (part.slot("location"), part.slot("scale", "mean")) if s is not None]
     if not slots:

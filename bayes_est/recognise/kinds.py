@@ -1,7 +1,5 @@
 """PyMC's distributions as its graphs hold them: what each argument does, and SciPy's twin."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -9,18 +7,12 @@ import numpy as np
 import pytensor.tensor as pt
 from scipy import stats
 
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.compiler.names import class_name
-from bayes_est.compiler.names import class_names
-from bayes_est.priors.convert import is_random
+from bayes_est.base.arrays import Frozen, Tensor
+from bayes_est.compiler.names import class_name, class_names
+from bayes_est.distributions.counts import binomial, negative_binomial, poisson
+from bayes_est.distributions.multivariate import Choice, CountVector, MultivariateT
 from bayes_est.engine.internals import printed_name
-from bayes_est.distributions.counts import binomial
-from bayes_est.distributions.counts import negative_binomial
-from bayes_est.distributions.counts import poisson
-from bayes_est.distributions.multivariate import Choice
-from bayes_est.distributions.multivariate import CountVector
-from bayes_est.distributions.multivariate import MultivariateT
+from bayes_est.priors.convert import is_random
 
 _CORE_NDIM = {"centre": 1, "shares": 1, "covariance": 2}
 

@@ -8,10 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import diagonal
-from bayes_est.base.arrays import outer
+from bayes_est.base.arrays import Array, Values, diagonal, outer
 from bayes_est.recognise.graph import ModelGraph
 from bayes_est.recognise.kinds import op_name
 from bayes_est.recognise.links import SYMMETRIC
@@ -19,13 +16,13 @@ from bayes_est.results.layout import Layout
 
 
 @dataclass(frozen=True, eq=False)
-class ModelLayout(Layout):
+class GraphLayout(Layout):
     symmetric: frozenset[str] = frozenset()
     constant: Mapping[str, Array] = field(default_factory=dict)
     """Cells that never change, such as a correlation's diagonal. Tables and checks skip them."""
 
     @classmethod
-    def of(cls, model: Any, graph: ModelGraph) -> ModelLayout:
+    def of(cls, model: Any, graph: ModelGraph) -> GraphLayout:
         coords = {dim: tuple(labels) for dim, labels in model.coords.items() if labels is not None}
         dims = {}
         for variable in (*graph.model.free_RVs, *graph.derived, *graph.model.observed_RVs):

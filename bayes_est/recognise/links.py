@@ -15,14 +15,8 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import toposort
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import inverse
-from bayes_est.base.arrays import is_positive_definite
-from bayes_est.compiler.names import MOVERS
-from bayes_est.compiler.names import VIEWS
-from bayes_est.compiler.names import class_name
-from bayes_est.compiler.names import operation
+from bayes_est.base.arrays import Array, Tensor, inverse, is_positive_definite, subscript
+from bayes_est.compiler.names import MOVERS, VIEWS, class_name, operation
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import perform
 from bayes_est.recognise.kinds import op_name
@@ -309,7 +303,7 @@ class Links:
         symmetric = source in self.trace.unknown and op_name(source) in SYMMETRIC
         if own[-core_ndim:] != core or symmetric != (core_ndim == 2):
             return None
-        first = term.index[(..., *[slice(1)] * core_ndim)]
+        first = term.index[subscript(..., *[slice(1)] * core_ndim)]
         pattern, size = Link.of(source, core, symmetric).terms[0].index, int(np.prod(core))
         if (first % size).any() or (term.index != first + pattern).any():
             return None

@@ -1,7 +1,5 @@
 """An observed variable under new values of the model's data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -14,24 +12,17 @@ from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Tensor, Values, count_of
+from bayes_est.base.labelled import axes_of, require_paired
 from bayes_est.compiler.names import operation
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import evaluate
-from bayes_est.recognise.graph import ModelGraph
-from bayes_est.recognise.kinds import KINDS
-from bayes_est.recognise.kinds import arguments
-from bayes_est.recognise.kinds import op_name
-from bayes_est.recognise.kinds import uncensored
-from bayes_est.recognise.simulate import along_draws
-from bayes_est.recognise.simulate import simulate
-from bayes_est.recognise.summaries import with_fitted_summaries
 from bayes_est.engine.program import replaced
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.base.labelled import axes_of
-from bayes_est.base.labelled import require_paired
+from bayes_est.recognise.graph import ModelGraph
+from bayes_est.recognise.kinds import KINDS, arguments, op_name, uncensored
+from bayes_est.recognise.simulate import along_draws, simulate
+from bayes_est.recognise.summaries import with_fitted_summaries
 from bayes_est.statistics.columns import as_numbers
 
 
@@ -167,7 +158,7 @@ class NewRows:
         rv, stand_ins = self._alone
         shape = self.batch or (1,) * (rv.ndim - self.event_ndim)
         given = {v: draws[v.name] for v in stand_ins.values() if v.name in draws}
-        count = len(next(iter(draws.values())))
+        count = count_of(draws)
         (drawn,) = simulate([change_dist_size(rv, shape)], given, count, rng)
         return drawn.reshape(count, *self.batch, *drawn.shape[1 + len(shape) :])
 

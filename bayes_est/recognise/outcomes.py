@@ -1,36 +1,36 @@
 """What values of a user's unknowns say about that model's data, old or new."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.recognise.graph import ModelGraph
-from bayes_est.recognise.kinds import arguments
-from bayes_est.recognise.kinds import uncensored
-from bayes_est.recognise.new_rows import NewRows
-from bayes_est.recognise.simulate import simulate
-from bayes_est.errors import ModelError, RowsNeeded, listing
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values, count_of, subscript
+from bayes_est.base.lazy import pd
+from bayes_est.conjugate.block import Block
 from bayes_est.distributions.averaged import Average
+from bayes_est.distributions.base import as_distribution
+from bayes_est.distributions.derived import Simulated, restored
 from bayes_est.distributions.multivariate import Choice
-from bayes_est.results.layout import Layout, merged_chains
-from bayes_est.results.outcomes import Outcomes, require_room
-from bayes_est.distributions.derived import Simulated
+from bayes_est.errors import DataError, ModelError, RowsNeeded, listing
+from bayes_est.recognise.blocks import ReadObservation
+from bayes_est.recognise.graph import ModelGraph
+from bayes_est.recognise.kinds import arguments, op_name, uncensored
+from bayes_est.recognise.links import Links
+from bayes_est.recognise.new_rows import NewRows
+from bayes_est.recognise.pieces import Mismatch, read
+from bayes_est.recognise.simulate import simulate
+from bayes_est.results.layout import Layout, evenly, merged_chains
+from bayes_est.results.outcomes import ROWS_REPLICATED, Outcomes, Replicas, Specimen, require_room
 
 _CELLS_AT_ONCE = 1 << 24
-_SIMULATIONS = 4000
+_SIMULATIONS, _ROWS_PROBED = 4000, 1000
 
 
-class ModelOutcomes(Outcomes):
+class GraphOutcomes(Outcomes):
     """A row is one term of the likelihood. Observed variables with the same dims share their rows;
     otherwise the rows of one follow those of another."""
 
@@ -38,6 +38,7 @@ class ModelOutcomes(Outcomes):
         self.graph, self._layout = graph, layout
         self.variables: list[Tensor] = graph.model.observed_RVs
         self.data = {rv.name: y for rv, y in graph.model.observations.items()}
+        self.discrete = all(rv.dtype.startswith(("int", "bool")) for rv in self.variables)
         self.shapes = {
             rv: y.shape[: y.ndim - getattr(rv.owner.op, "ndim_supp", 0)]
             for rv, y in graph.model.observations.items()
@@ -89,6 +90,57 @@ class ModelOutcomes(Outcomes):
         )
         return Choice(average.average(lambda part: part.p)) if frozen is Choice else average
 
+    def integrated(self, blocks: Sequence[Block], **conditions: Any) -> Frozen:
+        rows = self.new_rows(**conditions)
+        if (found := _observation_of(rows.observed, blocks)) is None:
+            return self.plug_in(
+                {rv.name: v for rv, v in self.graph.trace.unknown.items()}, **conditions
+            )
+        (block, observation), batch = found, rows.batch
+        links, linear = Links(rows.trace, self.graph.links.positive), observation.piece.linear_slot
+        try:
+            piece = read(rows.observed, rows.slots, links, batch, linear is not None, new=True)
+            piece, estimator, columns, codes = observation.recipe.apply(piece, links)
+        except Mismatch as reason:
+            raise DataError(f"These values have no closed-form predictive: {reason}.") from None
+
+        def arranged(column: Array) -> Array:
+            core = np.shape(column)[1:]
+            return np.broadcast_to(column, (piece.count, *core)).reshape(batch + core)
+
+        law = block.law.take(arranged(codes)) if block.batch else block.law
+        rules = [*estimator.condition_rules(), *(["X"] if linear is not None else [])]
+        given = {name: arranged(columns[name]) for name in rules}
+        inner = as_distribution(estimator.predictive(law, **given))
+        if piece.is_plain:
+            return inner
+        return restored(inner, arranged(piece.shift), arranged(piece.stretch), piece.logged)
+
+    def left_out(self, blocks: Sequence[Block], data: Any = None, **columns: Any) -> Array:
+        """Where one row spans several variables of a block, by the chain rule: each is predicted
+        from all the other rows, and from the variables before it in its own."""
+        self.require_own_rows(data, columns)
+        parts = []
+        for rv in self.variables:
+            if (found := _observation_of(rv, blocks)) is None:
+                parts.append(self._fixed_rows(rv))
+                continue
+            block, observation = found
+            later = block.observations[block.observations.index(observation) + 1 :]
+            parts.append(
+                block.left_out(observation, observation.rows, later if self.shares_rows else ())
+            )
+        return np.sum(parts, axis=0) if self.shares_rows else np.concatenate(parts)
+
+    def log_constant(self) -> float:
+        fixed = (rv for rv in self.variables if not self.graph.trace.parents(rv))
+        return sum(float(self._fixed_rows(rv).sum()) for rv in fixed)
+
+    def _fixed_rows(self, rv: Tensor) -> Array:
+        """The log densities of a variable that depends on no unknown."""
+        point = {leaf.name: value[None] for leaf, value in self.graph.trace.unknown.items()}
+        return self.graph.densities.of_rows(rv, np.arange((self.shapes[rv] or (1,))[0]), point)[0]
+
     def _simulated(self, rows: NewRows, draws: Values, weights: Array) -> Frozen:
         rng, weights = np.random.default_rng(0), weights / weights.sum()
         # Evenly through the weights, which is steadier than choosing at random.
@@ -107,10 +159,10 @@ class ModelOutcomes(Outcomes):
 
     def _in_parts(self, together: list[Tensor], draws: Values) -> Iterator[Array]:
         length, *rest = self.shapes[together[0]] or (1,)
-        at_once = max(1, _CELLS_AT_ONCE // _count(draws) // max(1, math.prod(rest)))
+        at_once = max(1, _CELLS_AT_ONCE // count_of(draws) // max(1, math.prod(rest)))
         for start in range(0, length, at_once):
             rows = np.arange(start, min(start + at_once, length))
-            yield sum(self.graph.densities.of_rows(rv, rows, draws) for rv in together)
+            yield reduce(np.add, (self.graph.densities.of_rows(rv, rows, draws) for rv in together))
 
     def require_own_rows(self, data: Any, columns: dict[str, Any]) -> None:
         if data is not None or columns:
@@ -120,23 +172,23 @@ class ModelOutcomes(Outcomes):
 
     def replicate(self, draws: Values, rng: np.random.Generator) -> Values:
         """New data like the model's own, for each draw."""
-        require_room(_count(draws), sum(y.size for y in self.data.values()))
+        require_room(count_of(draws), sum(y.size for y in self.data.values()))
         given = {rv: draws[rv.name] for rv in self.graph.model.free_RVs}
-        drawn = simulate(self.variables, given, _count(draws), rng)
+        drawn = simulate(self.variables, given, count_of(draws), rng)
         return dict(zip(self.data, drawn, strict=True))
 
     def pointwise(self, chains: Values, rng: np.random.Generator) -> dict[str, Any]:
         draws, lead = merged_chains(chains), next(iter(chains.values())).shape[:2]
         self.require_own_rows(None, {})
         groups = self.observed()
-        require_room(_count(draws), sum(y.size for y in self.data.values()))
+        require_room(count_of(draws), sum(y.size for y in self.data.values()))
         with suppress(ModelError):  # a likelihood that cannot be drawn from still has its densities
             drawn = self.replicate(draws, rng)
             shaped = {name: value.reshape(lead + value.shape[1:]) for name, value in drawn.items()}
             groups["posterior_predictive"] = self._layout.dataset(shaped)
         logs, dims = {}, {}
         for rv, shape in self.shapes.items():
-            parts = [np.empty((_count(draws), 0)), *self._in_parts([rv], draws)]
+            parts = [np.empty((count_of(draws), 0)), *self._in_parts([rv], draws)]
             logs[rv.name] = np.concatenate(parts, axis=1).reshape(lead + shape)
             dims[rv.name] = self._layout.dims_of(rv.name, len(shape))[: len(shape)]
         dataset = Layout(dims, self._layout.coords).dataset(logs)
@@ -162,6 +214,53 @@ class ModelOutcomes(Outcomes):
         groups = {"observed_data": copies, "constant_data": ended}
         return {k: self._layout.dataset(values, lead=()) for k, values in groups.items() if values}
 
+    def prior_predictive(self, draws: Values, rng: np.random.Generator) -> dict[str, Any]:
+        drawn = {name: value[None] for name, value in self.replicate(draws, rng).items()}
+        return (
+            {"prior_predictive": self._layout.dataset(drawn)} if drawn else {}
+        ) | self.observed()
 
-def _count(draws: Values) -> int:
-    return len(next(iter(draws.values())))
+    def specimens(self) -> Iterator[Specimen]:
+        def at(rows: NewRows, draws: Values) -> Frozen:
+            first = subscript(slice(None), *[0] * len(rows.batch))
+            assert rows.frozen
+            return rows.frozen(*(value[first] for value in rows.arguments(draws)))
+
+        for name in self.data:
+            with suppress(ModelError):  # not every likelihood has a predictive
+                rows = self.new_rows(name)
+                if rows.frozen and not rows.event_ndim and np.prod(rows.batch) <= _ROWS_PROBED:
+                    yield Specimen(name, partial(at, rows), partial(self.integrated, observed=name))
+
+    def replicas(self, draws: Values, rng: np.random.Generator) -> list[Replicas]:
+        cells = sum(y.size for y in self.data.values())
+        replicates = self.replicate(evenly(draws, max(250, 50_000_000 // max(cells, 1))), rng)
+        found = []
+        for rv, shape in self.shapes.items():
+            y, drawn = self.data[rv.name], replicates[rv.name]
+            y, drawn = (
+                y.reshape(math.prod(shape), -1),
+                drawn.reshape(len(drawn), math.prod(shape), -1),
+            )
+            rows = rng.permutation(len(y))[:ROWS_REPLICATED]
+            labels = self._layout.coords.get(self._layout.dims_of(rv.name, 2)[-1])
+            kind: Any = "count" if y.dtype.kind != "f" else "continuous"
+            if op_name(rv) == "CategoricalRV" and len(self.variables) == 1:
+                kind, labels = "category", range(int(max(y.max(), drawn.max())) + 1)
+            found.append(Replicas(rv.name, y[rows], drawn[:, rows], labels, kind))
+        return found
+
+    def table(self, data: Any = None, **columns: Any) -> Any:
+        tables = [
+            self.data[rv.name].reshape(math.prod(shape), -1) for rv, shape in self.shapes.items()
+        ]
+        if not self.shares_rows:
+            widest = max((table.shape[1] for table in tables), default=1)
+            tables = [np.pad(table, [(0, 0), (0, widest - table.shape[1])]) for table in tables]
+        table = np.concatenate(tables or [np.empty((0, 1))], axis=int(self.shares_rows))
+        return pd.DataFrame(table, dtype=float).add_prefix("y").assign(weight=1.0)
+
+
+def _observation_of(rv: Tensor, blocks: Sequence[Block]) -> tuple[Block, ReadObservation] | None:
+    pairs: Any = ((block, each) for block in blocks for each in block.observations)
+    return next((pair for pair in pairs if pair[1].name == rv.name), None)

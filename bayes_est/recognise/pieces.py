@@ -1,7 +1,5 @@
 """An observed variable read as rows of a registered family."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,20 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
-from bayes_est.recognise.kinds import KINDS
-from bayes_est.recognise.kinds import arguments
-from bayes_est.recognise.kinds import op_name
-from bayes_est.recognise.kinds import title
-from bayes_est.recognise.kinds import uncensored
-from bayes_est.recognise.links import Link
-from bayes_est.recognise.links import Links
-from bayes_est.recognise.templates import Template
-from bayes_est.recognise.templates import templates_for
+from bayes_est.base.arrays import Array, Tensor, Values
 from bayes_est.errors import BayesEstError
-from bayes_est.model.family import Estimator
+from bayes_est.model.family import Family
+from bayes_est.recognise.kinds import KINDS, arguments, op_name, title, uncensored
+from bayes_est.recognise.links import Link, Links
+from bayes_est.recognise.templates import Template, templates_for
 from bayes_est.statistics.rows import Rows
 
 
@@ -59,7 +49,7 @@ class Piece:
     def is_plain(self) -> bool:
         return not self.logged and not np.any(self.shift) and bool(np.all(self.stretch == 1))
 
-    def estimator(self, priors: dict[str, Any]) -> tuple[Estimator, Values]:
+    def estimator(self, priors: dict[str, Any]) -> tuple[Family, Values]:
         """The family with these priors, and the columns that it needs beside the data."""
         try:
             estimator = self.template.family(**self.known, **priors)
@@ -89,9 +79,7 @@ class Piece:
             y = np.log(y) if self.logged else y
         return (y - self.shift) / self.stretch, -np.log(self.stretch) - (y if self.logged else 0)
 
-    def rows(
-        self, estimator: Estimator, columns: Values, y: Array, codes: Array, size: int
-    ) -> Rows:
+    def rows(self, estimator: Family, columns: Values, y: Array, codes: Array, size: int) -> Rows:
         """`codes` number the rows' groups, of which there are `size`."""
         columns = columns | {"y": y}
         supports = {name: extra.support for name, extra in estimator.extras.items()}

@@ -1,7 +1,5 @@
 """Where each unknown lives: under its prior, and by nature, whatever its prior says."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from functools import cached_property
 from typing import Any
@@ -11,24 +9,16 @@ import pytensor.tensor as pt
 from pymc.logprob import transforms
 from pytensor.graph.traversal import toposort
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.engine.between import Between
-from bayes_est.compiler.names import MOVERS
-from bayes_est.compiler.names import VIEWS
-from bayes_est.compiler.names import class_name
-from bayes_est.compiler.names import operation
-from bayes_est.compiler.trace import Trace
-from bayes_est.compiler.trace import value_inputs
+from bayes_est.base.arrays import Array, Tensor
+from bayes_est.compiler.names import MOVERS, VIEWS, class_name, operation
+from bayes_est.compiler.trace import Trace, value_inputs
 from bayes_est.compiler.unroll import perform
-from bayes_est.recognise.kinds import KINDS
-from bayes_est.recognise.kinds import arguments
-from bayes_est.recognise.kinds import op_name
-from bayes_est.recognise.kinds import parts
-from bayes_est.recognise.links import Links
-from bayes_est.recognise.snapshot import Snapshot
+from bayes_est.engine.between import Between
 from bayes_est.engine.internals import default_transform
 from bayes_est.errors import DataError
+from bayes_est.recognise.kinds import KINDS, arguments, op_name, parts
+from bayes_est.recognise.links import Links
+from bayes_est.recognise.snapshot import Snapshot
 
 type Ends = tuple[Array, Array]
 
@@ -206,9 +196,9 @@ class Ranges:
         for rv in self._model.observed_RVs:
             slots = [pair for p in parts(rv) for pair in zip(p.kind.roles, p.slots, strict=True)]
             for role, slot in slots:
-                note(slot, _NEEDS.get(role, "vague"), np.True_)
+                note(slot, _NEEDS.get(role, "vague"), np.array(True))
             for leaf in set(trace.parents(rv)) - set(trace.sources_of(s for _, s in slots)):
-                note(leaf, "vague", np.True_)
+                note(leaf, "vague", np.array(True))
         for node in list(toposort(list(uses), blockers=[*trace.unknown, *trace.known]))[::-1]:
             for output in node.outputs:
                 for need, where in (
@@ -261,4 +251,4 @@ class Ranges:
             return reached.reshape(shape)
         if class_name(node.op) == "Elemwise" and np.shape(where) == trace.shape(variable):
             return where
-        return np.any(where)
+        return np.asarray(np.any(where))

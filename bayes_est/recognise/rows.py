@@ -1,13 +1,10 @@
 """Links over rows: finding the rows that repeat, and laying them out as a matrix."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
+from bayes_est.base.arrays import Array, Tensor
 from bayes_est.recognise.links import Link
 
 type Columns = dict[tuple[Tensor, float], Array]

@@ -1,7 +1,5 @@
 """The observed variables at given values of the unknowns: densities, arguments and new data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -12,16 +10,14 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.random.type import RandomGeneratorType
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Tensor, Values, count_of
 from bayes_est.compiler.picker import Picker
 from bayes_est.compiler.stable import stabilised_in
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import Replay
-from bayes_est.recognise.snapshot import Snapshot
 from bayes_est.engine.logp import log_densities
 from bayes_est.errors import ModelError
+from bayes_est.recognise.snapshot import Snapshot
 
 _FEW_DRAWS, _CELLS_AT_ONCE = 16, 1 << 20
 
@@ -29,7 +25,7 @@ _FEW_DRAWS, _CELLS_AT_ONCE = 16, 1 << 20
 def along_draws(outputs: Sequence[Tensor], trace: Trace, draws: Values) -> list[Array]:
     """Each output at each draw, with the draws along a first axis."""
     outputs, trace = stabilised_in(trace, outputs)
-    leaves, count = trace.sources_of(outputs), len(next(iter(draws.values())))
+    leaves, count = trace.sources_of(outputs), count_of(draws)
     columns = [np.asarray(draws[leaf.name]) for leaf in leaves]
     singly = Replay(outputs, leaves, trace.unknown | trace.known)
     first = singly(*(column[0, ...] for column in columns))

@@ -21,9 +21,9 @@ from pytensor.tensor.random.type import RandomGeneratorType
 from bayes_est.base.arrays import Tensor
 from bayes_est.compiler.names import operation
 from bayes_est.compiler.unroll import evaluate
-from bayes_est.priors.convert import is_random
 from bayes_est.engine.internals import default_transform
 from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.priors.convert import is_random
 
 _SHAPES = ("Shape", "Shape_i")
 

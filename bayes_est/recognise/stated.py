@@ -1,28 +1,18 @@
 """A user's priors in the terms of a family: as `Prior` values, or as the law of coefficients."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import cholesky
-from bayes_est.base.arrays import inverse
-from bayes_est.base.arrays import transform
-from bayes_est.priors.convert import describe_distribution
-from bayes_est.recognise.kinds import arguments
-from bayes_est.recognise.kinds import op_name
-from bayes_est.recognise.kinds import title
-from bayes_est.recognise.links import Links
-from bayes_est.recognise.pieces import Mismatch
-from bayes_est.recognise.pieces import Piece
-from bayes_est.errors import ModelError, listing
+from bayes_est.base.arrays import Array, Tensor, cholesky, inverse, subscript, transform
 from bayes_est.conjugate.law import Law
-from bayes_est.priors.prior import Prior
+from bayes_est.errors import ModelError, listing
+from bayes_est.priors.prior import Prior, as_prior
+from bayes_est.recognise.kinds import arguments, op_name, title
+from bayes_est.recognise.links import Links
+from bayes_est.recognise.pieces import Mismatch, Piece
 
 _NORMAL = ("NormalRV", "MvNormalRV")
 
@@ -47,10 +37,9 @@ def plain_prior(links: Links, rv: Tensor, core_ndim: int) -> Prior:
         names = listing(parent.name for parent in parents)
         raise Mismatch(f"the prior of {rv.name} depends on {names}, unlike a conjugate one")
     try:
-        name, given = describe_distribution(rv)
-        if name == "Exponential":
-            name, given = "Gamma", {"alpha": 1.0, "beta": given["lam"]}
-        return _by_group(Prior(name, **given), *_split(links.trace.shape(rv), core_ndim))
+        if (prior := as_prior(rv)).name == "Exponential":
+            prior = Prior("Gamma", alpha=1.0, beta=prior["lam"])
+        return _by_group(prior, *_split(links.trace.shape(rv), core_ndim))
     except ModelError:
         raise Mismatch(f"the {title(rv)} prior of {rv.name} is not conjugate") from None
 
@@ -108,7 +97,7 @@ def _scaled_mean(
     batch, core = _split(links.trace.shape(mean), ndim)
     own, multiple = links(spread).terms[0].index, _grouped(multiple, batch, core * 2)
     matches = np.array_equal(np.broadcast_to(index, batch + core * 2).ravel(), own.ravel())
-    first = multiple[(..., *[0] * 2 * ndim)]
+    first = multiple[subscript(..., *[0] * 2 * ndim)]
     if not (matches and (first > 0).all() and np.all(first.T == multiple.T)):
         raise Mismatch(f"the prior of {mean.name} does not scale with its own spread")
     return {"mu": _grouped(centre, batch, core), "kappa": 1 / first}

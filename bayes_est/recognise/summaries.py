@@ -4,8 +4,6 @@ The axis over the rows of a `pm.Data` is followed through the graph. Whatever su
 is a summary, and reads the fitted data. Whatever mixes its rows in another way is refused.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,14 +13,11 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce
 
 from bayes_est.base.arrays import Tensor
-from bayes_est.compiler.names import MOVERS
-from bayes_est.compiler.names import VIEWS
-from bayes_est.compiler.names import class_name
-from bayes_est.compiler.names import operation
+from bayes_est.compiler.names import MOVERS, VIEWS, class_name, operation
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import perform
-from bayes_est.priors.convert import is_random
 from bayes_est.errors import ModelError
+from bayes_est.priors.convert import is_random
 
 _REDUCTIONS = ("Argmax", "LogSumExp")
 _ALONG_AN_AXIS = ("Join", "Softmax", "LogSoftmax", "CumOp", "SortOp", "ArgSortOp")

@@ -1,7 +1,5 @@
 """What each registered family looks like in a graph, learnt by letting it declare its example."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -12,27 +10,21 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Tensor
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Tensor, Values
 from bayes_est.compiler.unroll import evaluate
-from bayes_est.recognise.kinds import KINDS
-from bayes_est.recognise.kinds import arguments
-from bayes_est.recognise.kinds import op_name
-from bayes_est.recognise.kinds import uncensored
 from bayes_est.errors import ModelError
 from bayes_est.model import intake
-from bayes_est.model.family import REGISTRY
-from bayes_est.model.family import Estimator
-from bayes_est.families.parameters import Parameter
-from bayes_est.model.text import parse
+from bayes_est.model.family import REGISTRY, Family
+from bayes_est.model.parameters import Parameter
+from bayes_est.model.text import parse_family
+from bayes_est.recognise.kinds import KINDS, arguments, op_name, uncensored
 from bayes_est.statistics.rows import Rows
 
 
 class Template:
-    def __init__(self, family: type[Estimator]) -> None:
+    def __init__(self, family: type[Family]) -> None:
         self.family, example = family, family.examples[0]
-        self._estimator, extras = parse(example.model).with_row_values(dict(example.extras))
+        self._estimator, extras = parse_family(example.model).with_row_values(dict(example.extras))
         digest = intake.digest(self._estimator, example.data, **extras)
         assert digest.rows is not None
         self._rows, self._statistic = digest.rows, digest.shaped
@@ -45,7 +37,7 @@ class Template:
         return estimator.complete(estimator.guess(self._statistic)) | estimator.known
 
     @staticmethod
-    def _declare(estimator: Estimator, theta: Values, rows: Rows) -> Tensor:
+    def _declare(estimator: Family, theta: Values, rows: Rows) -> Tensor:
         tensors = {name: pt.as_tensor(np.asarray(v, dtype=float)) for name, v in theta.items()}
         with pm.Model(model=None):
             return uncensored(estimator.observe(tensors, rows))
@@ -120,7 +112,7 @@ class Template:
 
 
 @cache
-def _template(family: type[Estimator]) -> Template:
+def _template(family: type[Family]) -> Template:
     return Template(family)
 
 

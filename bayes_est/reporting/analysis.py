@@ -1,7 +1,5 @@
 """Everything that a fit's report shows, computed once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,16 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Seed
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import at
-from bayes_est.checks.subset import sampled_part
+from bayes_est.base.arguments import whole_seed
+from bayes_est.base.arrays import Array, Seed, Values, at
+from bayes_est.checks.crosscheck import crosscheck
 from bayes_est.checks.summary import summarise
 from bayes_est.errors import LimitExceeded, NoOptimum, NotConjugate
-from bayes_est.inference.problem import Fit
-from bayes_est.inference.problem import whole_seed
-from bayes_est.reporting.page import Section
+from bayes_est.inference.from_family import FamilyStatement
+from bayes_est.inference.problem import Problem
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.layout import merged_chains
 from bayes_est.results.posterior import Posterior
@@ -37,42 +32,45 @@ class Element:
 
 
 class Analysis:
-    def __init__(self, fit: Fit, seed: Seed = None) -> None:
-        self.whole, self.seed = fit, whole_seed(seed)
-        self.fit = sampled_part(fit)
+    def __init__(self, problem: Problem, seed: Seed = None) -> None:
+        self.whole, self.seed = problem, whole_seed(seed)
+        self.problem = problem.sampled_part()
         """What was sampled and is plotted. The summary is of the whole."""
-        self.check = self.fit.crosscheck(seed=self.seed)
+        self.check = crosscheck(self.problem, seed=self.seed)
         assert self.check.run is not None
         self.run = self.check.run
         self.draws: Values = merged_chains(self.run.values)
-        self.summary = summarise(fit, self.run, part=self.fit)
+        self.summary = summarise(problem, self.run, part=self.problem)
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
 
+    @property
+    def family(self) -> FamilyStatement | None:
+        """For the sections that need a family's own columns and statistics."""
+        statement = self.problem.statement
+        return statement if isinstance(statement, FamilyStatement) else None
+
     @cached_property
     def mle(self) -> Estimate | None:
-        return _if_any(self.fit.mle)
+        return _if_any(self.problem.mle)
 
     @cached_property
     def map(self) -> Estimate | None:
-        return _if_any(self.fit.map)
+        return _if_any(self.problem.map)
 
     @cached_property
     def exact(self) -> Posterior | None:
-        try:
-            return self.fit.exact()
-        except NotConjugate:
-            return None
+        return _if_any(self.problem.exact)
 
     @cached_property
     def reference(self) -> Posterior | None:
         """The closed form, or else quadrature."""
-        return self.fit.quadrature() if self.check.reference == "quadrature" else self.exact
+        return self.problem.quadrature() if self.check.reference == "quadrature" else self.exact
 
     @cached_property
     def posterior(self) -> Posterior:
-        return self.exact or self.fit.posterior_given(self.run)
+        return self.exact or self.problem.posterior_given(self.run)
 
     @cached_property
     def posterior_draws(self) -> Values:
@@ -84,19 +82,19 @@ class Analysis:
     @cached_property
     def elements(self) -> list[Element]:
         """Of the variables on which the priors are stated, in the order of the summary."""
-        variables = self.fit.target().variables
+        variables = self.problem.target.variables
         everything = [
             Element(label, name, index)
             for name, value in self.draws.items()
             if name in variables
-            for label, index in self.fit.layout.elements(name, value.shape[1:])
+            for label, index in self.problem.layout.elements(name, value.shape[1:])
         ]
         return [element for element in everything if np.isfinite(element.of(self.draws)[0])]
 
     @cached_property
     def hyperparameters(self) -> list[str]:
         """The unknowns that the likelihood does not involve."""
-        target = self.fit.target()
+        target = self.problem.target
 
         def matters(name: str) -> bool:
             two = {k: self.draws[k][[0, -1 if k == name else 0]] for k in target.variables}
@@ -115,21 +113,8 @@ class Analysis:
         return [element for element in self.elements if element in chosen]
 
 
-type SectionMaker = Callable[[Analysis], Section | None]
-
-
-@dataclass(frozen=True)
-class Outline:
-    """What one kind of fit puts in its report."""
-
-    title: str
-    sections: list[SectionMaker]
-    code: str
-    """Python that ends in an expression for the fit."""
-
-
-def _if_any(find: Callable[[], Estimate]) -> Estimate | None:
+def _if_any[T](find: Callable[[], T]) -> T | None:
     try:
         return find()
-    except (NoOptimum, LimitExceeded):
+    except (NoOptimum, NotConjugate, LimitExceeded):
         return None

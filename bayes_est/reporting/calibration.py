@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayes_est.checks.calibration import BINS, DRAWS_RANKED, Calibration
+from bayes_est.checks.calibration import BINS, DRAWS_RANKED, Ranking
 from bayes_est.reporting import figures as f
 
 _PANELS = 6
 
 
-def plot_ranks(calibration: Calibration) -> Any:
+def plot_ranks(calibration: Ranking) -> Any:
     """The least uniform quantities first."""
     worst = calibration.table.drop(columns="passed").min(axis=1).sort_values().index[:_PANELS]
     band = stats.binom(len(calibration.ranks), 1 / BINS).interval(0.99)

@@ -7,41 +7,40 @@ from typing import Any
 
 import numpy as np
 
+from bayes_est.base.arguments import whole_seed
 from bayes_est.base.arrays import Seed
-from bayes_est.checks.comparison import compare_posteriors, require_fits, require_same_data
+from bayes_est.base.text import number, scale_of, with_error
+from bayes_est.checks.comparison import compare_posteriors, require_same_data
 from bayes_est.errors import RowsNeeded
-from bayes_est.inference.problem import Fit
-from bayes_est.inference.problem import whole_seed
-from bayes_est.storage.output import PathLike
-from bayes_est.storage.output import writable
+from bayes_est.inference.problem import Problem
 from bayes_est.reporting import estimates
 from bayes_est.reporting import figures as f
 from bayes_est.reporting.analysis import Analysis
-from bayes_est.reporting.page import Item
-from bayes_est.reporting.page import Finding
-from bayes_est.reporting.page import Page
-from bayes_est.reporting.page import Picture
-from bayes_est.reporting.page import Pictures
-from bayes_est.reporting.page import Section
-from bayes_est.reporting.page import Table
-from bayes_est.reporting.page import Text
-from bayes_est.reporting.page import Tone
-from bayes_est.reporting.page import reproduction
+from bayes_est.reporting.page import (
+    Finding,
+    Item,
+    Page,
+    Picture,
+    Pictures,
+    Section,
+    Table,
+    Text,
+    Tone,
+    reproduction,
+)
 from bayes_est.reporting.posteriors import window
-from bayes_est.base.text import number
-from bayes_est.base.text import scale_of
-from bayes_est.base.text import with_error
+from bayes_est.storage.output import PathLike, writable
 
 _PANELS = 6
 _MATTERS = 0.5  # posterior sds
 
 
-def write_comparison(fits: Mapping[str, Fit], path: PathLike, seed: Seed = None) -> Path:
+def write_comparison(problems: Mapping[str, Problem], path: PathLike, seed: Seed = None) -> Path:
     path, seed = writable(path), whole_seed(seed)
-    require_fits(fits)
-    fits = {str(name): fit for name, fit in fits.items()}
-    require_same_data(fits)
-    analyses = {name: Analysis(fit, seed) for name, fit in fits.items()}
+
+    problems = {str(name): problem for name, problem in problems.items()}
+    require_same_data(problems)
+    analyses = {name: Analysis(problem, seed) for name, problem in problems.items()}
     with f.house_style():
         sections = [
             _estimates(analyses),
@@ -49,11 +48,13 @@ def write_comparison(fits: Mapping[str, Fit], path: PathLike, seed: Seed = None)
             _scores(analyses),
             _models(analyses),
         ]
-    code = (
-        f'be.report({{{", ".join(f"{name!r}: ..." for name in fits)}}}, "report.html", seed={seed})'
-    )
+    named = ", ".join(f"{name!r}: ..." for name in problems)
+    code = f'be.report({{{named}}}, "report.html", seed={seed})'
     headline, explanation, tone = _overall(analyses)
-    title, subtitle = f"{len(fits)} models of one data set", next(iter(fits.values())).rows_used
+    title, subtitle = (
+        f"{len(problems)} models of one data set",
+        next(iter(problems.values())).statement.rows_used,
+    )
     return Page(
         title, subtitle, headline, explanation, tone, [*sections, reproduction(code, seed)]
     ).write(path)
@@ -107,7 +108,9 @@ def _estimates(analyses: dict[str, Analysis]) -> Section:
 
 
 def _posteriors(analyses: dict[str, Analysis]) -> Section:
-    draws = {name: a.fit.layout.flatten(a.posterior_draws, lead=1) for name, a in analyses.items()}
+    draws = {
+        name: a.problem.layout.flatten(a.posterior_draws, lead=1) for name, a in analyses.items()
+    }
     labels = list(dict.fromkeys(label for flat in draws.values() for label in flat))
     shared = sorted(labels, key=lambda label: -sum(label in flat for flat in draws.values()))
     shown = [label for label in shared if label != "variance" or "sigma" not in shared][:_PANELS]
@@ -143,8 +146,8 @@ def _overlay(label: str, draws: dict[str, Any]) -> Picture | None:
 def _scores(analyses: dict[str, Analysis]) -> Section:
     title, table = "Evidence and leave-one-out", None
     with suppress(RowsNeeded):
-        fits = {name: analysis.fit for name, analysis in analyses.items()}
-        table = compare_posteriors(fits, {name: a.posterior for name, a in analyses.items()})
+        problems = {name: analysis.problem for name, analysis in analyses.items()}
+        table = compare_posteriors(problems, {name: a.posterior for name, a in analyses.items()})
     if table is None:
         return Section.not_applicable(title, "It needs every row: use be.compare(fits, data=).")
     rows = [

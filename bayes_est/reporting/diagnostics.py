@@ -1,5 +1,6 @@
 """The cross-check, convergence, prior sensitivity and leave-one-out."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import arviz as az
@@ -8,24 +9,15 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bayes_est.base.arrays import Array
-from bayes_est.engine.top_level import top_level_log_priors
-from bayes_est.errors import BayesEstError, listing
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.inference.problem import Fit
 from bayes_est.base.quiet import quietly
+from bayes_est.base.text import counted, number
+from bayes_est.conjugate.block import Block
+from bayes_est.errors import BayesEstError, listing
 from bayes_est.reporting import figures as f
-from bayes_est.reporting.analysis import Analysis
-from bayes_est.reporting.analysis import Element
-from bayes_est.reporting.page import Item
-from bayes_est.reporting.page import Finding
-from bayes_est.reporting.page import Picture
-from bayes_est.reporting.page import Pictures
-from bayes_est.reporting.page import Section
-from bayes_est.reporting.page import Table
-from bayes_est.reporting.page import Text
+from bayes_est.reporting.analysis import Analysis, Element
+from bayes_est.reporting.page import Finding, Item, Picture, Pictures, Section, Table, Text
 from bayes_est.results.convergence import MAX_R_HAT, MIN_EFFECTIVE, Convergence
-from bayes_est.base.text import counted
-from bayes_est.base.text import number
+from bayes_est.results.layout import merged_chains
 
 _CHAIN_PLOTS, _SENSITIVITIES, _SENSITIVE = 4, 60, 0.05
 _POWERS, _CONFLICT = (0.99, 1.01), 3
@@ -141,17 +133,15 @@ def chain_pictures(series: dict[str, Array]) -> list[Picture]:
 
 
 def prior_sensitivity(analysis: Analysis) -> Section:
-    title, target = "Prior sensitivity", analysis.fit.target()
+    title, target = "Prior sensitivity", analysis.problem.target
     if not analysis.check.converged:
         return Section.not_applicable(title, "It reweights the draws, which did not converge.")
     values = {name: value[:, :2500] for name, value in analysis.run.values.items()}
     batch = next(iter(values.values())).shape[:2]
     terms = target.terms(values, batch)
     if analysis.hyperparameters:  # the distribution of the groups is model, not prior
-        terms = (
-            sum(top_level_log_priors(analysis.fit.build_model(), values, batch).values()),
-            terms[1],
-        )
+        tops = analysis.problem.statement.graph.top_level_log_priors(merged_chains(values))
+        terms = np.sum(list(tops.values()), axis=0).reshape(batch), terms[1]
     shown, rows = analysis.featured(_SENSITIVITIES), []
     found: dict[str, list[str]] = {reading: [] for reading in _FINDINGS}
     for element in shown:
@@ -204,29 +194,37 @@ def _sensitivity(draws: Array, logs: Array) -> float:
         return float(array_stats.power_scale_sense(standard, lower, upper, *_POWERS))
 
 
-def _exact_loo_cost(fit: Fit) -> float:
+def _exact_loo_cost(blocks: Sequence[Block]) -> float:
     """Each row has its own statistic, and a matrix among these is factorised."""
-    if not isinstance(fit, EstimatorFit):
-        return 0.0
-    return float(fit.digest.n_rows * fit.estimator.cells(fit.outcomes.shapes.width) ** 1.5)
+    sizes = (
+        (
+            len(each.rows or ()),
+            max(a.size for a in each.statistic.arrays().values()) / np.size(each.statistic.count),
+        )
+        for block in blocks
+        for each in block.observations
+    )
+    return float(sum(rows * cells**1.5 for rows, cells in sizes))
 
 
 def leave_one_out(analysis: Analysis) -> Section:
-    title, fit = "Leave-one-out", analysis.fit
+    title, problem = "Leave-one-out", analysis.problem
     posterior = analysis.exact
-    if posterior is not None and _exact_loo_cost(fit) > _LOO_OPERATIONS:
+    if posterior is not None and _exact_loo_cost(problem.exact().blocks) > _LOO_OPERATIONS:
         why = "With so many rows and columns it is slow, so it is left to exact().loo()."
         return Section.not_applicable(title, why)
     if posterior is None:
         chains, draws = analysis.run.statistics["diverging"].shape
-        draws = int(np.clip(_LOO_CELLS / (chains * max(fit.n, 1)), 100, min(draws, 1000)))
-        posterior = fit.posterior_from({k: v[:, :draws] for k, v in analysis.run.values.items()})
+        draws = int(np.clip(_LOO_CELLS / (chains * max(problem.n, 1)), 100, min(draws, 1000)))
+        posterior = problem.posterior_from(
+            {k: v[:, :draws] for k, v in analysis.run.values.items()}
+        )
     try:
         densities, caveat = posterior.left_out(None, {})
     except BayesEstError as error:
         return Section.not_applicable(title, error)
     notes = [caveat] if caveat else []
-    defined, weights = np.isfinite(densities), fit.outcomes.frequencies()
+    defined, weights = np.isfinite(densities), problem.outcomes.frequencies()
     if defined.sum() < 2:
         return Section.not_applicable(title, "Too few rows remain when one is left out.")
     weights = weights[defined] if weights is not None else np.ones(defined.sum())

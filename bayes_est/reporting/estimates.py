@@ -2,20 +2,10 @@
 
 from typing import Any
 
+from bayes_est.base.text import number, scale_of, with_error
 from bayes_est.errors import listing
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.priors.prior import Prior
-from bayes_est.priors.prior import format_value
 from bayes_est.reporting.analysis import Analysis
-from bayes_est.reporting.page import ROWS_LISTED
-from bayes_est.reporting.page import Code
-from bayes_est.reporting.page import Finding
-from bayes_est.reporting.page import Section
-from bayes_est.reporting.page import Table
-from bayes_est.reporting.page import Text
-from bayes_est.base.text import number
-from bayes_est.base.text import scale_of
-from bayes_est.base.text import with_error
+from bayes_est.reporting.page import ROWS_LISTED, Code, Finding, Section, Table, Text
 
 _SENTENCES = 3
 
@@ -47,7 +37,7 @@ def estimates(analysis: Analysis) -> Section:
     ]
     caption = (
         "MLE and MAP ± standard error. Posteriors: mean ± sd, and the 95% equal-tailed interval. "
-        f"The MAP is the joint mode in {listing(analysis.fit.target().variables)}."
+        f"The MAP is the joint mode in {listing(analysis.problem.target.variables)}."
     )
     if len(summary) > ROWS_LISTED:
         caption += f" These are the first {ROWS_LISTED:,} of {len(summary):,}; summary() has all."
@@ -61,7 +51,7 @@ def estimates(analysis: Analysis) -> Section:
                     Finding(f"With 95% probability, {label} is between {low} and {high}.")
                 )
     findings += [Finding(note) for note in summary.attrs["notes"]]
-    if missing := analysis.fit.n_missing:
+    if missing := analysis.problem.statement.n_missing:
         findings.append(
             Finding(f"Rows left out because a value is missing: {missing:,}.", "caution")
         )
@@ -70,41 +60,7 @@ def estimates(analysis: Analysis) -> Section:
 
 
 def model(analysis: Analysis) -> Section:
-    fit = analysis.whole
-    if not isinstance(fit, EstimatorFit):
-        return Section("The model", [Code(fit.model.str_repr())])
-    estimator = fit.estimator
-    lines = [f"{fit.digest.name} ~ {estimator.notation()}"]
-    lines += [
-        f"{name} = {format_value(v)[:300]}  (known)" for name, v in estimator.stated_values.items()
-    ]
-    for form, prior in estimator.priors.items():
-        lines.append(
-            _prior_line(form, prior) + ("" if form in estimator.arguments else "  (default)")
-        )
-    if estimator.joint:
-        lines.append(f"({', '.join(estimator.joint_variables)}) ~ {estimator.joint}")
-    about = [f"The fit uses {fit.rows_used}."]
-    if fit.labels:
-        about.append(f"Vectors run over {listing(fit.labels, 12)}.")
-    if fit.groups is not None:
-        own = [form for form in estimator.unknowns if not estimator.is_shared(form)]
-        about.append(f"Each group has its own {' and '.join(own)}." if own else "")
-    if not estimator.has_proper_prior:
-        about.append("The prior is improper: it has no units, and does not integrate to one.")
-    return Section(
-        "The model", [Code("\n".join(line[:2000] for line in lines)), Text(" ".join(about))]
-    )
-
-
-def _prior_line(form: str, prior: Prior) -> str:
-    matrix = form == "cov"
-    densities = {
-        "Flat": "1",
-        "HalfFlat": "1",
-        "ScaleFree": f"det({form})^(−(d+1)/2)" if matrix else f"1/{form}",
-        "PowerLaw": f"{f'det({form})' if matrix else form}^{format_value(prior.get('power'))}",
-    }
-    return (
-        f"p({form}) ∝ {densities[prior.name]}" if prior.name in densities else f"{form} ~ {prior}"
-    )
+    statement = analysis.whole.statement
+    description = statement.description
+    about = " ".join([f"The fit uses {statement.rows_used}.", *description.about])
+    return Section("The model", [Code(description.notation), Text(about)])

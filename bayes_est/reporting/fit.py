@@ -5,53 +5,61 @@ from typing import Any
 
 from bayes_est.base.arrays import Seed
 from bayes_est.checks.crosscheck import CrossCheck
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.inference.problem import Fit
-from bayes_est.storage.output import PathLike
-from bayes_est.storage.output import writable
-from bayes_est.reporting import figures
+from bayes_est.inference.problem import Problem
+from bayes_est.reporting import diagnostics, estimates, figures, regression
 from bayes_est.reporting.analysis import Analysis
-from bayes_est.reporting.analysis import Outline
-from bayes_est.reporting.estimator import estimator_outline
-from bayes_est.reporting.page import Page
-from bayes_est.reporting.page import Tone
-from bayes_est.reporting.page import reproduction
-from bayes_est.reporting.posteriors import PANELS
-from bayes_est.reporting.posteriors import draw_posterior
+from bayes_est.reporting.groups import groups
+from bayes_est.reporting.page import Page, Tone, reproduction
+from bayes_est.reporting.plug_in import plug_in
+from bayes_est.reporting.posteriors import PANELS, draw_posterior, posteriors
+from bayes_est.reporting.predictive_check import predictive_check
+from bayes_est.storage.output import PathLike, writable
+
+_SECTIONS = (
+    estimates.estimates,
+    estimates.model,
+    regression.coefficients,
+    regression.goodness_of_fit,
+    regression.residuals,
+    posteriors,
+    groups,
+    diagnostics.cross_check,
+    diagnostics.convergence,
+    predictive_check,
+    plug_in,
+    diagnostics.prior_sensitivity,
+    diagnostics.leave_one_out,
+)
+"""Each gives None where the model has nothing for it."""
 
 
-def write_report(fit: Fit, path: PathLike, seed: Seed = None) -> Path:
+def write_report(problem: Problem, path: PathLike, seed: Seed = None) -> Path:
     path = writable(path)
-    return page_for(Analysis(fit, seed)).write(path)
+    return page_for(Analysis(problem, seed)).write(path)
 
 
 def page_for(analysis: Analysis, command: str | None = None) -> Page:
     """`command` is the shell command that made the fit, if one did."""
-    fit = analysis.whole
-    outline = outline_of(fit)
+    problem = analysis.whole
+    description = problem.statement.description
     with figures.house_style():
-        sections = [section for make in outline.sections if (section := make(analysis))]
-    code = f'{outline.code}.report("report.html", seed={analysis.seed})'
+        sections = [section for make in _SECTIONS if (section := make(analysis))]
+    code = f'{description.code}.report("report.html", seed={analysis.seed})'
     sections.append(reproduction(command or code, analysis.seed))
     headline, tone = verdict_line(analysis.check)
     part = (
         ""
-        if analysis.fit is fit
-        else f". Plots and checks are of {len(analysis.fit.groups or ())} groups"
+        if analysis.problem is problem
+        else f". Plots and checks are of {len(analysis.problem.groups or ())} groups"
     )
     return Page(
-        outline.title, fit.rows_used + part, headline, analysis.check.reason, tone, sections
+        description.heading,
+        problem.statement.rows_used + part,
+        headline,
+        analysis.check.reason,
+        tone,
+        sections,
     )
-
-
-def outline_of(fit: Fit) -> Outline:
-    if isinstance(fit, EstimatorFit):
-        return estimator_outline(fit)
-    from bayes_est.reporting.user_model import model_outline
-    from bayes_est.inference.from_graph import ModelFit
-
-    assert isinstance(fit, ModelFit)
-    return model_outline(fit)
 
 
 def verdict_line(check: CrossCheck) -> tuple[str, Tone]:
@@ -64,8 +72,8 @@ def verdict_line(check: CrossCheck) -> tuple[str, Tone]:
     return "Verdict: inconclusive. The sampler converged, but nothing confirms it.", "caution"
 
 
-def plot_fit(fit: Fit, seed: Seed = None) -> Any:
-    analysis = Analysis(fit, seed)
+def plot_fit(problem: Problem, seed: Seed = None) -> Any:
+    analysis = Analysis(problem, seed)
     shown = analysis.featured(PANELS)
     with figures.house_style():
         figure, panels = figures.panel_grid(len(shown))

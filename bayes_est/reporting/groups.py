@@ -2,28 +2,23 @@
 
 import numpy as np
 
+from bayes_est.base.text import number
 from bayes_est.errors import ImproperPosterior, NoReference, listing
 from bayes_est.reporting import figures as f
 from bayes_est.reporting.analysis import Analysis
-from bayes_est.reporting.page import Item
-from bayes_est.reporting.page import Finding
-from bayes_est.reporting.page import Pictures
-from bayes_est.reporting.page import Section
-from bayes_est.reporting.page import Table
-from bayes_est.reporting.page import Text
-from bayes_est.base.text import number
+from bayes_est.reporting.page import Finding, Item, Pictures, Section, Table, Text
 
 _CONTRASTS, _LABELLED = 6, 12
 
 
 def groups(analysis: Analysis) -> Section | None:
-    fit = analysis.fit
-    if fit is not analysis.whole:
+    problem = analysis.problem
+    if problem is not analysis.whole:
         return Section.not_applicable(
             "Groups compared", "With so many, use posterior().prob_best()."
         )
-    names = [name for name, dims in fit.layout.dims.items() if dims == ("group",)]
-    if not names or len(fit.groups or ()) < 2:
+    names = [name for name, dims in problem.layout.dims.items() if dims == ("group",)]
+    if not names or len(problem.groups or ()) < 2:
         return None
     if not (analysis.exact or analysis.check.converged):
         return Section.not_applicable("Groups compared", "The draws did not converge.")
@@ -33,7 +28,7 @@ def groups(analysis: Analysis) -> Section | None:
         text = f"The groups are not ranked. {why}"
         return Section("Groups compared", [Text(text)], [Finding(text, "caution")])
     items: list[Item] = [table]
-    if fit.target().groups is None and set(analysis.draws) - set(fit.layout.dims):
+    if problem.target.groups is None and set(analysis.draws) - set(problem.layout.dims):
         items.append(_shrinkage(analysis, names[0]))
     return Section("Groups compared", items, [finding])
 
@@ -69,7 +64,7 @@ def _percent(chance: float) -> str:
 
 
 def _shrinkage(analysis: Analysis, name: str) -> Pictures:
-    labels = analysis.fit.groups or ()
+    labels = analysis.problem.groups or ()
     alone = analysis.mle[name] if analysis.mle else np.full(len(labels), np.nan)
     low, middle, high = np.quantile(analysis.draws[name], [0.025, 0.5, 0.975], axis=0)
     order, position = np.argsort(np.where(np.isnan(alone), middle, alone)), np.arange(len(labels))

@@ -5,18 +5,13 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Frozen
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.distributions.base import is_discrete
-from bayes_est.distributions.base import log_density
+from bayes_est.base.text import number
+from bayes_est.distributions.base import is_discrete, log_density
+from bayes_est.inference.from_family import FamilyStatement
 from bayes_est.priors.prior import format_value
 from bayes_est.reporting import figures as f
 from bayes_est.reporting.analysis import Analysis
-from bayes_est.reporting.page import Item
-from bayes_est.reporting.page import Pictures
-from bayes_est.reporting.page import Section
-from bayes_est.reporting.page import Table
-from bayes_est.reporting.page import Text
-from bayes_est.base.text import number
+from bayes_est.reporting.page import Item, Pictures, Section, Table, Text
 
 TITLE = "Plug-in against Bayesian predictive"
 _INTRODUCTION = (
@@ -25,12 +20,13 @@ _INTRODUCTION = (
 )
 
 
-def plug_in(analysis: Analysis) -> Section:
-    fit, mle = analysis.fit, analysis.mle
-    assert isinstance(fit, EstimatorFit)
+def plug_in(analysis: Analysis) -> Section | None:
+    own, mle = analysis.family, analysis.mle
+    if own is None or own.estimator.takes_predictors:
+        return None
     if mle is None:
         return Section.not_applicable(TITLE, "There is no MLE to plug in.")
-    conditions = _typical_row(fit, {*mle.undefined, *analysis.posterior.improper_groups})
+    conditions = _typical_row(own, {*mle.undefined, *analysis.posterior.improper_groups})
     if conditions is None:
         return Section.not_applicable(TITLE, "It needs a row of data to take the conditions from.")
     pair = {
@@ -43,32 +39,32 @@ def plug_in(analysis: Analysis) -> Section:
     )
     items: list[Item] = [Text(_INTRODUCTION + (f" Shown for {stated}." if stated else ""))]
     with np.errstate(all="ignore"):
-        if fit.estimator.kind in ("continuous", "count"):
-            return Section(TITLE, [*items, *_of_a_number(pair, fit.digest.name)])
-        if fit.estimator.kind == "category":
+        if own.estimator.kind in ("continuous", "count"):
+            return Section(TITLE, [*items, *_of_a_number(pair, own.digest.name)])
+        if own.estimator.kind == "category":
             what, columns = "probability", [each.p for each in pair.values()]
         else:
             what, columns = "sd", [each.std() for each in pair.values()]
     rows = [
         [str(label), *(number(column[i], column[i] / 10) for column in columns)]
-        for i, label in enumerate(fit.labels or ())
+        for i, label in enumerate(own.labels or ())
     ]
-    header = [fit.estimator.label_dim.capitalize(), *(f"{name} {what}" for name in pair)]
+    header = [own.estimator.label_dim.capitalize(), *(f"{name} {what}" for name in pair)]
     return Section(TITLE, [*items, Table(header, rows)])
 
 
-def _typical_row(fit: EstimatorFit, undefined: set[Any]) -> dict[str, Any] | None:
+def _typical_row(own: FamilyStatement, undefined: set[Any]) -> dict[str, Any] | None:
     """The group and conditions of the first row whose group has both predictives."""
-    rules, rows = fit.estimator.condition_rules(), fit.digest.rows
-    usable = [code for code, label in enumerate(fit.groups or [None]) if label not in undefined]
+    rules, rows = own.estimator.condition_rules(), own.digest.rows
+    usable = [code for code, label in enumerate(own.groups or [None]) if label not in undefined]
     if not usable:
         return None
-    group = {"group": fit.groups[usable[0]]} if fit.groups else {}
+    group = {"group": own.groups[usable[0]]} if own.groups else {}
     if all(rule.default is not None for rule in rules.values()):
         return group
     if not rows or not len(members := np.flatnonzero(rows.codes == usable[0])):
         return None
-    return group | {k: v[0] for k, v in fit.estimator.conditions(rows[members[:1]]).items()}
+    return group | {k: v[0] for k, v in own.estimator.conditions(rows[members[:1]]).items()}
 
 
 def _of_a_number(pair: dict[str, Frozen], name: str) -> list[Item]:

@@ -4,17 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
-from bayes_est.engine.top_level import top_level_log_priors
+from bayes_est.base.arrays import Array, Values, subscript
 from bayes_est.reporting import figures as f
-from bayes_est.reporting.analysis import Analysis
-from bayes_est.reporting.analysis import Element
+from bayes_est.reporting.analysis import Analysis, Element
 from bayes_est.reporting.estimates import reference_title
-from bayes_est.reporting.page import Item
-from bayes_est.reporting.page import Picture
-from bayes_est.reporting.page import Pictures
-from bayes_est.reporting.page import Section
+from bayes_est.reporting.page import Item, Picture, Pictures, Section
 
 PANELS = 6
 _FOREST_ROWS, _POINTS = 60, 200
@@ -88,13 +82,13 @@ def _exact_density(analysis: Analysis, element: Element, grid: Array) -> Array |
     name, index = element.name, element.index
     if analysis.reference is None:
         return None
-    if analysis.fit.layout.is_symmetric(name):
+    if analysis.problem.layout.is_symmetric(name):
         if name != "cov" or index[-1] != index[-2] or "variance" not in analysis.reference:
             return None
         name, index = "variance", index[:-1]
     if name not in analysis.reference:
         return None
-    return analysis.reference[name].pdf(grid.reshape(-1, *[1] * len(index)))[(..., *index)]
+    return analysis.reference[name].pdf(grid.reshape(-1, *[1] * len(index)))[subscript(..., *index)]
 
 
 def _cut(
@@ -105,7 +99,7 @@ def _cut(
     With `follow`, unbounded unknowns move with it as they do in the draws. Held still, correlated
     coefficients would make the likelihood a spike far narrower than what the data allow.
     """
-    target = analysis.fit.target()
+    target = analysis.problem.target
     values: Values = {}
     for name in target.variables:
         centre = analysis.draws[name].mean(axis=0)
@@ -116,25 +110,25 @@ def _cut(
     if follow and not analysis.hyperparameters:
         _follow(analysis, element, grid, values)
     if element.name in target.density.program.simplexes:
-        shares = moved[(slice(None), *index[:-1])]
+        shares = moved[subscript(slice(None), *index[:-1])]
         shares *= ((1 - grid) / (1 - shares[:, index[-1]]))[:, None]
-    if analysis.fit.layout.is_symmetric(element.name):
-        moved[(..., *index[:-2], index[-1], index[-2])] = grid
-    moved[(..., *index)] = grid
+    if analysis.problem.layout.is_symmetric(element.name):
+        moved[subscript(..., *index[:-2], index[-1], index[-2])] = grid
+    moved[subscript(..., *index)] = grid
     if element.name in analysis.hyperparameters:
         # The joint prior along this cut would be that of the groups below it, not its own.
-        logs = top_level_log_priors(analysis.fit.build_model(), values, grid.shape)
+        logs = analysis.problem.statement.graph.top_level_log_priors(values)
         return logs.get(element.name, grid * np.nan), grid * np.nan
     prior, likelihood = target.terms(values, (len(grid),))
     return (prior[:, index[0]], likelihood[:, index[0]]) if target.groups else (prior, likelihood)
 
 
 def _follow(analysis: Analysis, element: Element, grid: Array, values: Values) -> None:
-    program = analysis.fit.target().density.program
+    program = analysis.problem.target.density.program
     free = [
         name
         for name, where in program.coordinates.slices.items()
-        if not program.bounded[where].any() and not analysis.fit.layout.is_symmetric(name)
+        if not program.bounded[where].any() and not analysis.problem.layout.is_symmetric(name)
     ]
     if element.name not in free:
         return

@@ -1,30 +1,23 @@
 """Does data drawn from the fitted model look like the real data?"""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from bayes_est.base.arrays import Array
-from bayes_est.errors import RowsNeeded, listing
-from bayes_est.inference.from_family import EstimatorFit
+from bayes_est.base.text import number
+from bayes_est.errors import BayesEstError, listing
 from bayes_est.reporting import figures as f
 from bayes_est.reporting.analysis import Analysis
-from bayes_est.reporting.page import Item
-from bayes_est.reporting.page import Finding
-from bayes_est.reporting.page import Picture
-from bayes_est.reporting.page import Pictures
-from bayes_est.reporting.page import Section
-from bayes_est.reporting.page import Table
+from bayes_est.reporting.page import Finding, Item, Picture, Pictures, Section, Table
 from bayes_est.results.layout import evenly
-from bayes_est.base.text import number
-from bayes_est.statistics.rows import Rows
+from bayes_est.results.outcomes import Replicas
 
 TITLE = "Posterior predictive check"
 REPLICATES = 1000
-_ROWS, _CELLS, _COLUMNS, _BARS = 2000, 10_000, 4, 30
+_COLUMNS, _BARS = 4, 30
 _SURPRISING = 0.004
 
 
@@ -43,45 +36,34 @@ _STATISTICS: dict[str, Callable[[Array], Array]] = {
 
 
 def predictive_check(analysis: Analysis) -> Section:
-    fit = analysis.fit
-    assert isinstance(fit, EstimatorFit)
+    problem, draws = analysis.problem, evenly(analysis.draws, REPLICATES)
     try:
-        rows = _rows_to_check(fit, analysis.rng())
-    except RowsNeeded as error:
+        found = problem.outcomes.replicas(draws, analysis.rng()) if problem.n >= 3 else []
+    except BayesEstError as error:
         return Section.not_applicable(TITLE, error)
-    if len(rows) < 3:
-        return Section.not_applicable(TITLE, "It needs at least three rows.")
-    draws = evenly(analysis.draws, REPLICATES)
-    note = f"The check rests on a sample of {len(rows):,} rows." if len(rows) != fit.n else ""
-    if improper := analysis.posterior.improper_groups:
+    if not (found := [each for each in found if len(each.observed) >= 3]):
+        return Section.not_applicable(TITLE, "It needs a variable with at least three rows.")
+    first, rows = found[0], max(len(each.observed) for each in found)
+    note = f"The check rests on a sample of {rows:,} rows." * (len(found) * rows < problem.n)
+    if improper := problem.statement.improper_groups:
         note += f" It leaves out {listing(improper)}, whose posterior is improper."
-    if "censored" in rows.columns and rows.columns["censored"].any():
-        return _survival(fit, draws, rows, note)
-    replicates = fit.outcomes.replicate(draws, rows, analysis.rng()).astype(float)
-    if fit.estimator.kind == "category":
-        return check_categories(rows.y, replicates, fit.labels or (), note)
-    if rows.y.ndim == 1:
-        columns = {fit.digest.name: (rows.y, replicates)}
-    else:
-        shown = enumerate((fit.labels or ())[:_COLUMNS])
-        columns = {str(label): (rows.y[:, i], replicates[..., i]) for i, label in shown}
-        note += f" It shows {len(columns)} of {rows.width} columns." * (rows.width > _COLUMNS)
-    return check_numbers(columns, "count" in fit.estimator.kind, note)
+    if first.ended is not None:
+        return _survival(first, analysis, note)
+    if first.kind == "category":
+        return _check_categories(first.observed[:, 0], first.drawn[..., 0], first.labels, note)
+    columns = {}
+    for each in found:
+        for i in range(width := each.observed.shape[1]):
+            name = (
+                f"{each.name}[{each.labels[i] if each.labels else i}]" if width > 1 else each.name
+            )
+            columns[name] = each.observed[:, i].astype(float), each.drawn[..., i].astype(float)
+    note += f" It shows {_COLUMNS} of {len(columns)} columns." * (len(columns) > _COLUMNS)
+    whole = all(each.kind == "count" for each in found)
+    return _check_numbers(dict(list(columns.items())[:_COLUMNS]), whole, note)
 
 
-def _rows_to_check(fit: EstimatorFit, rng: np.random.Generator) -> Rows:
-    """Unweighted rows from groups that have a posterior."""
-    rows = fit.outcomes.kept_rows()
-    rows = rows[~np.isin(rows.codes, list(fit.target().left_out))]
-    most = max(100, min(_ROWS, _CELLS // max(1, int(np.prod(rows.y.shape[1:])))))
-    total = rows.frequencies.sum()
-    if rows.whole_weights and total <= 100 * most:
-        return rows.repeated().thinned(most)
-    chosen = rng.choice(len(rows), int(min(most, total)), p=rows.frequencies / total)
-    return replace(rows[chosen], weights=None)
-
-
-def check_numbers(columns: dict[str, tuple[Array, Array]], whole: bool, note: str = "") -> Section:
+def _check_numbers(columns: dict[str, tuple[Array, Array]], whole: bool, note: str = "") -> Section:
     """For each column, its observed values (rows) and its replicates (replicates, rows)."""
     pictures = [_histogram(name, *pair, whole) for name, pair in columns.items()]
     tests = [
@@ -99,7 +81,7 @@ def _statistics_for(observed: Array, whole: bool) -> Iterator[tuple[str, Callabl
         yield "share of zeros", lambda x: (x == 0).mean(axis=-1)
 
 
-def check_categories(observed: Array, replicates: Array, labels: Any, note: str = "") -> Section:
+def _check_categories(observed: Array, replicates: Array, labels: Any, note: str = "") -> Section:
     """Of codes that index `labels`."""
     counts = np.bincount(observed.astype(int), minlength=len(labels))
     simulated = np.array([np.bincount(r.astype(int), minlength=len(labels)) for r in replicates])
@@ -173,18 +155,21 @@ def _histogram(name: str, observed: Array, replicates: Array, whole: bool) -> Pi
     return f.picture(figure, f"Observed and replicated distribution of {name}")
 
 
-def _survival(fit: EstimatorFit, draws: Any, rows: Rows, note: str) -> Section:
+def _survival(times: Replicas, analysis: Analysis, note: str) -> Section:
     """Censored times cannot be replicated without a model of the censoring, so compare curves."""
-    sample = stats.CensoredData.right_censored(rows.y, rows.columns["censored"] == 1)
-    observed, grid = stats.ecdf(sample).sf, np.linspace(0, rows.y.max(), 60)
-    fitted = fit.outcomes.at_rows(evenly(draws, 200), rows.thinned(200))
+    assert times.ended is not None and analysis.family
+    y, outcomes = times.observed[:, 0], analysis.family.outcomes
+    observed = stats.ecdf(stats.CensoredData.right_censored(y, ~times.ended)).sf
+    rows, grid = outcomes.kept_rows(), np.linspace(0, y.max(), 60)
+    rows = rows[~np.isin(rows.codes, list(analysis.problem.target.left_out))]
+    fitted = outcomes.at_rows(evenly(analysis.draws, 200), rows.thinned(200))
     curves = np.array([fitted.sf(time).mean(axis=1) for time in grid])
     figure, axes = f.panel()
     band = np.quantile(curves, [0.025, 0.975], axis=1)
     axes.fill_between(grid, *band, color=f.PALE, label="Model, 95% interval")
-    times, shares = np.r_[0, observed.quantiles], np.r_[1, observed.probabilities]
-    axes.step(times, shares, where="post", color=f.INK, label="Kaplan–Meier")
-    axes.set(title=f.short(fit.digest.name), ylabel="share still running", ylim=(0, 1.02))
+    steps, shares = np.r_[0, observed.quantiles], np.r_[1, observed.probabilities]
+    axes.step(steps, shares, where="post", color=f.INK, label="Kaplan–Meier")
+    axes.set(title=f.short(times.name), ylabel="share still running", ylim=(0, 1.02))
     f.legend_below(axes)
     caption = f"Some times are censored, so the data are shown by their Kaplan–Meier curve. {note}"
     items: list[Item] = [Pictures([f.picture(figure, "Survival curves")], caption)]

@@ -7,43 +7,40 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Values
+from bayes_est.base.text import number
 from bayes_est.errors import RowsNeeded, listing
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.families.regression import LinearRegression
+from bayes_est.inference.from_family import FamilyStatement
 from bayes_est.reporting import figures as f
 from bayes_est.reporting.analysis import Analysis
-from bayes_est.reporting.page import Item
-from bayes_est.reporting.page import Finding
-from bayes_est.reporting.page import Picture
-from bayes_est.reporting.page import Pictures
-from bayes_est.reporting.page import Section
-from bayes_est.reporting.page import Table
-from bayes_est.reporting.page import Text
+from bayes_est.reporting.page import Finding, Item, Picture, Pictures, Section, Table, Text
 from bayes_est.results.layout import evenly
-from bayes_est.base.text import number
-from bayes_est.statistics.factor import Factor
 from bayes_est.statistics.rows import Rows
 
 _SHOWN, _ROWS, _DRAWS = 30, 3000, 1000
 _SURPRISING = 0.003
 
 
-def _parts(analysis: Analysis) -> tuple[EstimatorFit, LinearRegression, Factor]:
-    fit = analysis.fit
-    assert isinstance(fit, EstimatorFit) and isinstance(fit.estimator, LinearRegression)
-    statistic = fit.digest.statistic.pooled().take(0)
-    assert isinstance(statistic, Factor)
-    return fit, fit.estimator, statistic
+def _parts(analysis: Analysis) -> tuple[FamilyStatement, Any, Any]:
+    """The statement, its estimator, and the statistic of all its groups together."""
+    own = analysis.family
+    assert own is not None
+    return own, own.estimator, own.digest.statistic.pooled().take(0)
 
 
+def _of_a_regression(
+    make: Callable[[Analysis], Section | None],
+) -> Callable[[Analysis], Section | None]:
+    return lambda a: make(a) if a.family and a.family.estimator.takes_predictors else None
+
+
+@_of_a_regression
 def coefficients(analysis: Analysis) -> Section | None:
-    fit, estimator, s = _parts(analysis)
+    own, estimator, s = _parts(analysis)
     elements = [element for element in analysis.elements if element.name == "beta"]
     if not elements:
         return None
-    marginal, coding = analysis.posterior["beta"], estimator.coding(fit.digest.labels)
+    marginal, coding = analysis.posterior["beta"], estimator.coding(own.digest.labels)
     low, middle, high = (marginal.ppf(q) for q in (0.025, 0.5, 0.975))
     positive = marginal.sf(0.0)
     spreads = np.linalg.norm(s.design, axis=0) / np.sqrt(max(float(s.count), 1e-300))
@@ -58,16 +55,14 @@ def coefficients(analysis: Analysis) -> Section | None:
     caption = "Posterior medians and 95% equal-tailed intervals."
     if baselines := [f"{term[0]} = {term[1]}" for term in coding.baselines]:
         caption += f" Levels are measured against {listing(baselines)}."
-    items: list[Item] = [
-        Table(["Coefficient", "Median", "95% interval", "P(> 0)"], rows, caption)
-    ]
+    items: list[Item] = [Table(["Coefficient", "Median", "95% interval", "P(> 0)"], rows, caption)]
     if len(drawn) > 1:
         caption = (
-            f"The change in {fit.digest.name} for one standard deviation of a numeric predictor, "
+            f"The change in {own.digest.name} for one standard deviation of a numeric predictor, "
             "or for a level against its baseline, with the others held fixed."
         )
         caption += f" These are {_SHOWN} of {len(drawn):,}." * (len(drawn) > _SHOWN)
-        items.append(Pictures([_effects(drawn[:_SHOWN], fit.digest.name)], caption))
+        items.append(Pictures([_effects(drawn[:_SHOWN], own.digest.name)], caption))
     return Section("Coefficients", items)
 
 
@@ -99,9 +94,9 @@ class _Fitted:
     @classmethod
     def of(cls, analysis: Analysis) -> "_Fitted":
         """A sample of the rows that have a posterior, at its mean."""
-        fit, _, _ = _parts(analysis)
-        rows = fit.outcomes.kept_rows()
-        rows = rows[~np.isin(rows.codes, list(fit.target().left_out))].thinned(_ROWS)
+        own, _, _ = _parts(analysis)
+        rows = own.outcomes.kept_rows()
+        rows = rows[~np.isin(rows.codes, list(own.target.left_out))].thinned(_ROWS)
         if not len(rows):
             raise RowsNeeded("There are no rows.")
         centre = {name: np.median(v, axis=0)[None] for name, v in analysis.draws.items()}
@@ -110,9 +105,9 @@ class _Fitted:
             centre["beta"] = (
                 exact["beta"].median() if exact else analysis.draws["beta"].mean(axis=0)
             )[None]
-        at = fit.outcomes.at_rows(centre, rows)
+        at = own.outcomes.at_rows(centre, rows)
         mean, sigma = (np.broadcast_to(v, (1, len(rows)))[0] for v in (at.mean(), at.std()))
-        note = f" It shows {len(rows):,} of the rows." * (len(rows) < fit.digest.n_rows)
+        note = f" It shows {len(rows):,} of the rows." * (len(rows) < own.digest.n_rows)
         return cls(rows, evenly(analysis.draws, _DRAWS), mean, sigma, note)
 
 
@@ -123,17 +118,18 @@ def _points(axes: Any, x: Array, y: Array, **options: Any) -> None:
     axes.locator_params(nbins=5)
 
 
+@_of_a_regression
 def goodness_of_fit(analysis: Analysis) -> Section:
-    fit, estimator, s = _parts(analysis)
+    own, estimator, s = _parts(analysis)
     items: list[Item] = []
     findings = []
-    if fit.groups is None and analysis.mle and "beta" in analysis.mle:
+    if own.groups is None and analysis.mle and "beta" in analysis.mle:
         centred = "intercept" not in estimator.arguments
         total = np.square(s.rest[:, 0]).sum() + (0 if centred else s.count * s.mean[s.width] ** 2)
         if total > 0:
             share = 1 - s.squares_about(analysis.mle["beta"]) / total
             about = "its mean" if centred else "zero"
-            text = f"Least squares explains {share:.1%} of the variation of {fit.digest.name}"
+            text = f"Least squares explains {share:.1%} of the variation of {own.digest.name}"
             findings.append(Finding(f"{text} about {about} (R²)."))
             items.append(Text(findings[0].text))
     try:
@@ -144,21 +140,23 @@ def goodness_of_fit(analysis: Analysis) -> Section:
     span = [fitted.mean.min(), fitted.mean.max()]
     _points(axes, fitted.mean, fitted.rows.y)
     axes.plot(span, span, color=f.BLUE)
-    axes.set(title="Observed against fitted", xlabel="fitted", ylabel=f.short(fit.digest.name))
+    axes.set(title="Observed against fitted", xlabel="fitted", ylabel=f.short(own.digest.name))
     pictures = [f.picture(figure, "Observed against fitted values")]
-    levels = estimator.coding(fit.digest.labels).levels
-    if list(levels.values()) == [None] and fit.groups is None and not estimator.per_row:
+    levels = estimator.coding(own.digest.labels).levels
+    if list(levels.values()) == [None] and own.groups is None and not estimator.per_row:
         pictures.insert(0, _line(analysis, fitted, next(iter(levels))))
     caption = f"Fitted values are at the centre of the posterior.{fitted.note}"
     return Section("Fit", [*items, Pictures(pictures, caption)], findings)
 
 
 def _line(analysis: Analysis, fitted: _Fitted, name: str) -> Picture:
-    fit, estimator, _ = _parts(analysis)
+    own, estimator, _ = _parts(analysis)
     x = fitted.rows.columns["X"][:, -1]
     grid = np.linspace(x.min(), x.max(), 40)
-    posterior = analysis.exact or fit.posterior_from({k: v[None] for k, v in fitted.draws.items()})
-    design = estimator.coding(fit.digest.labels).design_at(grid)
+    posterior = analysis.exact or analysis.problem.posterior_from(
+        {k: v[None] for k, v in fitted.draws.items()}
+    )
+    design = estimator.coding(own.digest.labels).design_at(grid)
     beta = (estimator.known | fitted.draws)["beta"] * np.ones((1, design.shape[1]))
     low, middle, high = np.quantile(beta @ design.T, [0.025, 0.5, 0.975], axis=0)
     figure, axes = f.panel()
@@ -167,11 +165,12 @@ def _line(analysis: Analysis, fitted: _Fitted, name: str) -> Picture:
     axes.fill_between(grid, low, high, color=f.BLUE, alpha=0.35, lw=0, label="The line, 95%")
     _points(axes, x, fitted.rows.y, label="Observed")
     axes.plot(grid, middle, color=f.BLUE)
-    axes.set(title="The fitted line", xlabel=f.short(name), ylabel=f.short(fit.digest.name))
+    axes.set(title="The fitted line", xlabel=f.short(name), ylabel=f.short(own.digest.name))
     f.legend_below(axes)
     return f.picture(figure, "The data with the fitted line and its intervals")
 
 
+@_of_a_regression
 def residuals(analysis: Analysis) -> Section:
     try:
         fitted = _Fitted.of(analysis)

@@ -1,29 +1,16 @@
 """Plots and a page for an estimator study."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from bayes_est.checks.study.run import MEASURES
-from bayes_est.checks.study.run import Study
 from bayes_est.checks.study.methods import METHODS
+from bayes_est.checks.study.run import MEASURES, Findings
 from bayes_est.errors import ModelError, listing
-from bayes_est.reporting.figures import GREY
-from bayes_est.reporting.figures import PALETTE
-from bayes_est.reporting.figures import house_style
-from bayes_est.reporting.figures import picture
-from bayes_est.reporting.figures import short
-from bayes_est.reporting.page import Finding
-from bayes_est.reporting.page import Page
-from bayes_est.reporting.page import Pictures
-from bayes_est.reporting.page import Section
-from bayes_est.reporting.page import Table
-from bayes_est.reporting.page import Text
-from bayes_est.reporting.page import reproduction
+from bayes_est.reporting.figures import GREY, PALETTE, house_style, picture, short
+from bayes_est.reporting.page import Finding, Page, Pictures, Section, Table, Text, reproduction
 
 _PARAMETERS_SHOWN = 6
 _TITLES = {"bias": "Bias", "variance": "Variance", "mse": "MSE", "coverage": "Coverage"}
@@ -31,7 +18,7 @@ _NAMES = {"mle": "MLE", "map": "MAP", "bayes": "Posterior mean"}
 _MARKERS = "os^Dv"
 
 
-def plot_study(study: Study, parameters: str | Sequence[str] | None = None) -> Any:
+def plot_study(study: Findings, parameters: str | Sequence[str] | None = None) -> Any:
     chosen = [parameters] if isinstance(parameters, str) else list(parameters or ())
     if strangers := [name for name in chosen if name not in _parameters(study)]:
         raise ModelError(f"The study has {listing(_parameters(study))}, not {listing(strangers)}.")
@@ -40,12 +27,12 @@ def plot_study(study: Study, parameters: str | Sequence[str] | None = None) -> A
         return _grid(study, [[(name, measure) for measure in MEASURES] for name in chosen])
 
 
-def _parameters(study: Study) -> list[str]:
+def _parameters(study: Findings) -> list[str]:
     present = set(study.table.index.get_level_values("parameter"))
     return [name for name in study.truth if name in present]
 
 
-def _grid(study: Study, cells: list[list[tuple[str, str]]]) -> Any:
+def _grid(study: Findings, cells: list[list[tuple[str, str]]]) -> Any:
     figure = Figure(figsize=(2.6 * len(cells[0]), 2.2 * len(cells) + 0.4), layout="constrained")
     legend: dict[str, Any] = {}
     grid = figure.subplots(len(cells), len(cells[0]), squeeze=False)
@@ -57,7 +44,7 @@ def _grid(study: Study, cells: list[list[tuple[str, str]]]) -> Any:
     return figure
 
 
-def _draw(axes: Any, study: Study, parameter: str, measure: str) -> None:
+def _draw(axes: Any, study: Findings, parameter: str, measure: str) -> None:
     table = study.table.xs(parameter, level="parameter")
     methods = list(dict.fromkeys([*METHODS, *study.table.index.get_level_values("method")]))
     for i, method in enumerate(methods):
@@ -88,7 +75,7 @@ def _draw(axes: Any, study: Study, parameter: str, measure: str) -> None:
     axes.minorticks_off()
 
 
-def page_for(study: Study, command: str | None = None) -> Page:
+def page_for(study: Findings, command: str | None = None) -> Page:
     with house_style():
         pictures = [
             picture(

@@ -1,31 +1,21 @@
 """Groups against each other: by quadrature where they are exact and independent, else by draws."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
-from numpy.polynomial.legendre import leggauss
 from scipy import optimize, special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.errors import ModelError, NoReference
+from bayes_est.base.arrays import Array, Frozen
+from bayes_est.base.text import Tabular, number
+from bayes_est.distributions.averaged import Drawn
+from bayes_est.distributions.base import tails
 from bayes_est.distributions.line import Line
-from bayes_est.results.marginal import Drawn
-from bayes_est.base.text import Tabular
-from bayes_est.base.text import number
+from bayes_est.distributions.panels import Axis
+from bayes_est.errors import NoReference
 
 _LEVELS = np.linspace(-8, 8, 81)  # normal scores; beyond them lies 1e-15 of the mass
-_NODES, _WEIGHTS = leggauss(10)
-
-
-def _tails(prob: float) -> tuple[float, float]:
-    if not 0 < prob < 1:
-        raise ModelError(f"An interval's probability must lie between 0 and 1, not {prob}.")
-    return (1 - prob) / 2, (1 + prob) / 2
 
 
 class Contrast(Tabular, ABC):
@@ -53,15 +43,13 @@ class Contrast(Tabular, ABC):
     @abstractmethod
     def _quantile(self, q: float, ratio: bool) -> float: ...
 
-    def interval(self, confidence: float = 0.95) -> tuple[float, float]:
+    def interval(self, confidence: float = 0.95) -> tuple[float, ...]:
         """Of the difference, equal-tailed."""
-        low, high = _tails(confidence)
-        return self._quantile(low, ratio=False), self._quantile(high, ratio=False)
+        return tuple(self._quantile(float(q), ratio=False) for q in tails(confidence))
 
-    def ratio_interval(self, confidence: float = 0.95) -> tuple[float, float]:
+    def ratio_interval(self, confidence: float = 0.95) -> tuple[float, ...]:
         """Of the first over the second, equal-tailed."""
-        low, high = _tails(confidence)
-        return self._quantile(low, ratio=True), self._quantile(high, ratio=True)
+        return tuple(self._quantile(float(q), ratio=True) for q in tails(confidence))
 
     def _tabulate(self, most: int) -> tuple[str, list[list[str]]]:
         low, high = self.interval()
@@ -109,14 +97,8 @@ class SampledContrast(Contrast):
 
 def _quantiles(distribution: Frozen, scores: Array) -> Array:
     """At normal scores. The upper tail goes through `isf`, which keeps its digits."""
-
     tail = special.ndtr(-abs(scores))
     return np.where(scores < 0, distribution.ppf(tail), distribution.isf(tail))
-
-
-def _panels(edges: Array) -> tuple[Array, Array]:
-    half = np.diff(edges)[:, None] / 2
-    return (edges[:-1, None] + half * (1 + _NODES)).ravel(), (half * _WEIGHTS).ravel()
 
 
 class ExactContrast(Contrast):
@@ -141,7 +123,7 @@ class ExactContrast(Contrast):
         """Of a function of the second's position, which is smooth between its `bends`."""
         own = self._a_edges
         edges = np.union1d(own, bends[(bends > own[0]) & (bends < own[-1])])
-        u, weights = (each.reshape(len(edges) - 1, -1) for each in _panels(edges))
+        u, weights = (each.reshape(len(edges) - 1, -1) for each in Axis(edges).rule)
         # Each panel's mass comes from the CDF, so that no narrow peak can be missed.
         weights = weights * np.nan_to_num(self._a.pdf(u), posinf=0) + 1e-300
         means = (weights * function(u)).sum(axis=1) / weights.sum(axis=1)
@@ -171,7 +153,7 @@ class ExactContrast(Contrast):
         b_sinks = not (self._positive or np.isfinite(self._means[0]))
         if b_sinks or not np.isfinite(self._means[1]):
             return float("inf")
-        u, weights = _panels(np.union1d(self._a_edges, self._b_edges))
+        u, weights = Axis(np.union1d(self._a_edges, self._b_edges)).rule
         return float(weights @ (self._b.cdf(u) * self._a.sf(u) * self._line.slope(u)))
 
     def _quantile(self, q: float, ratio: bool) -> float:
@@ -216,7 +198,7 @@ def chances_of_highest(marginals: Callable[[Array], Frozen], groups: Array, sign
     while (active := levels[-1] > edges[-1]).any():
         ahead = np.minimum((levels <= edges[-1]).sum(axis=0) + 2, len(_LEVELS) - 1)
         edges.append(levels[ahead, each][active].min())
-    t, weights = _panels(np.array(edges))
+    t, weights = Axis(np.array(edges)).rule
     chances = np.zeros(len(groups))
     for part in np.array_split(np.arange(len(t)), 1 + len(t) * len(contenders) // 2_000_000):
         x = sign * t[part, None]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Values
 from bayes_est.base.text import counted
 
 MAX_R_HAT = 1.01
@@ -75,3 +75,13 @@ class Convergence:
         if self.divergences:
             problems.append(f"the sampler had {counted(self.divergences, 'divergence')}")
         return problems
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Draws that lead with chain and draw, and how the sampler fared."""
+
+    values: Values
+    statistics: Values
+    convergence: Convergence
+    settings: dict[str, Any]

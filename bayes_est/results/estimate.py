@@ -1,22 +1,19 @@
 """A point estimate."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import plain
+from bayes_est.base.arrays import Array, Frozen, Values, plain
+from bayes_est.base.text import Tabular, with_error
 from bayes_est.distributions.base import as_distribution
 from bayes_est.results.layout import Layout
 from bayes_est.results.named import ByName, given
 from bayes_est.results.outcomes import Outcomes
-from bayes_est.base.text import Tabular
-from bayes_est.base.text import with_error
+
+DEGENERATE = "; degenerate, because the data fit perfectly"
 
 
 def by_name(values: Values) -> ByName[Array]:
@@ -31,41 +28,37 @@ class Mode(ByName[Array]):
         self.log_ratio = plain(log_ratio)
 
 
+@dataclass(eq=False, repr=False)
 class Estimate(Tabular, ByName[Array]):
-    """A verified maximum: `est["mu"]`, with its standard error in `est.se["mu"]`."""
+    """A verified maximum, by parameter: a float, or an array with the parameter's shape.
 
-    degenerate: bool = False
-    """Whether the data fit perfectly, so that the spread is zero."""
+    >>> mle = be.Normal().fit([1.0, 2.0, 6.0]).mle()
+    >>> round(mle["mu"], 6), round(mle.se["mu"], 3)
+    (3.0, 1.247)
+    """
 
-    def __init__(
-        self,
-        method: str,
-        values: Values,
-        *,
-        se: Values,
-        boundary: Values,
-        log_density: float,
-        variables: Sequence[str],
-        other_modes: Sequence[Mode],
-        undefined: Mapping[Any, str],
-        layout: Layout,
-        outcomes: Outcomes,
-    ) -> None:
-        super().__init__(by_name(values))
-        self.method = method
-        self.se = by_name(se)
-        """From the curvature at the maximum; NaN at a boundary or a corner."""
-        self.boundary = ByName(boundary)
-        """For each element, whether it is at an end of its range."""
-        self.on_boundary = any(np.any(flags) for flags in boundary.values())
-        self.log_density = log_density
-        """The log likelihood, plus the log prior for a MAP."""
-        self.variables = tuple(variables)
-        """The variables in which this is the joint mode."""
-        self.other_modes = list(other_modes)
-        self.undefined = dict(undefined)
-        """Groups that have no maximum and are NaN, each with the reason."""
-        self._layout, self._outcomes = layout, outcomes
+    method: str
+    _items: Values
+    se: Mapping[str, Array]
+    """From the curvature at the maximum; NaN at a boundary or a corner."""
+    boundary: Mapping[str, Array]
+    """For each element, whether it is at an end of its range."""
+    log_density: float
+    """The log likelihood, plus the log prior for a MAP."""
+    variables: Sequence[str]
+    """The variables in which this is the joint mode."""
+    _layout: Layout
+    _outcomes: Outcomes
+    other_modes: Sequence[Mode] = ()
+    undefined: Mapping[Any, str] = field(default_factory=dict)
+    """Groups that have no maximum and are NaN, each with the reason."""
+
+    def __post_init__(self) -> None:
+        self._items, self.se = dict(by_name(self._items)), by_name(dict(self.se))
+        self.boundary, self.variables = ByName(self.boundary), tuple(self.variables)
+        self.on_boundary = any(np.any(flags) for flags in self.boundary.values())
+        self.degenerate = self.log_density == np.inf
+        """Whether the data fit perfectly, so that the spread is zero."""
 
     def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
         """The plug-in distribution of a new row."""
@@ -80,4 +73,4 @@ class Estimate(Tabular, ByName[Array]):
         others = (
             f"; {len(self.other_modes)} lower mode(s) in .other_modes" if self.other_modes else ""
         )
-        return f"{self.method} ± standard error{others}", rows
+        return f"{self.method} ± standard error{others}{DEGENERATE * self.degenerate}", rows

@@ -1,7 +1,5 @@
 """Names, dimensions and labels of results."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -9,12 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import at
+from bayes_est.base.arrays import Array, Values, at, count_of
+from bayes_est.base.lazy import pd, xr
 from bayes_est.errors import DataError, listing
-from bayes_est.base.lazy import pd
-from bayes_est.base.lazy import xr
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +102,6 @@ def merged_chains(values: Values) -> Values:
 
 def evenly(values: Values, most: int) -> Values:
     """At most so many draws, evenly spaced along the first axis."""
-    total = len(next(iter(values.values())))
+    total = count_of(values)
     chosen = np.linspace(0, total - 1, min(most, total)).astype(np.intp)
     return {name: value[chosen] for name, value in values.items()}

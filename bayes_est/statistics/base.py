@@ -1,15 +1,12 @@
 """What every sufficient statistic can do."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Values, subscript
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +61,7 @@ class Statistic:
             if not axes:
                 return array
             result: Array = np.zeros(array.shape[:-axes] + (size,) * axes)
-            result[(..., *np.ix_(*[positions] * axes))] = array
+            result[subscript(..., *np.ix_(*[positions] * axes))] = array
             return result
 
         return self._map(placed)

@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array
-from bayes_est.base.containers import NO
-from bayes_est.base.containers import YES
-from bayes_est.base.containers import as_array
-from bayes_est.errors import DataError
+from bayes_est.base.containers import NO, YES, as_array
 from bayes_est.base.labelled import plain_label
 from bayes_est.base.lazy import pd
+from bayes_est.errors import DataError
 
 
 def as_numbers(values: Any, what: str) -> Array:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array
-from bayes_est.errors import DataError, listing
 from bayes_est.base.labelled import factorise
+from bayes_est.errors import DataError, listing
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.rows import Rows
 

@@ -3,15 +3,12 @@
 The scatter itself, XᵀX, is never formed: it would square the condition number.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import expand
+from bayes_est.base.arrays import Array, expand
 from bayes_est.statistics.moments import Centred, VectorMoments
 from bayes_est.statistics.rows import Rows
 

@@ -5,17 +5,12 @@ between means then lose nothing to a large common level, and constant data has a
 exactly zero.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import diagonal
-from bayes_est.base.arrays import expand
-from bayes_est.base.arrays import outer
+from bayes_est.base.arrays import Array, diagonal, expand, outer
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.rows import Rows
 

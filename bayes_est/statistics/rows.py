@@ -7,9 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import expand
+from bayes_est.base.arrays import Array, Values, expand
 
 
 @dataclass(frozen=True, eq=False)

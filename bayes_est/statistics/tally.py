@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Array, Numbers
 from bayes_est.statistics import limits
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.rows import Rows
@@ -21,7 +21,7 @@ class Tally(Statistic):
     """The part of each weight that was not censored."""
 
     @classmethod
-    def of(cls, values: Array, rows: Rows, log_base: Array, ended: Array = 1.0) -> Self:
+    def of(cls, values: Array, rows: Rows, log_base: Array, ended: Numbers = 1.0) -> Self:
         weights = rows.frequencies
         tally = _tallied(rows.codes, rows.n_groups, values, weights, weights * ended)
         return cls(rows.count(), log_base, *tally)

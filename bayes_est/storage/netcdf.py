@@ -1,7 +1,5 @@
 """A record as one netCDF file. docs/large-data.md describes the format."""
 
-from __future__ import annotations
-
 import datetime
 import hashlib
 import io
@@ -16,18 +14,14 @@ import h5netcdf
 import h5py
 import numpy as np
 
-import bayes_est
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
-from bayes_est.errors import DataError, LimitExceeded
-from bayes_est.storage.output import PathLike
-from bayes_est.storage.output import as_path
-from bayes_est.storage.output import replacing
-from bayes_est.storage.output import writable
+from bayes_est.base.arrays import Array, Values
 from bayes_est.base.lazy import pd
-from bayes_est.storage.record import Record
+from bayes_est.base.version import __version__
+from bayes_est.errors import DataError, LimitExceeded
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.digest import Digest
+from bayes_est.storage.output import PathLike, as_path, replacing, writable
+from bayes_est.storage.record import Record
 
 FORMAT = 2
 MAX_BYTES = 2 << 30
@@ -165,8 +159,6 @@ def _statistics(base: type[Statistic] = Statistic) -> Iterator[type[Statistic]]:
 
 
 def _digest(group: Any, about: Mapping[str, Any], path: Path) -> Digest:
-    import bayes_est.families  # noqa: F401  (each family brings its statistic)
-
     kind = next((each for each in _statistics() if each.__name__ == about["statistic"]), None)
     if kind is None:
         raise DataError(

@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 
 from bayes_est.base.arrays import Array
 from bayes_est.tables import cells
-from bayes_est.tables.cells import Column
-from bayes_est.tables.cells import matches
+from bayes_est.tables.cells import Column, matches
 from bayes_est.tables.labels import Spelling
 from bayes_est.tables.numbers import Notation
 from bayes_est.tables.source import Batch

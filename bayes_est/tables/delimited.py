@@ -21,11 +21,9 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow
 
 from bayes_est.errors import DataError, LimitExceeded
-from bayes_est.tables import cells
-from bayes_est.tables import source
+from bayes_est.tables import cells, source
 from bayes_est.tables.delimiter import find_delimiter
-from bayes_est.tables.header import HeadLine
-from bayes_est.tables.header import find_header
+from bayes_est.tables.header import HeadLine, find_header
 from bayes_est.tables.options import ReadOptions
 
 MAX_ROW_BYTES = 8 << 20
@@ -67,7 +65,7 @@ class Delimited(source.Source):
         self.sample = source.as_columns(body, len(self.headers))
         skip = self._skip = lines[start].number - 1 if body else marks[-1][1]
         self.chunks = [
-            source.Block(last - max(above, skip), end - byte, (byte, above))
+            source.Chunk(last - max(above, skip), end - byte, (byte, above))
             for (byte, above), (end, last) in pairwise(marks)
             if last > skip
         ]

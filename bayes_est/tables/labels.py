@@ -13,14 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayes_est.base.arrays import Array
-from bayes_est.base.containers import NO
-from bayes_est.base.containers import YES
+from bayes_est.base.containers import NO, YES
+from bayes_est.base.lazy import pd
 from bayes_est.errors import DataError
 from bayes_est.tables import cells
 from bayes_est.tables.cells import Column
 from bayes_est.tables.numbers import looks_numeric
 from bayes_est.tables.options import ReadOptions
-from bayes_est.base.lazy import pd
 
 _CASES = (str.lower, str.title, str.upper)
 _TRUTHS = frozenset({"yes", "no", "true", "false"})

@@ -15,8 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayes_est.base.arrays import Array
-from bayes_est.base.containers import NO
-from bayes_est.base.containers import YES
+from bayes_est.base.containers import NO, YES
 from bayes_est.tables import cells
 from bayes_est.tables.cells import Column
 from bayes_est.tables.options import ReadOptions

@@ -11,7 +11,11 @@ _DECIMAL_NAMES = {"point": ".", "comma": ","}
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each field is the command-line option of the same name. None means: tell from the file."""
+    """Each field is the command-line option of the same name. None means: tell from the file.
+
+    >>> be.ReadOptions(missing=("-999",)).missing
+    ('-999',)
+    """
 
     delimiter: str | None = None
     decimal: str | None = None

@@ -1,7 +1,5 @@
 """Parquet: one file, or a folder of files with the same columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -17,10 +15,9 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from bayes_est.errors import DataError, listing
-from bayes_est.tables import cells
-from bayes_est.tables import source
-from bayes_est.tables.cells import Column
 from bayes_est.storage.inputs import parquet_parts
+from bayes_est.tables import cells, source
+from bayes_est.tables.cells import Column
 from bayes_est.tables.numbers import is_numeric_type
 
 _FORMAT = ds.ParquetFileFormat(pre_buffer=False)
@@ -118,10 +115,10 @@ class Parquet(source.Source):
         raise IndexError(row)
 
 
-def _block(group: Any) -> source.Block:
+def _block(group: Any) -> source.Chunk:
     [about] = group.row_groups
     size = max(1, about.total_byte_size, about.num_rows * group.metadata.num_columns)
-    return source.Block(about.num_rows, size, group)
+    return source.Chunk(about.num_rows, size, group)
 
 
 def _decoded(field: Any) -> Any:

@@ -14,21 +14,16 @@ import numpy as np
 import pyarrow.compute as pc
 
 from bayes_est.base.arrays import Array
+from bayes_est.base.lazy import pd
+from bayes_est.base.text import counted
 from bayes_est.errors import DataError, LimitExceeded
-from bayes_est.tables import cells
-from bayes_est.tables import summaries
-from bayes_est.tables.asides import Cells
-from bayes_est.tables.asides import Field
-from bayes_est.tables.asides import sift
+from bayes_est.tables import cells, summaries
+from bayes_est.tables.asides import Cells, Field, sift
 from bayes_est.tables.labels import merged_spellings
 from bayes_est.tables.numbers import Notation
 from bayes_est.tables.options import ReadOptions
-from bayes_est.tables.source import Batch
-from bayes_est.tables.source import Source
-from bayes_est.tables.source import as_columns
+from bayes_est.tables.source import Batch, Source, as_columns
 from bayes_est.tables.summaries import Ledger
-from bayes_est.base.lazy import pd
-from bayes_est.base.text import counted
 
 MAX_WHOLE_CELLS = 200_000_000
 

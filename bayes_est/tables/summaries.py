@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from bayes_est.base.arrays import Array
+from bayes_est.base.lazy import pd
 from bayes_est.errors import DataError
 from bayes_est.tables import cells
 from bayes_est.tables.cells import Column
-from bayes_est.base.lazy import pd
 
 _TOTAL = (
     r"(grand |sub-? ?)?totals?|totale|totaal|totalt|sum|summe|summa|somme|suma|gesamt(summe)?"

@@ -18,24 +18,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayes_est.errors import DataError, listing
-from bayes_est.tables import cells
-from bayes_est.tables.asides import Field
-from bayes_est.tables.asides import usual_words
-from bayes_est.tables.delimited import Delimited
-from bayes_est.storage.inputs import rereadable
-from bayes_est.tables.labels import Spelling
-from bayes_est.tables.numbers import Clues
-from bayes_est.tables.numbers import Notation
-from bayes_est.tables.numbers import looks_numeric
-from bayes_est.tables.numbers import missing_words
-from bayes_est.tables.options import ReadOptions
-from bayes_est.storage.output import PathLike
-from bayes_est.tables.scan import Scan
-from bayes_est.tables.source import SAMPLE_ROWS
-from bayes_est.tables.source import Source
-from bayes_est.tables.summaries import ordinary_labels
 from bayes_est.base.lazy import pd
+from bayes_est.errors import DataError, listing
+from bayes_est.storage.inputs import rereadable
+from bayes_est.storage.output import PathLike
+from bayes_est.tables import cells
+from bayes_est.tables.asides import Field, usual_words
+from bayes_est.tables.delimited import Delimited
+from bayes_est.tables.labels import Spelling
+from bayes_est.tables.numbers import Clues, Notation, looks_numeric, missing_words
+from bayes_est.tables.options import ReadOptions
+from bayes_est.tables.scan import Scan
+from bayes_est.tables.source import SAMPLE_ROWS, Source
+from bayes_est.tables.summaries import ordinary_labels
 
 _OTHER_FORMATS = (b"\x89HDF", b"%PDF", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"ARROW1")
 _PROSE_LENGTH = 80
@@ -54,7 +49,14 @@ def read_frame(
     text: Collection[str] = (),
     known: Mapping[str, Iterable[Any]] | None = None,
 ) -> Any:
-    """The whole file as a pandas DataFrame. The other arguments are those of `Table.select`."""
+    """The whole file as a pandas DataFrame; DataError names the line of what cannot be read.
+
+    `options` is a `ReadOptions`. The other arguments name columns, as for `FileTable.select`.
+
+    >>> _ = Path("speeds.csv").write_text("km;speed\\n1;2,5\\n2;3,5\\n")
+    >>> be.read_frame("speeds.csv").speed.tolist()
+    [2.5, 3.5]
+    """
     with open_table(path, options, [*(columns or ()), *numbers, *labels, *text]) as table:
         select = partial(table.select, columns, numbers=numbers, text=text, known=known)
         frame = select(labels=labels).frame()

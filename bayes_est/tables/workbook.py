@@ -21,10 +21,8 @@ from python_calamine import (
 )
 
 from bayes_est.errors import DataError, LimitExceeded, listing
-from bayes_est.tables import cells
-from bayes_est.tables import source
-from bayes_est.tables.header import HeadLine
-from bayes_est.tables.header import find_header
+from bayes_est.tables import cells, source
+from bayes_est.tables.header import HeadLine, find_header
 from bayes_est.tables.options import ReadOptions
 
 MAX_UNPACKED_BYTES = 1 << 30

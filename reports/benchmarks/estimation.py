@@ -13,7 +13,7 @@ def exact_normal():
     y = heights(10_000_000)
 
     def ours():
-        law = be.Normal().fit(y).exact().law
+        law = be.Normal().fit(y).exact().blocks[0].posterior
         return law.mean, 2 * law.beta / len(y)
 
     return ours, lambda: (y.mean(), y.var())

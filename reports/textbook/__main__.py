@@ -6,9 +6,7 @@ Fails if a figure of the textbook is off.
 import sys
 from pathlib import Path
 
-from bayes_est.reporting.page import FileLink
-from bayes_est.reporting.page import Page
-from bayes_est.reporting.page import Section
+from bayes_est.reporting.page import FileLink, Page, Section
 from reports.manual import ROOT
 from reports.textbook import TOPICS, work_out
 from reports.textbook.examples import EXAMPLES
@@ -27,7 +25,9 @@ def main(folder=ROOT / "reports" / "built", topics=TOPICS, examples=EXAMPLES):
         if description := example(folder / name):
             links.append(FileLink(description, name))
     sections = [
-        Section("The textbook", [FileLink("Expected beside computed, with pictures", "textbook.html")]),
+        Section(
+            "The textbook", [FileLink("Expected beside computed, with pictures", "textbook.html")]
+        ),
         Section("Example reports", links),
     ]
     about = "Of the textbook's figures, as computed by this version."

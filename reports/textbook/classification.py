@@ -7,11 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 import bayes_est as be
-from bayes_est.reporting.figures import BLUE
-from bayes_est.reporting.figures import GREY
-from bayes_est.reporting.figures import INK
-from bayes_est.reporting.figures import ORANGE
-from bayes_est.reporting.figures import panel
+from bayes_est.reporting.figures import BLUE, GREY, INK, ORANGE, panel
 from reports import text_accuracy
 from reports.textbook.topic import (
     STANDARD_ERRORS,

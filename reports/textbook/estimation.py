@@ -3,12 +3,7 @@
 import numpy as np
 
 import bayes_est as be
-from bayes_est.reporting.figures import BLUE
-from bayes_est.reporting.figures import GREEN
-from bayes_est.reporting.figures import GREY
-from bayes_est.reporting.figures import INK
-from bayes_est.reporting.figures import ORANGE
-from bayes_est.reporting.figures import panel
+from bayes_est.reporting.figures import BLUE, GREEN, GREY, INK, ORANGE, panel
 from reports.textbook.topic import (
     OPTIMISER,
     Topic,

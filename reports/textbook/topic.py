@@ -6,15 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayes_est.reporting.figures import legend_below
-from bayes_est.reporting.figures import picture
-from bayes_est.reporting.page import Finding
-from bayes_est.reporting.page import Page
-from bayes_est.reporting.page import Picture
-from bayes_est.reporting.page import Pictures
-from bayes_est.reporting.page import Section
-from bayes_est.reporting.page import Table
-from bayes_est.reporting.page import Text
+from bayes_est.reporting.figures import legend_below, picture
+from bayes_est.reporting.page import Finding, Page, Picture, Pictures, Section, Table, Text
 from reports.manual import ROOT
 
 CLOSED_FORM, OPTIMISER = 1e-10, 1e-6

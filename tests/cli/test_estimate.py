@@ -3,7 +3,7 @@ import json
 import pytest
 
 import bayes_est as be
-from bayes_est.inference.problem import Fit
+from bayes_est.inference.problem import Problem
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_disagreement_is_status_1(cli, sales, monkeypatch):
 
 
 def test_poor_convergence_is_status_3(cli, sales, monkeypatch):
-    monkeypatch.setattr(Fit, "run_long_enough", lambda self, seed: self.run(20, seed=seed))
+    monkeypatch.setattr(Problem, "run_long_enough", lambda self, seed: self.run(20, seed=seed))
     assert cli("fit", "Poisson", sales, "--column", "sales").status == 3
 
 

@@ -37,7 +37,7 @@ def test_find_map_itself_ends_near_the_reported_mode(make, monkeypatch):
     ends, real = [], optimise._find_map
     monkeypatch.setattr(optimise, "_find_map", lambda *a: ends.append(real(*a)) or ends[-1])
     fit = make()
-    mode, found = fit.map(), fit.target().density.values(ends[-1])
+    mode, found = fit.map(), fit.problem.target.density.values(ends[-1])
     for name in mode.variables:
         assert np.all(abs(found[name][0] - mode[name]) < 0.02 * mode.se[name])
 
@@ -158,5 +158,5 @@ def test_a_mode_where_huge_terms_cancel(count):
 def test_sampling_where_floats_are_coarse():
     y = 1e13 + 0.1 * np.random.default_rng(0).normal(size=11)
     for seed in range(6):
-        draws = be.Normal().fit(y).run(draws=200, seed=seed).values["mu"]
+        draws = be.Normal().fit(y).problem.run(draws=200, seed=seed).values["mu"]
         assert abs(np.median(draws) - np.median(y)) < 0.1

@@ -39,11 +39,11 @@ def test_a_long_scan():
     x = signal.lfilter([1], [1, -0.5], np.roll(Y, 1))
     precision = 1 + x @ x / 4
     fit = smoothed()
-    run = fit.run(draws=500, seed=0)
+    run = fit.problem.run(draws=500, seed=0)
     error = run.values["b"].mean() - x @ Y / 4 / precision
     assert abs(error) < 4 / np.sqrt(precision * run.convergence.effective)
 
-    objective = fit.target().density.objective(jacobian=True)
+    objective = fit.problem.target.density.objective(jacobian=True)
     points = np.linspace(-1, 1, 40).reshape(-1, 1, 1)
     with ThreadPoolExecutor(4) as pool:
         slopes = [slope.item() for _, slope in pool.map(objective, points)]
@@ -56,7 +56,7 @@ def test_time_series_of_posteriordb(name, reference_data):
     if not corpus.is_dir():
         pytest.skip("no corpus of models beside the reference data")
     fit = be.from_pymc(runpy.run_path(str(corpus / "models.py"))["MODELS"][name]())
-    draws = fit.layout.flatten(fit.run(seed=0).values, lead=2)
+    draws = fit.layout.flatten(fit.problem.run(seed=0).values, lead=2)
     for label, known in json.loads((corpus / "reference.json").read_text())[name].items():
         error = np.hypot(array_stats.mcse(draws[label]), known["sd"] / np.sqrt(known["draws"]))
         assert abs(draws[label].mean() - known["mean"]) < 4 * error
@@ -65,7 +65,7 @@ def test_time_series_of_posteriordb(name, reference_data):
 def answers(seed):
     y = np.random.default_rng(seed).gamma(3, 2, (40, 2))
     fit = be.Gamma().fit(y[:, 0]) if seed % 2 else be.MvNormal().fit(y)
-    results = [fit.mle(), fit.map(), fit.run(draws=100, seed=seed).values]
+    results = [fit.mle(), fit.map(), fit.problem.run(draws=100, seed=seed).values]
     return np.concatenate([np.ravel(result[name]) for result in results for name in result])
 
 
@@ -91,11 +91,11 @@ def test_sampling_does_without_nutpies_private_class(change, monkeypatch):
         pm.Potential("wall", pt.switch(a[0] < 2, 0, -np.inf))
         pm.Normal("y", a.sum(), 20, observed=Y[:5])
     fit = be.from_pymc(model)
-    direct = fit.run(draws=200, seed=1, target_accept=0.8)
+    direct = fit.problem.run(draws=200, seed=1, target_accept=0.8)
     if change == "removed":
         monkeypatch.delattr(nutpie.compile_pymc, "CompiledPyMCModel")
     else:
         monkeypatch.setattr(nutpie.compile_pymc, "CompiledPyMCModel", lambda: None)
-    public = fit.run(draws=200, seed=1, target_accept=0.8)
+    public = fit.problem.run(draws=200, seed=1, target_accept=0.8)
     np.testing.assert_array_equal(public.values["a"], direct.values["a"])
     assert public.convergence.divergences == direct.convergence.divergences > 0

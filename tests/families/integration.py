@@ -46,7 +46,7 @@ def _coordinates(fit, form):
 
 def evidence_by_quadrature(fit):
     """The log evidence, and how far it moves on a grid of about two thirds as many nodes."""
-    draws = fit.exact().law.draw(np.random.default_rng(0), (2000,))
+    draws = fit.exact().blocks[0].posterior.draw(np.random.default_rng(0), (2000,))
     maps = {form: _coordinates(fit, form) for form in draws}
     free = [maps[form][0](value.reshape(2000, -1)) for form, value in draws.items()]
     cuts, free = np.cumsum([part.shape[1] for part in free]), np.hstack(free)
@@ -61,7 +61,7 @@ def evidence_by_quadrature(fit):
         for form, part in zip(draws, np.split(z, cuts[:-1], axis=1), strict=True):
             value, jacobian = maps[form][1](part)
             values[form], logs = value.reshape(-1, *draws[form].shape[1:]), logs + jacobian
-        logs = logs + np.sum(fit.target().terms(values, (len(z),)), axis=0)
+        logs = logs + np.sum(fit.problem.target.terms(values, (len(z),)), axis=0)
         return special.logsumexp(logs[np.isfinite(logs)])
 
     fine, coarse = integral(NODES[size]), integral(NODES[size] * 2 // 3 | 1)

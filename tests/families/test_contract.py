@@ -16,9 +16,8 @@ from scipy import integrate
 import bayes_est as be
 from bayes_est.cli.catalogue import catalogue_markdown
 from bayes_est.compiler.kernel import PYTHON
+from bayes_est.distributions.base import is_discrete, log_density
 from bayes_est.families import REGISTRY
-from bayes_est.distributions.base import is_discrete
-from bayes_est.distributions.base import log_density
 from tests.families.integration import evidence_by_quadrature
 
 
@@ -59,12 +58,12 @@ def assert_same_posterior(first, second):
 
 
 def points(fit, count=5):
-    draws = fit.exact().law.draw(np.random.default_rng(1), (count,))
+    draws = fit.exact().blocks[0].posterior.draw(np.random.default_rng(1), (count,))
     return [{name: value[i] for name, value in draws.items()} for i in range(count)]
 
 
 def row_wise_logp(fit):
-    model = fit.build_model()
+    model = fit.problem.statement.build_model()
     for rv in model.free_RVs:  # PyMC copies no model that has starting values
         model.set_initval(rv, None)
     model = remove_value_transforms(model)
@@ -76,7 +75,7 @@ def test_pymc_density_over_the_posterior_is_the_evidence(case):
     fit = case.fit()
     logp = row_wise_logp(fit)
     for point in points(fit):
-        evidence = logp(point) - fit.exact().law.logpdf(point)
+        evidence = logp(point) - fit.exact().blocks[0].posterior.logpdf(point)
         assert evidence == pytest.approx(fit.exact().log_evidence, abs=1e-9)
 
 
@@ -84,7 +83,7 @@ def test_collapsed_density_equals_the_row_wise_one(case):
     fit = case.fit()
     logp = row_wise_logp(fit)
     for point in points(fit):
-        assert sum(fit.target().terms(point, ())) == pytest.approx(logp(point), abs=1e-9)
+        assert sum(fit.problem.target.terms(point, ())) == pytest.approx(logp(point), abs=1e-9)
 
 
 def test_evidence_agrees_with_quadrature(case):
@@ -102,21 +101,23 @@ def assert_at_mode(estimate, mode):
 
 def test_find_map_reaches_the_closed_form_mode_from_afar(case):
     fit = case.fit()
-    target = fit.target()
-    draws = fit.exact().law.draw(np.random.default_rng(2), (500,))
-    furthest = fit.exact().law.logpdf(draws).argmin()
+    target = fit.problem.target
+    draws = fit.exact().blocks[0].posterior.draw(np.random.default_rng(2), (500,))
+    furthest = fit.exact().blocks[0].posterior.logpdf(draws).argmin()
     start = {name: value[furthest][None] for name, value in draws.items()}
     density = dataclasses.replace(target.density, guesses=[start])
-    estimate = dataclasses.replace(target, density=density).estimate("MAP", fit.outcomes)
+    estimate = dataclasses.replace(target, density=density).estimate("MAP", fit.problem.outcomes)
     assert_at_mode(estimate, fit.exact().mode)
 
 
 def test_mle_is_the_closed_form_and_its_density_is_the_likelihood(case):
     fit = case.fit()
     mle, rows = fit.mle(), fit.digest.rows
-    assert_at_mode(mle, fit.closed_form_mle())
+    assert_at_mode(mle, fit.exact().blocks[0].flat_mode())
     single = {name: np.asarray(value)[None] for name, value in mle.items()}
-    by_scipy = case.estimator.row_log_density(fit.outcomes.at_rows(single, rows), rows).sum()
+    by_scipy = case.estimator.row_log_density(
+        fit.problem.outcomes.at_rows(single, rows), rows
+    ).sum()
     assert mle.log_density == pytest.approx(by_scipy, abs=1e-5)
 
 
@@ -143,7 +144,7 @@ def test_exact_draws_have_the_exact_moments(case):
 def test_predictive_totals_one(case):
     fit, row = case.fit(), case.first_row()
     conditions = {name: value[0] for name, value in case.estimator.conditions(row).items()}
-    predictive = case.estimator.predictive(fit.exact().law, **conditions)
+    predictive = case.estimator.predictive(fit.exact().blocks[0].posterior, **conditions)
     match case.estimator.kind:
         case "category":
             total = predictive.pmf(np.arange(row.width)).sum()
@@ -168,9 +169,13 @@ def test_predictive_totals_one(case):
 
 def test_predictive_is_the_likelihood_averaged_over_the_posterior(case):
     fit, row = case.fit(), case.first_row()
-    draws = case.estimator.complete(fit.exact().law.draw(np.random.default_rng(4), (40_000,)))
-    densities = np.exp(log_density(fit.outcomes.at_rows(draws, row), row.y))
-    predictive = case.estimator.predictive(fit.exact().law, **case.estimator.conditions(row))
+    draws = case.estimator.complete(
+        fit.exact().blocks[0].posterior.draw(np.random.default_rng(4), (40_000,))
+    )
+    densities = np.exp(log_density(fit.problem.outcomes.at_rows(draws, row), row.y))
+    predictive = case.estimator.predictive(
+        fit.exact().blocks[0].posterior, **case.estimator.conditions(row)
+    )
     exact = np.exp(log_density(predictive, row.y)).item()
     assert abs(densities.mean() - exact) <= 4 * densities.std() / 40_000**0.5
 
@@ -263,7 +268,7 @@ def test_the_catalogue_has_at_least_32_pairs():
 def test_predictive_quantiles_moments_and_draws_agree(name):
     case = Case(CASES[name])
     conditions = {k: v[0] for k, v in case.estimator.conditions(case.first_row()).items()}
-    predictive = case.estimator.predictive(case.fit().exact().law, **conditions)
+    predictive = case.estimator.predictive(case.fit().exact().blocks[0].posterior, **conditions)
     draws, levels = predictive.rvs(size=20_000, random_state=5), np.array([0.01, 0.3, 0.8, 0.999])
     points = predictive.ppf(levels)
     reached = predictive.cdf(points)
@@ -288,8 +293,10 @@ def test_default_priors_give_a_posterior_and_survive_no_data(case):
     default = case.estimator.replace(prior=None, **dict.fromkeys(case.estimator.priors))
     fit = default.fit(case.data[:0], **case.columns(slice(0))).update(case.data, **case.extras)
     with np.errstate(all="ignore"):
-        draws = fit.exact().law.draw(np.random.default_rng(1), (5,))
-    gaps = np.sum(fit.target().terms(draws, (5,)), axis=0) - fit.exact().law.logpdf(draws)
+        draws = fit.exact().blocks[0].posterior.draw(np.random.default_rng(1), (5,))
+    gaps = np.sum(fit.problem.target.terms(draws, (5,)), axis=0) - fit.exact().blocks[
+        0
+    ].posterior.logpdf(draws)
     assert np.ptp(gaps) < 1e-9
 
 
@@ -315,7 +322,7 @@ def test_a_mixture_of_conjugate_priors_is_conjugate(case):
     post, evidences = mixture.fit().exact(), [part.fit().exact().log_evidence for part in parts]
     masses = np.log([0.3, 0.7]) + evidences
     assert post.log_evidence == pytest.approx(np.logaddexp(*masses))
-    np.testing.assert_allclose(post.law.weights, np.exp(masses - post.log_evidence))
+    np.testing.assert_allclose(post.blocks[0].posterior.weights, np.exp(masses - post.log_evidence))
     test_leave_one_out_equals_refits(mixture)
     test_exact_draws_have_the_exact_moments(mixture)
     test_predictive_is_the_likelihood_averaged_over_the_posterior(mixture)

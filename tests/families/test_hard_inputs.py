@@ -68,7 +68,7 @@ def test_nuts_converges_whatever_the_units(name):
 def test_scatter_survives_a_large_offset():
     prior = Prior("NormalInverseGamma", mu=2 + 1e9, kappa=1, alpha=1, beta=1)
     fit = be.Normal(prior=prior).fit(np.array([1, 2, 3]) + 1e9)
-    law = fit.exact().law
+    law = fit.exact().blocks[0].posterior
     assert (law.kappa, law.alpha, law.beta) == (4, 2.5, 2)
     assert_within(fit.map(), "variance", 0.5)
 
@@ -117,7 +117,7 @@ def test_map_has_no_jacobian():
 def test_map_is_the_joint_mode():
     prior = Prior("NormalInverseGamma", mu=0, kappa=1, alpha=2, beta=5)
     fit = be.Normal(prior=prior).fit([-2, 2])
-    assert (fit.exact().law.alpha, fit.exact().law.beta) == (3, 9)
+    assert (fit.exact().blocks[0].posterior.alpha, fit.exact().blocks[0].posterior.beta) == (3, 9)
     assert_within(fit.map(), "variance", 2)
     assert fit.exact().mode["variance"] == 2
 
@@ -160,7 +160,7 @@ def test_nist_univariate(name, certified, reference_data):
     entry = certified["univariate"][name]
     y = np.loadtxt(reference_data / "nist" / entry["file"], skiprows=1)
     post, n = be.Normal().fit(y).exact(), len(y)
-    found = post["mu"].median(), (2 * post.law.beta / (n - 1)) ** 0.5
+    found = post["mu"].median(), (2 * post.blocks[0].posterior.beta / (n - 1)) ** 0.5
     mean, scatter = exact_moments(y)
     best = float(mean), float(scatter / (n - 1)) ** 0.5
     for value, limit, key in zip(found, best, ("mean", "sd_ddof1"), strict=True):

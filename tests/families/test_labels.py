@@ -83,8 +83,8 @@ def test_known_sigmas_go_by_row():
 def predictives(fit, values, **conditions):
     draws = {name: np.array([value, value]) for name, value in values.items()}
     return (
-        fit.outcomes.plug_in(fit.complete(values), **conditions),
-        fit.outcomes.averaged(draws, np.ones(2), **conditions),
+        fit.problem.outcomes.plug_in(fit.problem.statement.complete(values), **conditions),
+        fit.problem.outcomes.averaged(draws, np.ones(2), **conditions),
     )
 
 

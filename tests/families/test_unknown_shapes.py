@@ -60,7 +60,7 @@ def test_defaults_have_no_units(name, scale):
 def test_draws_match_a_grid_of_scipy_densities(name):
     y = sample(name)
     fit = getattr(be, name)().fit(y)
-    run = fit.run_long_enough(seed=1)
+    run = fit.problem.run_long_enough(seed=1)
     assert not run.convergence.problems
     draws = [value.ravel() for value in run.values.values()]
     edges = [np.unique(np.quantile(each, np.linspace(0, 1, 241))) for each in draws]
@@ -90,10 +90,12 @@ def test_collapsed_form_batches_weights_and_groups(name):
     alone = estimator.fit(np.repeat(y[:29], weights[:29])).mle()
     for form, value in alone.items():
         assert parts.mle()[form][1] == pytest.approx(value, rel=1e-6)
-    point = {form: value[0] for form, value in whole.run(5, 1, seed=1).values.items()}
+    point = {form: value[0] for form, value in whole.problem.run(5, 1, seed=1).values.items()}
     rows = whole.digest.rows
-    by_scipy = estimator.row_log_density(whole.outcomes.at_rows(point, rows), rows) @ rows.weights
-    np.testing.assert_allclose(whole.target().terms(point, (5,))[1].sum(axis=1), by_scipy)
+    by_scipy = (
+        estimator.row_log_density(whole.problem.outcomes.at_rows(point, rows), rows) @ rows.weights
+    )
+    np.testing.assert_allclose(whole.problem.target.terms(point, (5,))[1].sum(axis=1), by_scipy)
 
 
 @pytest.mark.parametrize("spread", [3e-2, 1e-3, 1e-6])

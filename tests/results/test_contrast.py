@@ -57,8 +57,8 @@ def test_a_ratio_of_rates_is_an_f_distribution():
 
 def test_draws_give_the_same_contrasts():
     fit = arms([30, 38, 35], 100)
-    run = fit.run_long_enough(seed=1)
-    sampled, exact = fit.posterior_from(run.values), fit.exact()
+    run = fit.problem.run_long_enough(seed=1)
+    sampled, exact = fit.problem.posterior_from(run.values), fit.exact()
     error = 4 * 0.5 / run.convergence.effective**0.5
     np.testing.assert_allclose(sampled.prob_best("p"), exact.prob_best("p"), atol=error)
     ours, theirs = (post.contrast("p", "B", "A") for post in (sampled, exact))

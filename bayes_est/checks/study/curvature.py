@@ -9,26 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import diagonal
-from bayes_est.base.arrays import expand
-from bayes_est.base.arrays import inverse
-from bayes_est.base.arrays import outer
-from bayes_est.conjugate.ends import BothEnds
-from bayes_est.conjugate.ends import End
-from bayes_est.conjugate.ends import PowerUpTo
-from bayes_est.conjugate.mvnormal import InverseWishartLaw
-from bayes_est.conjugate.mvnormal import MvGaussian
-from bayes_est.conjugate.mvnormal import NormalInverseWishart
-from bayes_est.conjugate.normal import Gaussian
-from bayes_est.conjugate.normal import InverseGammaLaw
-from bayes_est.conjugate.normal import NormalInverseGamma
-from bayes_est.conjugate.regression import Coefficients
-from bayes_est.conjugate.regression import CoefficientsAndNoise
-from bayes_est.conjugate.scalar import BetaLaw
-from bayes_est.conjugate.scalar import DirichletLaw
-from bayes_est.conjugate.scalar import GammaLaw
+from bayes_est.base.arrays import Array, Values, diagonal, expand, inverse, outer
+from bayes_est.conjugate.ends import BothEnds, End, PowerUpTo
+from bayes_est.conjugate.mvnormal import InverseWishartLaw, MvGaussian, NormalInverseWishart
+from bayes_est.conjugate.normal import Gaussian, InverseGammaLaw, NormalInverseGamma
+from bayes_est.conjugate.regression import Coefficients, CoefficientsAndNoise
+from bayes_est.conjugate.scalar import BetaLaw, DirichletLaw, GammaLaw
 
 
 def _share(share: Array, count: Array) -> Array:

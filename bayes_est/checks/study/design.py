@@ -9,19 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Values
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.inference.from_family import EstimatorFit
+from bayes_est.inference.from_family import FamilyStatement
 from bayes_est.model import intake
-from bayes_est.model.family import Estimator
+from bayes_est.model.family import Family
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    estimator: Estimator
+    estimator: Family
     theta: Values
     """Every parameter in every form, known ones included."""
     labels: Labels | None
@@ -30,7 +29,7 @@ class Truth:
     """A regression's columns, other than its response."""
 
     @classmethod
-    def of(cls, estimator: Estimator, stated: Any, X: Any = None) -> Truth:
+    def of(cls, estimator: Family, stated: Any, X: Any = None) -> Truth:
         if not hasattr(stated, "keys"):
             raise ModelError("truth must map each parameter to its value, as in {'mu': 0}.")
         forms = [form for parameter in estimator.parameters for form in parameter.forms]
@@ -54,7 +53,7 @@ class Truth:
         return cls(estimator, theta, terms or labels, predictors)
 
 
-def _predictors(estimator: Estimator, X: Any) -> tuple[Values, Labels | None]:
+def _predictors(estimator: Family, X: Any) -> tuple[Values, Labels | None]:
     if not estimator.takes_predictors:
         return {}, None
     if X is None or not hasattr(X, "__len__"):
@@ -77,7 +76,7 @@ def _in_order(value: Any, labels: Labels, form: str) -> list[Any]:
     return [value[label] for label in labels]
 
 
-def _checked(estimator: Estimator, form: str, value: Any) -> Array:
+def _checked(estimator: Family, form: str, value: Any) -> Array:
     domain = estimator.parameter(form).domain
     array = domain.known(value, f"The truth of {form}")
     if array.ndim != domain.ndim or (
@@ -87,7 +86,7 @@ def _checked(estimator: Estimator, form: str, value: Any) -> Array:
     return array / array.sum() if domain.constraint == "simplex" else array
 
 
-def _labels(estimator: Estimator, theta: Values, labels: Labels | None) -> Labels | None:
+def _labels(estimator: Family, theta: Values, labels: Labels | None) -> Labels | None:
     widths = {width for p in estimator.parameters if p.domain.ndim for width in theta[p.name].shape}
     if len(widths | ({len(labels)} if labels else set())) > 1:
         other = f"the {len(labels)} of {listing(labels)}" if labels else "each other"
@@ -105,7 +104,7 @@ class Design:
     """What the user stated about the rows, such as trials: one value, or at least n."""
 
     @property
-    def estimator(self) -> Estimator:
+    def estimator(self) -> Family:
         return self.truth.estimator
 
     @cached_property
@@ -135,7 +134,7 @@ class Design:
             np.array(self.truth.labels)[samples] if self.estimator.kind == "category" else samples
         )
 
-    def fit(self, samples: Array, grouped: bool = True) -> EstimatorFit:
+    def fit(self, samples: Array, grouped: bool = True) -> FamilyStatement:
         replicates, estimator = len(samples), self.estimator
         columns = {"y": samples.reshape(-1, *samples.shape[2:]).astype(float, copy=False)}
         beside = {name: column[: self.n] for name, column in self.truth.predictors.items()}
@@ -150,4 +149,4 @@ class Design:
         with np.errstate(all="ignore"):
             statistic = estimator.statistics(rows)
         digest = Digest(statistic, len(rows), len(rows), 0, groups, self.truth.labels, rows)
-        return EstimatorFit(estimator, digest)
+        return FamilyStatement(estimator, digest)

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import expand
+from bayes_est.base.arrays import Array, Values, expand
 from bayes_est.checks.study.curvature import STANDARD_ERRORS
 from bayes_est.checks.study.design import Design
+from bayes_est.conjugate.law import Law
 from bayes_est.errors import (
     BayesEstError,
     ImproperPosterior,
@@ -22,9 +21,8 @@ from bayes_est.errors import (
     NotConjugate,
     listing,
 )
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.model.family import Estimator
-from bayes_est.conjugate.law import Law
+from bayes_est.inference.from_family import FamilyStatement
+from bayes_est.inference.problem import Problem
 from bayes_est.results.layout import merged_chains
 
 METHODS = ("mle", "map", "bayes")
@@ -51,15 +49,6 @@ class Answers:
         return cls(estimates, covers, sum(part.divergences for part in parts))
 
 
-def posterior_law(estimator: Estimator, fit: EstimatorFit) -> Law | None:
-    try:
-        return estimator.updated(
-            estimator.prior_law(fit.outcomes.shapes.width), fit.digest.statistic
-        )
-    except NotConjugate:
-        return None
-
-
 @dataclass(frozen=True, eq=False)
 class Judge:
     design: Design
@@ -67,10 +56,10 @@ class Judge:
     """Of the unknowns, in every form that results offer."""
     prob: float
 
-    def built_in(self, method: str, fit: EstimatorFit, samples: Array, rng: Any) -> Answers:
+    def built_in(self, method: str, fit: FamilyStatement, samples: Array, rng: Any) -> Answers:
         """`fit` has the samples as its groups."""
         estimator = fit.estimator.flat if method == "mle" else fit.estimator
-        if (law := posterior_law(estimator, fit)) is not None:
+        if (law := fit.law(estimator)) is not None:
             if method == "bayes":
                 return self._exact(law.masked(), rng)
             if errors := STANDARD_ERRORS.get(type(law)):
@@ -133,9 +122,9 @@ class Judge:
 
         try:
             if method != "bayes":
-                estimate = fit.mle() if method == "mle" else fit.map()
+                estimate = fit.maximum("MLE" if method == "mle" else "MAP")
                 return self._wald(by_replicate(estimate), by_replicate(estimate.se))
-            run = fit.run(draws=500, chains=2, seed=rng)
+            run = Problem(fit).run(draws=500, chains=2, seed=rng)
         except (NoOptimum, ImproperPosterior):
             return Answers(self._blank(len(samples)), self._blank(len(samples)))
         check = run.convergence

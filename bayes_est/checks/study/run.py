@@ -1,36 +1,22 @@
 """How estimators behave over many samples from a known truth."""
 
-from __future__ import annotations
-
-import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Seed
-from bayes_est.base.arrays import Values
-from bayes_est.checks.study.design import Design
-from bayes_est.checks.study.design import Truth
-from bayes_est.checks.study.methods import METHODS
-from bayes_est.checks.study.methods import Answers
-from bayes_est.checks.study.methods import Judge
-from bayes_est.checks.study.methods import posterior_law
-from bayes_est.errors import ConvergenceWarning, LimitExceeded, ModelError, listing
-from bayes_est.model.family import Estimator
-from bayes_est.model.text import parse
-from bayes_est.inference.problem import whole_seed
+from bayes_est.base.arguments import require_counts, whole_seed
+from bayes_est.base.arrays import Array, Seed, Values
 from bayes_est.base.lazy import pd
+from bayes_est.base.text import Tabular, counted, with_error
+from bayes_est.checks.study.design import Design, Truth
+from bayes_est.checks.study.methods import METHODS, Answers, Judge
+from bayes_est.errors import ConvergenceWarning, LimitExceeded, ModelError, listing
+from bayes_est.model.family import Family
 from bayes_est.results.layout import Layout
-from bayes_est.results.posterior import require_counts
-from bayes_est.base.text import Tabular
-from bayes_est.base.text import counted
-from bayes_est.base.text import with_error
 
 MEASURES = ("bias", "variance", "mse", "coverage")
 MAX_ESTIMATES = 100_000_000
@@ -41,7 +27,7 @@ _REPLICATES, _REPLICATES_BY_MCMC = 10_000, 500
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study(Tabular):
+class Findings(Tabular):
     title: str
     truth: Mapping[str, float]
     """Of each element, labelled as in the table."""
@@ -75,47 +61,18 @@ class Study(Tabular):
         header, rows = self.cells(most)
         return " ".join([f"{self.heading}.", *self.notes]), [header, *rows]
 
-    def plot(self, parameters: str | Sequence[str] | None = None) -> Any:
-        """A Matplotlib figure of each measure against n, with a row for each parameter."""
-        from bayes_est.reporting.study import plot_study
 
-        return plot_study(self, parameters)
-
-    def report(self, path: str | os.PathLike[str]) -> Path:
-        """Write one self-contained HTML file."""
-        from bayes_est.storage.output import writable
-        from bayes_est.reporting.study import page_for
-
-        path = writable(path)
-        return page_for(self).write(path)
-
-
-def study(
-    estimator: Estimator | str,
+def run_study(
+    estimator: Family,
     truth: Mapping[str, Any],
     n: int | Iterable[int],
-    replicates: int | None = None,
-    seed: Seed = None,
-    *,
-    methods: str | Sequence[str] = METHODS,
-    functions: Mapping[str, Callable[[Array], Any]] | None = None,
-    prob: float = 0.95,
-    **conditions: Any,
-) -> Study:
-    """Bias, variance, MSE and interval coverage of the MLE, the MAP and the posterior mean.
-
-    truth: a value for each unknown. One for a known parameter makes the model wrong on purpose.
-    replicates: 10,000 by default, or 500 where the posterior must be sampled.
-    functions: your own estimators by name. Each takes one sample and returns a dict such as
-        {"mu": estimate, "mu_interval": (lower, upper)}, in which the interval is optional.
-    conditions: `trials=`, `exposure=` or `X=`: one value, or rows of which the first n are used.
-
-    >>> study("Normal(sigma=2)", {"mu": 0}, n=[5, 50], functions={"median": np.median}).table.shape
-    (8, 10)
-    """
-    estimator = parse(estimator) if isinstance(estimator, str) else estimator
-    if not isinstance(estimator, Estimator):
-        raise ModelError("A study needs an estimator, such as Normal(), to draw samples from.")
+    replicates: int | None,
+    seed: Seed,
+    methods: str | Sequence[str],
+    functions: Mapping[str, Callable[[Array], Any]] | None,
+    prob: float,
+    conditions: dict[str, Any],
+) -> Findings:
     if "shared" in estimator.arguments:
         raise ModelError("A study draws samples without groups, so shared= does not apply.")
     if not (isinstance(prob, Real) and 0 < prob < 1):
@@ -130,7 +87,7 @@ def study(
     _ = designs[-1].conditions  # enough rows for the largest sample, before any work is done
     specimen = designs[0].fit(designs[0].draw(1, np.random.default_rng(seed)), grouped=False)
     if replicates is None:
-        sampled = "bayes" in methods and posterior_law(estimator, specimen) is None
+        sampled = "bayes" in methods and specimen.law(estimator) is None
         replicates = _REPLICATES_BY_MCMC if sampled else _REPLICATES
     complete = specimen.complete(true.theta) | true.theta
     unknown = {
@@ -153,7 +110,7 @@ def study(
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     flat = {label: float(value) for label, value in specimen.layout.flatten(unknown).items()}
     notes = _notes(table, replicates)
-    return Study(str(estimator), flat, replicates, prob, seed, table, estimates, notes)
+    return Findings(str(estimator), flat, replicates, prob, seed, table, estimates, notes)
 
 
 def _checked_methods(methods: Any, functions: Any) -> list[str]:

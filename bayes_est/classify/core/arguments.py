@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.model.family import Estimator
-from bayes_est.model.text import parse
+from bayes_est.api.estimator import Estimator
+from bayes_est.families.text import parse
 
 _ESTIMATOR = "bayes_est.Estimator"
 

@@ -1,26 +1,27 @@
 """Where a classifier's training rows come from: memory, an iterator, Dask or a file."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from sklearn.base import clone
 
-from bayes_est.classify.core.rules import Classifier
+from bayes_est.base.labelled import require_paired
 from bayes_est.classify.core.training import Training
 from bayes_est.errors import DataError, listing
-from bayes_est.base.labelled import require_paired
-from bayes_est.model.batches import is_batched
-from bayes_est.model.batches import reduce_batches
+from bayes_est.model.batches import is_batched, reduce_batches
+
+
+class Learns(Protocol):
+    def _learn_batch(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Training: ...
+    def _require_statistics(self, action: str) -> None: ...
 
 
 @dataclass(frozen=True)
 class Learner:
     """Summarises one batch. It holds no data, so it is cheap to send to a worker."""
 
-    classifier: Classifier
+    classifier: Learns
     classes: Any = None
     align: Callable[[Any], Any] | None = None
     """Puts a batch's columns as they were in earlier training."""

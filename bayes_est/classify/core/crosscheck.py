@@ -1,26 +1,24 @@
 """One verdict on every part of a classifier, and on the class probabilities that follow."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import Array, count_of
+from bayes_est.base.lazy import pd
+from bayes_est.base.text import counted
 from bayes_est.checks.crosscheck import CrossCheck
 from bayes_est.checks.draws import FALSE_ALARM_RATE
-from bayes_est.classify.core.rules import Classifier
 from bayes_est.classify.core.decisions import normalised
-from bayes_est.classify.core.parts import Method
-from bayes_est.classify.core.parts import Part
+from bayes_est.classify.core.parts import Method, Part
+from bayes_est.classify.core.rules import Rules
 from bayes_est.errors import LimitExceeded, listing
-from bayes_est.base.lazy import pd
 from bayes_est.results.convergence import Convergence, effective_draws
 from bayes_est.results.layout import merged_chains
-from bayes_est.base.text import counted
 
 MAX_UNKNOWNS = 3000
 MAX_JOINT_UNKNOWNS = 250
@@ -31,19 +29,16 @@ _FEWEST_CARRYING = 400
 
 
 def unknowns(part: Part) -> int:
-    fit, total = part.fit, 0
-    for name in fit.estimator.unknowns:
-        shape = tuple(len(fit.layout.coords[dim]) for dim in fit.layout.dims[name])
-        size = math.prod(shape)
-        total += size // shape[-1] * (shape[-1] + 1) // 2 if fit.layout.is_symmetric(name) else size
-    return total
+    shapes, layout = part.fit.reduced().shapes, part.fit.layout
+    half = {k: (s[-1] + 1) / s[-1] / 2 for k, s in shapes.items() if layout.is_symmetric(k)}
+    return sum(round(math.prod(shapes[k]) * half.get(k, 1)) for k in part.estimator.unknowns)
 
 
 def largest_copy(part: Part) -> int:
-    return unknowns(part) // part.fit.outcomes.shapes.copies
+    return unknowns(part) // part.fit.reduced().outcomes.shapes.copies
 
 
-def crosscheck(classifier: Classifier, X: Any, seed: int) -> CrossCheck:
+def crosscheck(classifier: Rules, X: Any, seed: int) -> CrossCheck:
     # The MLE and the Gibbs rule have no priors of their own. Each part's check covers its MLE.
     method = Method("map" if classifier.rule == "map" else "bayes", "auto", classifier._seed)
     parts = classifier._all_parts(method)
@@ -59,7 +54,7 @@ def crosscheck(classifier: Classifier, X: Any, seed: int) -> CrossCheck:
     compared = [(p, c) for p, c in zip(parts, checks, strict=True) if c.reference is not None]
     notes = [f"{p.name}: {note}" for p, c in zip(parts, checks, strict=True) for note in c.notes]
     tables = [c.table.assign(quantity=f"{p.name}: " + c.table.quantity) for p, c in compared]
-    count = sum(_comparisons(check) for _, check in compared)
+    count = sum(check.comparisons for _, check in compared)
     if parts and all(part.closed_form is not None for part in parts):
         rows = _probabilities(classifier, X, method, checks, notes)
         tables += [pd.DataFrame(rows, columns=tables[0].columns)] if rows else []
@@ -78,12 +73,14 @@ def crosscheck(classifier: Classifier, X: Any, seed: int) -> CrossCheck:
     table["passed"] = np.where(sampled, table.z.abs() <= limit, table.passed).astype(bool)
     shift = float((limit + special.ndtri(0.9)) * table.mcse[table.check == "location"].max())
     reference = "exact" if all(c.reference == "exact" for _, c in compared) else "quadrature"
-    result = CrossCheck("agree", "", reference, table, shift, convergence, None, tuple(notes))
-    return _judged(result, parts, checks, count)
+    result = CrossCheck(
+        "agree", "", reference, table, shift, convergence, None, tuple(notes), count
+    )
+    return _judged(result, parts, checks)
 
 
-def _judged(result: CrossCheck, parts: list[Part], checks: list[CrossCheck], n: int) -> CrossCheck:
-    table, problems = result.table, result.convergence.problems
+def _judged(result: CrossCheck, parts: list[Part], checks: list[CrossCheck]) -> CrossCheck:
+    table, problems, n = result.table, result.convergence.problems, result.comparisons
     failed = table[~table.passed]
     exact = failed[failed.mcse.isna()]
     if len(exact):
@@ -119,12 +116,6 @@ def _judged(result: CrossCheck, parts: list[Part], checks: list[CrossCheck], n: 
     return replace(result, reason=reason)
 
 
-def _comparisons(check: CrossCheck) -> int:
-    """How many the check made, including pairs that it screened and did not list."""
-    limit = check.table.limit[check.table.mcse.notna()].iloc[0]
-    return round(float(FALSE_ALARM_RATE / 2 / special.ndtr(-limit)))
-
-
 def _combined(parts: list[Part], checks: list[CrossCheck]) -> Convergence:
     each = [check.convergence for check in checks]
     if not each:
@@ -138,7 +129,7 @@ def _combined(parts: list[Part], checks: list[CrossCheck]) -> Convergence:
 
 
 def _probabilities(
-    classifier: Classifier, X: Any, method: Method, checks: list[CrossCheck], notes: list[str]
+    classifier: Rules, X: Any, method: Method, checks: list[CrossCheck], notes: list[str]
 ) -> list[list[Any]]:
     """The Monte Carlo integral of each row's Bayes probabilities, against the closed form."""
     parts, shares = classifier._all_parts(method), classifier._shares(method)
@@ -158,7 +149,7 @@ def _probabilities(
         notes.append("Under the MAP rule, probabilities follow from the modes compared here.")
         return []
     prior = shares.expected[None, None] if shares.part is None else draws[0]["p"][:, None]
-    total = len(next(iter(draws[0].values())))
+    total = count_of(draws[0])
     pieces = [*pieces, np.broadcast_to(special.xlogy(1, prior), (total, *exact.shape))]
     observed, errors, sound = integrated(pieces, length)
     expected = normalised(exact)
@@ -184,7 +175,7 @@ def integrated(pieces: list[Array], chain_length: int) -> tuple[Array, Array, Ar
     those can be trusted. Each piece holds log densities (draws, rows, classes)."""
     total = len(pieces[0])
     means = [special.logsumexp(piece, axis=0) - np.log(total) for piece in pieces]
-    p = normalised(sum(means))
+    p = normalised(reduce(np.add, means))
     relative, sound = np.zeros(pieces[0].shape), np.ones(len(p), dtype=bool)
     for piece, mean in zip(pieces, means, strict=True):
         ratio = np.exp(piece - np.where(np.isfinite(mean), mean, 0.0))

@@ -1,7 +1,5 @@
 """From joint log densities to probabilities, and from probabilities and losses to a choice."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from math import isnan
 from numbers import Real
@@ -11,8 +9,7 @@ import numpy as np
 
 from bayes_est.base.arrays import Array
 from bayes_est.errors import DataError, ModelError, listing
-from bayes_est.priors.prior import as_constant
-from bayes_est.priors.prior import format_value
+from bayes_est.priors.prior import as_constant, format_value
 from bayes_est.statistics.digest import Labels
 
 type Rule = Literal["bayes", "map", "mle", "gibbs"]

@@ -1,7 +1,5 @@
 """How well each rule classifies rows that it has not seen."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -13,13 +11,15 @@ import numpy as np
 from scipy import stats
 from sklearn.base import clone
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Seed
+from bayes_est.base.arguments import whole_seed
+from bayes_est.base.arrays import Array, Seed
+from bayes_est.base.lazy import pd
+from bayes_est.base.quiet import quietly
+from bayes_est.base.text import Tabular, counted
 from bayes_est.classify.core import decisions
-from bayes_est.classify.core.rules import Classifier
 from bayes_est.classify.core.batches import separated
-from bayes_est.classify.core.decisions import RULES
-from bayes_est.classify.core.decisions import Rule
+from bayes_est.classify.core.decisions import RULES, Rule
+from bayes_est.classify.core.rules import Rules
 from bayes_est.classify.core.targets import read_targets
 from bayes_est.errors import (
     BayesEstWarning,
@@ -29,11 +29,6 @@ from bayes_est.errors import (
     NoOptimum,
     listing,
 )
-from bayes_est.inference.problem import whole_seed
-from bayes_est.base.lazy import pd
-from bayes_est.base.quiet import quietly
-from bayes_est.base.text import Tabular
-from bayes_est.base.text import counted
 
 MAX_SCORED_CELLS = 25_000_000
 GIBBS_ROWS = 2000
@@ -47,7 +42,14 @@ class UnknownCategoryWarning(BayesEstWarning):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Tabular):
-    classifier: Classifier
+    """What a classifier's `evaluate` gives: a `table` of scores by rule, and `confusion()`.
+
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], list("aaabbb")
+    >>> be.NaiveBayes().fit(X, y).evaluate(X, y, seed=1).confusion().shape
+    (2, 2)
+    """
+
+    classifier: Rules
     X: Any
     """The rows that were scored."""
     positions: Array
@@ -162,7 +164,7 @@ def take(X: Any, rows: Array) -> Any:
 
 
 def evaluate(
-    classifier: Classifier, X: Any, y: Any, held_out: bool | None, folds: int, seed: Seed
+    classifier: Rules, X: Any, y: Any, held_out: bool | None, folds: int, seed: Seed
 ) -> Evaluation:
     seed = whole_seed(seed)
     X, y, _ = separated(X, y, None)
@@ -235,8 +237,8 @@ def _log_probabilities(joint: Array) -> Array:
 
 
 def _splits(
-    classifier: Classifier, X: Any, truth: Array, folds: int, rng: np.random.Generator
-) -> Iterator[tuple[Classifier, Array]]:
+    classifier: Rules, X: Any, truth: Array, folds: int, rng: np.random.Generator
+) -> Iterator[tuple[Rules, Array]]:
     """Fitted classifiers, each with the rows that it has not seen. Folds are stratified."""
     if not folds:
         yield classifier, np.arange(len(truth))
@@ -252,7 +254,7 @@ def _splits(
         yield copy, np.flatnonzero(fold == left_out)
 
 
-def _was_fitted(classifier: Classifier, X: Any, truth: Array, notes: list[str]) -> bool:
+def _was_fitted(classifier: Rules, X: Any, truth: Array, notes: list[str]) -> bool:
     """Whether more of these rows match training rows than chance duplicates explain."""
     tally, known = classifier.training_.tally, classifier._marks()
     same_counts = np.array_equal(np.bincount(truth, minlength=len(tally.counts)), tally.counts)

@@ -9,17 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Seed
-from bayes_est.classify.core.decisions import Rule
-from bayes_est.classify.core.decisions import require_choice
-from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.base.arguments import generator
+from bayes_est.base.arrays import Array, Seed
 from bayes_est.base.lazy import pd
-from bayes_est.priors.prior import as_constant
-from bayes_est.priors.prior import format_value
-from bayes_est.results.posterior import generator
-from bayes_est.base.text import Tabular
-from bayes_est.base.text import counted
+from bayes_est.base.text import Tabular, counted
+from bayes_est.classify.core.decisions import Rule, require_choice
+from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.priors.prior import as_constant, format_value
 
 _NO_INPUT: Any = type("NoInput", (), {"__repr__": lambda _: "…"})()
 

@@ -1,21 +1,16 @@
 """A classifier as one PyMC model."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pymc as pm
 
-from bayes_est.classify.core.parts import Method
-from bayes_est.classify.core.parts import Part
-from bayes_est.inference.from_family import EstimatorFit
-
-if TYPE_CHECKING:
-    from bayes_est.classify.core.rules import Classifier
+from bayes_est.api.fit import Fit
+from bayes_est.classify.core.parts import Method, Part
+from bayes_est.classify.core.rules import Rules
 
 
-def joint_model(classifier: Classifier, method: Method) -> Any:
+def joint_model(classifier: Rules, method: Method) -> Any:
     """Each part's variables carry its name: `class_p`, `height_mu`, and `height` for the data."""
     with pm.Model(model=None) as model:
         for part in classifier._all_parts(method):
@@ -27,8 +22,8 @@ def _adopt(model: Any, part: Part, classes: tuple[Any, ...]) -> None:
     """Move the variables of the part's own model, which is then discarded, into `model`."""
     fit = part.fit
     if part.method.rule == "mle":
-        fit = EstimatorFit(fit.estimator.flat, fit.digest)
-    own, dims = fit.build_model(), {}
+        fit = Fit.of(fit.estimator.flat, fit.digest)
+    own, dims = fit.reduced().build_model(), {}
     prefix = re.sub(r"[/:]", "_", part.name) or "x"  # netCDF and PyMC give these a meaning
     taken = {"classes", *model.named_vars, *model.coords}
     while prefix in taken or any(

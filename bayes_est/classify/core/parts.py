@@ -5,28 +5,24 @@ from __future__ import annotations
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 from zlib import crc32
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
+from bayes_est.api.fit import Fit
+from bayes_est.base.arrays import Array, Numbers, Values, count_of
 from bayes_est.classify.core.decisions import Rule
 from bayes_est.classify.core.targets import ClassTally
-from bayes_est.errors import ConvergenceWarning, NotConjugate
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.model.family import Estimator
-from bayes_est.families.categorical import Categorical
 from bayes_est.conjugate.law import Law
+from bayes_est.errors import ConvergenceWarning
+from bayes_est.families.categorical import Categorical
+from bayes_est.model.family import Family
 from bayes_est.priors.prior import Prior
+from bayes_est.results.convergence import Run
 from bayes_est.results.layout import evenly, merged_chains
 from bayes_est.statistics.digest import ROWS_KEPT, Digest
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Counts
-
-if TYPE_CHECKING:
-    from bayes_est.inference.target import Run
 
 DRAWS_AVERAGED = 4000
 
@@ -43,9 +39,9 @@ class Method:
     def plugs_in(self) -> bool:
         return self.rule in ("map", "mle")
 
-    def concentration(self, smoothing: Array) -> Array:
+    def concentration(self, smoothing: Numbers) -> Array:
         """Under the MAP rule smoothing adds to a flat prior, so that the mode exists."""
-        return smoothing + (self.rule == "map")
+        return np.add(smoothing, self.rule == "map")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +50,11 @@ class Part:
     maximising each by itself is sampling or maximising the whole model."""
 
     name: str
-    fit: EstimatorFit
+    fit: Fit
     method: Method
 
     @property
-    def estimator(self) -> Estimator:
+    def estimator(self) -> Family:
         return self.fit.estimator
 
     @property
@@ -69,11 +65,7 @@ class Part:
     def closed_form(self) -> Law | None:
         """The posterior, proper or not; under the MLE rule, that of flat priors."""
         estimator = self.estimator.flat if self.method.rule == "mle" else self.estimator
-        try:
-            prior = estimator.prior_law(len(self.fit.labels or ()))
-        except NotConjugate:
-            return None
-        return estimator.updated(prior, self.fit.digest.shaped)
+        return self.fit.reduced().law(estimator)
 
     @property
     def law(self) -> Law | None:
@@ -96,7 +88,7 @@ class Part:
 
     @cached_property
     def run(self) -> Run:
-        run = self.fit.run_long_enough(self.seed)
+        run = self.fit.problem.run_long_enough(self.seed)
         if problems := run.convergence.problems:
             message = f"Do not rely on the draws for {self.name}: {'; '.join(problems)}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -117,7 +109,7 @@ class Part:
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
         if self.law is not None:
             return self.law.masked().draw(rng, size)
-        chosen = rng.integers(len(next(iter(self.sampled.values()))), size=size)
+        chosen = rng.integers(count_of(self.sampled), size=size)
         return {name: value[chosen] for name, value in self.sampled.items()}
 
 
@@ -142,7 +134,7 @@ class Shares:
         statistic = Counts(total, np.zeros(1), counts[None])
         digest = Digest(statistic, float(total[0]), len(rows), 0, None, classes, rows)
         estimator = Categorical(p=Prior("Dirichlet", a=self.method.concentration(1.0)))
-        return Part("class", EstimatorFit(estimator, digest), self.method)
+        return Part("class", Fit.of(estimator, digest), self.method)
 
     @cached_property
     def expected(self) -> Array:

@@ -5,22 +5,20 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bayes_est.base.arguments import generator, require_counts
 from bayes_est.base.arrays import Seed
-from bayes_est.classify.core import decisions
-from bayes_est.classify.core.rules import Classifier
-from bayes_est.classify.core.decisions import normalised
-from bayes_est.classify.core.targets import read_targets
-from bayes_est.errors import DataError
 from bayes_est.base.labelled import require_paired
 from bayes_est.base.lazy import xr
+from bayes_est.classify.core import decisions
+from bayes_est.classify.core.decisions import normalised
+from bayes_est.classify.core.rules import Rules
+from bayes_est.classify.core.targets import read_targets
+from bayes_est.errors import DataError
 from bayes_est.results.layout import Layout
 from bayes_est.results.outcomes import require_room
-from bayes_est.results.posterior import generator, require_counts
 
 
-def predictive_tree(
-    classifier: Classifier, X: Any, y: Any, draws: int, chains: int, seed: Seed
-) -> Any:
+def predictive_tree(classifier: Rules, X: Any, y: Any, draws: int, chains: int, seed: Seed) -> Any:
     require_counts(draws=draws, chains=chains)
     require_paired({"X": X, "y": y})
     rows, rng = classifier._read(X), generator(classifier._fresh_seed() if seed is None else seed)

@@ -1,7 +1,6 @@
 """The report of any classifier, from its scores on rows that it has not seen."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from typing import Any
 
 import arviz as az
@@ -9,28 +8,25 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from bayes_est.base.arrays import Array
-from bayes_est.checks.crosscheck import CrossCheck
-from bayes_est.classify.core.crosscheck import largest_copy
-from bayes_est.classify.core.crosscheck import unknowns
-from bayes_est.classify.core.evaluation import RULE_NAMES
-from bayes_est.classify.core.evaluation import Evaluation
-from bayes_est.classify.core.evaluation import UnknownCategoryWarning
-from bayes_est.classify.core.evaluation import take
-from bayes_est.errors import LimitExceeded
 from bayes_est.base.quiet import quietly
+from bayes_est.base.text import counted, number
+from bayes_est.checks.crosscheck import CrossCheck
+from bayes_est.classify.core.crosscheck import crosscheck, largest_copy, unknowns
+from bayes_est.classify.core.evaluation import RULE_NAMES, Evaluation, UnknownCategoryWarning, take
+from bayes_est.errors import LimitExceeded
 from bayes_est.reporting import figures as f
-from bayes_est.reporting.page import Item
-from bayes_est.reporting.page import Finding
-from bayes_est.reporting.page import Page
-from bayes_est.reporting.page import Picture
-from bayes_est.reporting.page import Pictures
-from bayes_est.reporting.page import Section
-from bayes_est.reporting.page import Table
-from bayes_est.reporting.page import Text
-from bayes_est.reporting.page import Tone
-from bayes_est.reporting.page import reproduction
-from bayes_est.base.text import counted
-from bayes_est.base.text import number
+from bayes_est.reporting.page import (
+    Finding,
+    Item,
+    Page,
+    Picture,
+    Pictures,
+    Section,
+    Table,
+    Text,
+    Tone,
+    reproduction,
+)
 
 _ROWS_LISTED = 12
 _CLASSES_IN_A_GRID, _CLASSES_CALIBRATED, _ROWS_CALIBRATED = 40, 3, 2000
@@ -46,13 +42,14 @@ def checked(evaluation: Evaluation) -> CrossCheck | str:
         if total > _UNKNOWNS_CHECKED or joint > _JOINT_UNKNOWNS_CHECKED:
             return f"Sampling {total:,} unknowns is slow, so it is left to clf.crosscheck()."
         with quietly(UnknownCategoryWarning):
-            return classifier.crosscheck(evaluation.X, evaluation.seed)
+            return crosscheck(classifier, evaluation.X, evaluation.seed)
     except LimitExceeded as error:
         return str(error)
 
 
 def page_for(
     evaluation: Evaluation,
+    own_sections: Callable[[Evaluation], list[Section]],
     command: str | None = None,
     target: str | None = None,
     check: CrossCheck | str | None = None,
@@ -65,7 +62,7 @@ def page_for(
             _scores(evaluation),
             _confusion(evaluation),
             _calibration(evaluation),
-            *classifier._report_sections(evaluation),
+            *own_sections(evaluation),
             _hard_rows(evaluation),
             _cross_check(check),
         ]

@@ -1,56 +1,32 @@
 """What every classifier does, given the density of a row under each class."""
 
-from __future__ import annotations
-
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Seed
+from bayes_est.api.fit import Fit
+from bayes_est.base.arguments import generator, whole_seed
+from bayes_est.base.arrays import Array, Seed
+from bayes_est.base.labelled import factorise, label_array, require_paired
+from bayes_est.base.lazy import pd
+from bayes_est.base.text import counted
 from bayes_est.classify.core import decisions
-from bayes_est.classify.core.arguments import restored
-from bayes_est.classify.core.arguments import stored
-from bayes_est.classify.core.decisions import RULES
-from bayes_est.classify.core.decisions import Rule
-from bayes_est.classify.core.decisions import normalised
-from bayes_est.classify.core.decisions import require_choice
-from bayes_est.classify.core.parts import Method
-from bayes_est.classify.core.parts import Part
-from bayes_est.classify.core.parts import Shares
-from bayes_est.classify.core.targets import ClassTally
-from bayes_est.classify.core.targets import Targets
-from bayes_est.classify.core.targets import read_targets
-from bayes_est.classify.core.training import Memo
-from bayes_est.classify.core.training import NotFitted
-from bayes_est.classify.core.training import Summary
+from bayes_est.classify.core.arguments import restored, stored
+from bayes_est.classify.core.decisions import RULES, Rule, normalised, require_choice
+from bayes_est.classify.core.parts import Method, Part, Shares
+from bayes_est.classify.core.targets import ClassTally, Targets, read_targets
+from bayes_est.classify.core.training import Memo, NotFitted, Summary
 from bayes_est.classify.core.training import Training as Training
 from bayes_est.errors import DataError, ModelError, NoOptimum
-from bayes_est.inference.problem import Fit
-from bayes_est.inference.problem import whole_seed
-from bayes_est.base.labelled import factorise
-from bayes_est.base.labelled import label_array
-from bayes_est.base.labelled import require_paired
-from bayes_est.base.lazy import pd
-from bayes_est.storage.record import History
-from bayes_est.storage.record import Record
-from bayes_est.results.posterior import generator
-from bayes_est.base.text import counted
 from bayes_est.statistics.digest import Labels
-
-if TYPE_CHECKING:
-    from bayes_est.checks.crosscheck import CrossCheck
-    from bayes_est.classify.core.evaluation import Evaluation
-    from bayes_est.reporting.page import Section
+from bayes_est.storage.record import History, Record
 
 
-class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+class Rules(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """P(class | x) ∝ P(class) × density of x under that class.
 
     A subclass summarises training rows and gives the densities. Its constructor takes the
@@ -116,9 +92,6 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Raise if the model needs every row."""
 
     @abstractmethod
-    def _report_sections(self, evaluation: Evaluation) -> list[Section]: ...
-
-    @abstractmethod
     def _describe_rows(self, X: Any) -> list[str]:
         """A few words on each row, for a report."""
 
@@ -134,8 +107,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from rows, a Dask collection or an iterator of batches. `y` may name a column."""
-        from bayes_est.classify.core.batches import Learner
-        from bayes_est.classify.core.batches import learn
+        from bayes_est.classify.core.batches import Learner, learn
 
         self._check_parameters()
         return self._fit_to(learn(Learner(self), X, y, sample_weight))
@@ -158,8 +130,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
     ) -> Self:
         """Add rows. The result equals one `fit` of all the rows so far; new classes may appear."""
-        from bayes_est.classify.core.batches import Learner
-        from bayes_est.classify.core.batches import learn
+        from bayes_est.classify.core.batches import Learner, learn
 
         self._check_parameters()
         if hasattr(self, "training_"):
@@ -315,33 +286,11 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         columns = {"label": self.classes_[best], "risk": risk, "rejected": rejected}
         return pd.DataFrame(columns, index=X.index if hasattr(X, "iloc") else None)
 
-    def posterior_predictive(
-        self, X: Any, y: Any = None, draws: int = 250, chains: int = 4, seed: Seed = None
-    ) -> Any:
-        """A DataTree for ArviZ, whatever the rule. Labels are coded as positions in `classes_`.
-
-        `posterior["p"]` holds each draw's class probabilities, which show how uncertain they are.
-        Their mean is not the Bayes probability: that is `constant_data["bayes_probability"]`,
-        and `posterior_predictive["y"]` is drawn from it. `y` becomes `observed_data`.
-        """
-        from bayes_est.classify.core.predictive import predictive_tree
-
-        self._method()
-        return predictive_tree(self, X, y, draws, chains, seed)
-
     # The model, and checks of it
 
     def _all_parts(self, method: Method) -> list[Part]:
         shares = self._shares(method).part
         return [*([shares] if shares else []), *self._parts(method)]
-
-    @property
-    def model_(self) -> Any:
-        """The `pm.Model`, yours to sample or extend. Priors are flat under the MLE rule."""
-        from bayes_est.classify.core.model import joint_model
-
-        method = self._method()
-        return self._cached(("model", self._shares(method)), lambda: joint_model(self, method))
 
     @property
     def fits_(self) -> dict[str, Fit]:
@@ -351,46 +300,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             fits[part.name + "_" * (part.name in fits)] = part.fit
         return fits
 
-    def crosscheck(self, X: Any = None, seed: Seed = None) -> CrossCheck:
-        """Whether PyMC agrees with the closed form, on the parameters and on the class
-        probabilities of X (by default, of some training rows)."""
-        from bayes_est.classify.core.crosscheck import crosscheck
-
-        self._method()
-        return crosscheck(self, X, self._seed if seed is None else whole_seed(seed))
-
-    def evaluate(
-        self, X: Any, y: Any, held_out: bool | None = None, folds: int = 10, seed: Seed = None
-    ) -> Evaluation:
-        """Accuracy and log loss of each rule. Rows that were not fitted are scored as they are;
-        rows that were are cross-validated. `held_out` says which, in place of finding out."""
-        from bayes_est.classify.core.evaluation import evaluate
-
-        self._method()
-        return evaluate(self, X, y, held_out, folds, self._seed if seed is None else seed)
-
-    def report(
-        self,
-        path: str | os.PathLike[str],
-        X: Any,
-        y: Any,
-        held_out: bool | None = None,
-        seed: Seed = None,
-    ) -> Path:
-        """Write one self-contained HTML file. X and y are scored as `evaluate` scores them."""
-        from bayes_est.storage.output import writable
-        from bayes_est.classify.core.report import page_for
-
-        path = writable(path)
-        return page_for(self.evaluate(X, y, held_out, seed=seed)).write(path)
-
     # Saving
-
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the parameters and the statistics, and no rows, for `be.load`."""
-        from bayes_est.catalogue.loading import save
-
-        return save(self, path)
 
     def to_record(self) -> Record:
         self._method()

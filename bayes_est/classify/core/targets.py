@@ -11,9 +11,9 @@ from sklearn.exceptions import DataConversionWarning
 
 from bayes_est.base.arrays import Array
 from bayes_est.base.containers import as_exact_array
+from bayes_est.base.labelled import factorise
 from bayes_est.errors import DataError, listing
 from bayes_est.model.intake import without_unused
-from bayes_est.base.labelled import factorise
 from bayes_est.priors.prior import format_value
 from bayes_est.statistics.columns import as_numbers
 from bayes_est.statistics.digest import Labels, positions_in, union

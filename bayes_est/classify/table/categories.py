@@ -1,7 +1,5 @@
 """Columns of labels, each Categorical within a class."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -10,19 +8,13 @@ import numpy as np
 from scipy import special
 
 from bayes_est.base.arrays import Array
-from bayes_est.classify.table.coding import UNKNOWN
-from bayes_est.classify.table.coding import Coded
-from bayes_est.classify.table.factors import AnyFamily
-from bayes_est.classify.table.factors import Draws
-from bayes_est.classify.table.factors import ColumnFactor
-from bayes_est.classify.table.factors import TermFactor
-from bayes_est.classify.table.factors import grouped
-from bayes_est.classify.table.hidden import revealed
-from bayes_est.classify.core.parts import Method
-from bayes_est.classify.core.parts import Part
-from bayes_est.classify.table.summary import ColumnModel
-from bayes_est.classify.table.features import Features
+from bayes_est.classify.core.parts import Method, Part
 from bayes_est.classify.core.targets import Targets
+from bayes_est.classify.table.coding import UNKNOWN, Coded
+from bayes_est.classify.table.factors import AnyFamily, ColumnFactor, Draws, TermFactor, grouped
+from bayes_est.classify.table.features import FeatureTable
+from bayes_est.classify.table.hidden import revealed
+from bayes_est.classify.table.summary import ColumnModel
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.rows import Rows
 
@@ -31,7 +23,11 @@ class CategoryColumns(ColumnFactor):
     """All of them together, so that one pass over the rows looks up every column."""
 
     def __init__(
-        self, terms: list[tuple[ColumnModel, Digest]], method: Method, m: float | None, counts: Array
+        self,
+        terms: list[tuple[ColumnModel, Digest]],
+        method: Method,
+        m: float | None,
+        counts: Array,
     ) -> None:
         self._each: list[TermFactor] = [AnyFamily(*term, method, m, counts) for term in terms]
         self._labels = [digest.labels or () for _, digest in terms]
@@ -46,7 +42,7 @@ class CategoryColumns(ColumnFactor):
     def parameters(self) -> int:
         return sum(map(len, self._labels))
 
-    def read(self, table: Features) -> Coded:
+    def read(self, table: FeatureTable) -> Coded:
         return Coded.of(table, self.columns)
 
     def _positions(self, reading: Coded) -> list[Array]:

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array
-from bayes_est.classify.core import compiled
-from bayes_est.classify.table.features import Features
-from bayes_est.classify.table.features import require_plain_cells
-from bayes_est.classify.core.targets import Targets
-from bayes_est.errors import DataError
 from bayes_est.base.labelled import factorise
 from bayes_est.base.lazy import pd
+from bayes_est.classify.core import compiled
+from bayes_est.classify.core.targets import Targets
+from bayes_est.classify.table.features import FeatureTable, require_plain_cells
+from bayes_est.errors import DataError
 from bayes_est.statistics.digest import Labels
 
 _WIDEST_RANGE = 256
@@ -34,7 +33,7 @@ class Coded:
     """Whether the column's type lists its levels, so that they count even without rows."""
 
     @classmethod
-    def of(cls, table: Features, names: Labels) -> Coded:
+    def of(cls, table: FeatureTable, names: Labels) -> Coded:
         chosen = table.select(names)
         if (whole := _small_whole_numbers(chosen)) is not None:
             values, low, high = whole
@@ -73,7 +72,7 @@ class Coded:
         """For each column, the weight of each class and level."""
         classes, size = len(targets.classes), int(self._edges[-1])
         if compiled.pays(self.values.size * 4):
-            weights = np.empty(0) if targets.weights is None else targets.weights
+            weights: Any = np.empty(0) if targets.weights is None else targets.weights
             counts = compiled.kernels().count_cells(
                 self.values, self._offsets, targets.codes, weights, classes, size
             )
@@ -107,7 +106,7 @@ class Coded:
         return sums
 
 
-def _small_whole_numbers(table: Features) -> tuple[Array, int, int] | None:
+def _small_whole_numbers(table: FeatureTable) -> tuple[Array, int, int] | None:
     """Such columns are their own codes, which saves hashing every cell."""
     dtypes = [table.cells.dtype] if table.is_matrix else list(table.cells.dtypes)
     if not len(table) or not all(isinstance(d, np.dtype) and d.kind in "iuf" for d in dtypes):

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bayes_est.api.estimator import Estimator
 from bayes_est.base.arrays import Array
 from bayes_est.classify.core.parts import Method
-from bayes_est.classify.table.shrinkage import covariance_prior
-from bayes_est.classify.table.shrinkage import diagonal_prior
-from bayes_est.errors import ModelError, NotConjugate
-from bayes_est.model.family import Estimator
-from bayes_est.families.parameters import Parameter
+from bayes_est.classify.table.shrinkage import covariance_prior, diagonal_prior
 from bayes_est.conjugate.normal import NormalInverseGamma
+from bayes_est.errors import ModelError, NotConjugate
+from bayes_est.model.parameters import Parameter
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.digest import Digest
 from bayes_est.statistics.moments import Moments, VectorMoments

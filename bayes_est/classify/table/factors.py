@@ -1,7 +1,5 @@
 """A factor of the class-conditional density: some columns, independent of the rest."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,17 +9,14 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Frozen
-from bayes_est.base.arrays import Values
-from bayes_est.classify.table.defaults import filled
-from bayes_est.classify.core.parts import Method
-from bayes_est.classify.core.parts import Part
-from bayes_est.classify.table.summary import ColumnModel
-from bayes_est.classify.table.features import Features
+from bayes_est.api.fit import Fit
+from bayes_est.base.arrays import Array, Frozen, Values, count_of
+from bayes_est.classify.core.parts import Method, Part
 from bayes_est.classify.core.targets import Targets
+from bayes_est.classify.table.defaults import filled
+from bayes_est.classify.table.features import FeatureTable
+from bayes_est.classify.table.summary import ColumnModel
 from bayes_est.errors import DataError, ImproperPosterior, NoOptimum
-from bayes_est.inference.from_family import EstimatorFit
 from bayes_est.model import intake
 from bayes_est.priors.prior import format_value
 from bayes_est.statistics.digest import Digest, Labels
@@ -45,7 +40,7 @@ class ColumnFactor(ABC):
     def parts(self) -> list[Part]: ...
 
     @abstractmethod
-    def read(self, table: Features) -> Any: ...
+    def read(self, table: FeatureTable) -> Any: ...
 
     @abstractmethod
     def log_density(self, reading: Any) -> Array:
@@ -144,7 +139,7 @@ class TermFactor(ColumnFactor):
     @cached_property
     def part(self) -> Part:
         estimator = filled(self.term.estimator, self.digest, self.method, self._m)
-        part = Part(self.term.name, EstimatorFit(estimator, self.digest), self.method)
+        part = Part(self.term.name, Fit.of(estimator, self.digest), self.method)
         if not self.method.plugs_in and part.closed_form is not None:
             for index in np.flatnonzero(~part.closed_form.take(slice(None)).proper)[:1]:
                 raise ImproperPosterior(
@@ -191,7 +186,7 @@ class AnyFamily(TermFactor):
         super().__init__(term, digest, method, m)
         self._counts = counts
 
-    def read(self, table: Features) -> Rows:
+    def read(self, table: FeatureTable) -> Rows:
         estimator, (values, extras) = self.term.estimator, self.term.data(table)
         columns = {"y": estimator.read(values)[0]}
         for name, extra in estimator.extras.items():
@@ -242,7 +237,7 @@ class AnyFamily(TermFactor):
     def given(self, draws: Draws, reading: Rows) -> Array:
         estimator, observed = self.part.estimator, self._observed(reading)
         values = {k: v if v.shape[1] == 1 else v[:, observed] for k, v in draws[0].items()}
-        rows, size = reading[observed], len(next(iter(values.values())))
+        rows, size = reading[observed], count_of(values)
         conditions = estimator.conditions(rows)
         result = np.zeros((size, len(reading), len(self.classes), 1))
         for index in range(len(self.classes)):
@@ -258,7 +253,7 @@ class AnyFamily(TermFactor):
         return None if self.term.extras or len(self.columns) > 1 else estimator.kind
 
     def simulate(self, draws: Draws, column: Any, codes: Array, rng: np.random.Generator) -> Array:
-        estimator, size = self.part.estimator, len(next(iter(draws[0].values())))
+        estimator, size = self.part.estimator, count_of(draws[0])
         own = {k: v if estimator.is_shared(k) else v[:, 0, codes] for k, v in draws[0].items()}
         conditions = intake.checked_conditions(estimator, {})
         likelihood = estimator.likelihood(self.part.theta(own), **conditions)

@@ -10,10 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from bayes_est.base.arrays import Array
-from bayes_est.base.containers import as_exact_array
-from bayes_est.base.containers import as_pandas
-from bayes_est.errors import DataError, listing
+from bayes_est.base.containers import as_exact_array, as_pandas
 from bayes_est.base.lazy import pd
+from bayes_est.errors import DataError, listing
 from bayes_est.statistics.columns import as_numbers, column_labels
 from bayes_est.statistics.digest import Labels, positions_in
 
@@ -25,7 +24,7 @@ class CellTypeError(DataError, TypeError):
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class FeatureTable:
     cells: Any
     """A two-dimensional array of numbers, or a pandas DataFrame."""
     names: Labels
@@ -33,8 +32,8 @@ class Features:
     """False where the names are only positions."""
 
     @classmethod
-    def of(cls, X: Any) -> Features:
-        if isinstance(X, Features):
+    def of(cls, X: Any) -> FeatureTable:
+        if isinstance(X, FeatureTable):
             return X
         if sparse.issparse(X):
             raise DataError(
@@ -58,14 +57,14 @@ class Features:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def __getitem__(self, rows: Array | slice) -> Features:
+    def __getitem__(self, rows: Array | slice) -> FeatureTable:
         return replace(self, cells=self.cells[rows] if self.is_matrix else self.cells.iloc[rows])
 
     @property
     def is_matrix(self) -> bool:
         return isinstance(self.cells, np.ndarray)
 
-    def aligned(self, names: Labels, named: bool, needed: Labels, model: str) -> Features:
+    def aligned(self, names: Labels, named: bool, needed: Labels, model: str) -> FeatureTable:
         """As training named it: by name where both have names, otherwise by position."""
         if named and self.named:
             present = set(self.names)
@@ -76,20 +75,20 @@ class Features:
                 )
             return self
         if not len(self) and not self.names:
-            return Features(np.empty((0, len(names))), names, named)
+            return FeatureTable(np.empty((0, len(names))), names, named)
         if len(self.names) != len(names):
             raise DataError(
                 f"X has {len(self.names)} features, but {model} is expecting {len(names)} "
                 "features as input."
             )
-        return Features(self.cells, names, named)
+        return FeatureTable(self.cells, names, named)
 
-    def select(self, names: Labels) -> Features:
+    def select(self, names: Labels) -> FeatureTable:
         if names == self.names:
             return self
         where = positions_in(self.names, names)
         cells = self.cells[:, where] if self.is_matrix else self.cells.iloc[:, where]
-        return Features(cells, names, self.named)
+        return FeatureTable(cells, names, self.named)
 
     def columns(self, names: Labels) -> list[Any]:
         where = positions_in(self.names, names)

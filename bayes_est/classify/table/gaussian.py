@@ -1,22 +1,18 @@
 """Classes that are normal, with one of four kinds of covariance."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from bayes_est.api.estimator import Estimator
 from bayes_est.base.arrays import diagonal
-from bayes_est.classify.core.decisions import Rule
-from bayes_est.classify.core.decisions import require_choice
-from bayes_est.classify.table.summary import Plan
-from bayes_est.classify.table.summary import ColumnModel
-from bayes_est.classify.table.features import Features
-from bayes_est.classify.table.model import TableClassifier
+from bayes_est.classify.core.decisions import Rule, require_choice
 from bayes_est.classify.core.training import Training
+from bayes_est.classify.table.classifier import TableClassifier
+from bayes_est.classify.table.features import FeatureTable
+from bayes_est.classify.table.summary import ColumnModel, Plan
 from bayes_est.errors import DataError, ModelError
-from bayes_est.model.family import Estimator
 from bayes_est.families.mvnormal import MvNormal
 from bayes_est.families.normal import Normal
 
@@ -57,7 +53,7 @@ class GaussianClassifier(TableClassifier):
         super()._check_parameters()
         require_choice("covariance", self.covariance, COVARIANCES)
 
-    def _plan(self, table: Features) -> Plan:
+    def _plan(self, table: FeatureTable) -> Plan:
         self._require_numbers(table)
         given, names = self.estimator, table.names
         if not isinstance(given, MvNormal | Normal | None):
@@ -86,7 +82,7 @@ class GaussianClassifier(TableClassifier):
         variances = diagonal(cov) if self.covariance == "diagonal" else np.full(len(cov), cov[0, 0])
         return bool(np.array_equal(cov, np.diag(variances)))
 
-    def _require_numbers(self, table: Features) -> None:
+    def _require_numbers(self, table: FeatureTable) -> None:
         pairs = zip(table.names, table.holding_numbers(), strict=True)
         for name in (name for name, numeric in pairs if not numeric):
             try:

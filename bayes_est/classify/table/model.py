@@ -1,53 +1,43 @@
 """What the classifiers of tables have in common."""
 
-from __future__ import annotations
-
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
+from bayes_est.api.fit import Fit
 from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Seed
-from bayes_est.classify.table import records
-from bayes_est.classify.core.rules import Classifier
-from bayes_est.classify.table.categories import CategoryColumns
-from bayes_est.classify.core.evaluation import UnknownCategoryWarning
-from bayes_est.classify.table.factors import AnyFamily
-from bayes_est.classify.table.factors import ColumnFactor
-from bayes_est.classify.table.moments import mapped
-from bayes_est.classify.table.normals import NormalColumns
-from bayes_est.classify.table.normals import SphericalColumns
-from bayes_est.classify.core.parts import Method
-from bayes_est.classify.core.parts import Part
-from bayes_est.classify.table.screening import CONSTANT
-from bayes_est.classify.table.screening import EMPTY
-from bayes_est.classify.table.screening import IDENTIFIER
-from bayes_est.classify.table.screening import REDUNDANT
-from bayes_est.classify.table.screening import informative
-from bayes_est.classify.table.screening import require_labels
-from bayes_est.classify.table.summary import Plan
-from bayes_est.classify.table.summary import TableSummary
-from bayes_est.classify.table.summary import summarise
-from bayes_est.classify.table.features import Features
-from bayes_est.classify.core.targets import Targets
-from bayes_est.classify.core.training import Training
-from bayes_est.classify.table.vectors import VectorColumns
-from bayes_est.errors import NoOptimum, RowsNeeded, listing
-from bayes_est.inference.from_family import EstimatorFit
 from bayes_est.base.labelled import factorise
 from bayes_est.base.lazy import pd
-from bayes_est.storage.record import Record
 from bayes_est.base.text import counted
+from bayes_est.classify.core.evaluation import UnknownCategoryWarning
+from bayes_est.classify.core.parts import Method, Part
+from bayes_est.classify.core.rules import Rules
+from bayes_est.classify.core.targets import Targets
+from bayes_est.classify.core.training import Training
+from bayes_est.classify.table import records
+from bayes_est.classify.table.categories import CategoryColumns
+from bayes_est.classify.table.factors import AnyFamily, ColumnFactor
+from bayes_est.classify.table.features import FeatureTable
+from bayes_est.classify.table.moments import mapped
+from bayes_est.classify.table.normals import NormalColumns, SphericalColumns
+from bayes_est.classify.table.screening import (
+    CONSTANT,
+    EMPTY,
+    IDENTIFIER,
+    REDUNDANT,
+    informative,
+    require_labels,
+)
+from bayes_est.classify.table.summary import Plan, TableSummary, summarise
+from bayes_est.classify.table.vectors import VectorColumns
+from bayes_est.errors import NoOptimum, RowsNeeded, listing
 from bayes_est.statistics.digest import Digest, Labels
-
-if TYPE_CHECKING:
-    from bayes_est.classify.core.evaluation import Evaluation
-    from bayes_est.reporting.page import Section
+from bayes_est.storage.record import Record
 
 _ROWS_CHECKED = 20
 
@@ -66,9 +56,9 @@ class Factors:
     left_out: dict[Any, str]
 
 
-class TableClassifier(Classifier):
+class TableRules(Rules):
     @abstractmethod
-    def _plan(self, table: Features) -> Plan: ...
+    def _plan(self, table: FeatureTable) -> Plan: ...
 
     @property
     def _m(self) -> float | None:
@@ -83,7 +73,7 @@ class TableClassifier(Classifier):
     # Learning
 
     def _summarise(self, X: Any, targets: Targets) -> TableSummary:
-        table = Features.of(X)
+        table = FeatureTable.of(X)
         plan = self._plan(table) if len(table) else Plan()
         return summarise(table, targets, plan)
 
@@ -172,12 +162,12 @@ class TableClassifier(Classifier):
 
     # Predicting
 
-    def _table(self, X: Any) -> Features:
+    def _table(self, X: Any) -> FeatureTable:
         self._method()
         summary = self._summary
         extras = [name for term, _ in summary.digests.values() for name in term.extra_columns]
         needed = (*(name for factor in self._factors for name in factor.columns), *extras)
-        return Features.of(X).aligned(summary.names, summary.named, needed, type(self).__name__)
+        return FeatureTable.of(X).aligned(summary.names, summary.named, needed, type(self).__name__)
 
     def _readings(self, X: Any) -> ReadRows:
         table = self._table(X)
@@ -234,10 +224,10 @@ class TableClassifier(Classifier):
             if part.fit.digest.rows is None:
                 n_rows = len(rows) if sample.has_all_rows else sample.n_rows
                 digest = replace(part.fit.digest, rows=rows, n_rows=n_rows)
-                parts[position] = replace(part, fit=EstimatorFit(part.estimator, digest))
+                parts[position] = replace(part, fit=Fit.of(part.estimator, digest))
         return parts
 
-    def _kept(self) -> tuple[Features, Targets]:
+    def _kept(self) -> tuple[FeatureTable, Targets]:
         self._method()
         if (kept := self._summary.kept()) is None:
             raise RowsNeeded("This needs rows of data, and a loaded classifier holds none: pass X.")
@@ -272,18 +262,6 @@ class TableClassifier(Classifier):
                 marks = pd.util.hash_array(marks) ^ pd.util.hash_array(cells)
         return marks
 
-    def plot(self, X: Any = None, y: Any = None, seed: Seed = None) -> Any:
-        """A Matplotlib figure of decision regions and class densities, with these rows or with
-        the training rows."""
-        from bayes_est.classify.table.regions import plot_classifier
-
-        return plot_classifier(self, X, y, seed)
-
-    def _report_sections(self, evaluation: Evaluation) -> list[Section]:
-        from bayes_est.classify.table.report import sections
-
-        return sections(self, evaluation)
-
     def _describe_rows(self, X: Any) -> list[str]:
         table = self._table(X)
         names = tuple(name for factor in self._factors for name in factor.columns)
@@ -314,8 +292,8 @@ class TableClassifier(Classifier):
         return records.summary_from(record, classes)
 
 
-def _as_before(names: Labels, named: bool, model: str, X: Any) -> Features:
-    table = Features.of(X)
+def _as_before(names: Labels, named: bool, model: str, X: Any) -> FeatureTable:
+    table = FeatureTable.of(X)
     return table.aligned(names, named, names, model).select(names) if len(table) else table
 
 

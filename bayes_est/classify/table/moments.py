@@ -7,8 +7,8 @@ import numpy as np
 
 from bayes_est.base.arrays import Array
 from bayes_est.classify.core import compiled
-from bayes_est.classify.table.features import require_finite
 from bayes_est.classify.core.targets import Targets
+from bayes_est.classify.table.features import require_finite
 from bayes_est.errors import DataError
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.digest import Labels

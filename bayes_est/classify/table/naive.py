@@ -1,21 +1,18 @@
 """Columns that are independent given the class, each with a likelihood of its own."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from numbers import Real
 from typing import Any
 
+from bayes_est.api.estimator import Estimator
 from bayes_est.classify.core.decisions import Rule
-from bayes_est.classify.table.summary import Plan
-from bayes_est.classify.table.summary import ColumnModel
-from bayes_est.classify.table.features import Features
-from bayes_est.classify.table.model import TableClassifier
+from bayes_est.classify.table.classifier import TableClassifier
+from bayes_est.classify.table.features import FeatureTable
+from bayes_est.classify.table.summary import ColumnModel, Plan
 from bayes_est.errors import ModelError, listing
-from bayes_est.model.family import Estimator
 from bayes_est.families.categorical import Categorical
 from bayes_est.families.normal import Normal
-from bayes_est.model.text import parse
+from bayes_est.families.text import parse
 from bayes_est.model.batches import require_statistics
 from bayes_est.statistics.digest import Labels
 
@@ -77,7 +74,7 @@ class NaiveBayes(TableClassifier):
     def _m(self) -> float | None:
         return self.m
 
-    def _plan(self, table: Features) -> Plan:
+    def _plan(self, table: FeatureTable) -> Plan:
         numeric, terms, taken = list[Any](), list[ColumnModel](), set[Any]()
         for names, value in self._stated(table):
             if twice := taken & set(names):
@@ -97,7 +94,7 @@ class NaiveBayes(TableClassifier):
                 terms.append(ColumnModel((name,), labels, inferred=True))
         return Plan(tuple(numeric), tuple(terms))
 
-    def _stated(self, table: Features) -> Iterator[tuple[Labels, Any]]:
+    def _stated(self, table: FeatureTable) -> Iterator[tuple[Labels, Any]]:
         if not isinstance(self.columns, Mapping):
             yield from [] if self.columns is None else [(table.names, self.columns)]
             return
@@ -109,7 +106,7 @@ class NaiveBayes(TableClassifier):
             yield tuple(k if k in known else _by_position(k, table) for k in keys), value
 
 
-def _by_position(key: Any, table: Features) -> Any:
+def _by_position(key: Any, table: FeatureTable) -> Any:
     if isinstance(key, int) and -len(table.names) <= key < len(table.names):
         return table.names[key]
     raise ModelError(f"columns= names {key!r}, but X has {listing(map(repr, table.names))}.")
@@ -126,7 +123,7 @@ def _estimator_and_extras(value: Any) -> tuple[Estimator, Mapping[str, Any]]:
     return estimator, extras
 
 
-def _terms(names: Labels, value: Any, table: Features) -> list[ColumnModel]:
+def _terms(names: Labels, value: Any, table: FeatureTable) -> list[ColumnModel]:
     if value is None:
         return []
     estimator, extras = _estimator_and_extras(value)

@@ -1,7 +1,5 @@
 """Numeric columns that are independent normals within a class, all handled at once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -10,25 +8,18 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import LOG_2PI
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
+from bayes_est.api.fit import Fit
+from bayes_est.base.arrays import LOG_2PI, Array, Values
 from bayes_est.classify.core import compiled
-from bayes_est.classify.table.defaults import normal_inverse_gamma
-from bayes_est.classify.table.factors import Draws
-from bayes_est.classify.table.factors import ColumnFactor
-from bayes_est.classify.table.factors import grouped
-from bayes_est.classify.core.parts import Method
-from bayes_est.classify.core.parts import Part
-from bayes_est.classify.table.shrinkage import diagonal_prior
-from bayes_est.classify.table.shrinkage import spherical_prior
-from bayes_est.classify.table.features import Features
-from bayes_est.classify.table.features import require_finite
+from bayes_est.classify.core.parts import Method, Part
 from bayes_est.classify.core.targets import Targets
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.families.normal import Normal
+from bayes_est.classify.table.defaults import normal_inverse_gamma
+from bayes_est.classify.table.factors import ColumnFactor, Draws, grouped
+from bayes_est.classify.table.features import FeatureTable, require_finite
+from bayes_est.classify.table.shrinkage import diagonal_prior, spherical_prior
 from bayes_est.conjugate.normal import NormalInverseGamma
 from bayes_est.distributions.univariate import log_half_step
+from bayes_est.families.normal import Normal
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.moments import Moments
 from bayes_est.statistics.rows import Rows
@@ -50,7 +41,7 @@ class NormalColumns(ColumnFactor):
         self.columns, self.classes, self.method, self._counts = columns, classes, method, counts
         self.moments = replace(moments, log_base=-LOG_2PI / 2 * moments.count)
 
-    def read(self, table: Features) -> Array:
+    def read(self, table: FeatureTable) -> Array:
         return table.numbers(self.columns)
 
     def descriptions(self) -> Iterator[tuple[Any, str]]:
@@ -77,7 +68,7 @@ class NormalColumns(ColumnFactor):
         parts = []
         for j, column in enumerate(self.columns):
             estimator = Normal(prior=normal_inverse_gamma(self._prior.take((..., j))))
-            fit = EstimatorFit(estimator, self._digest((slice(None), j), self.classes))
+            fit = Fit.of(estimator, self._digest((slice(None), j), self.classes))
             parts.append(Part(str(column), fit, self.method))
         return parts
 
@@ -180,9 +171,7 @@ class SphericalColumns(NormalColumns):
         law, parts = spherical_prior(self.moments), []
         for k, label in enumerate(self.classes):
             prior = normal_inverse_gamma(replace(law, kappa=law.kappa[k], beta=law.beta[k]))
-            fit = EstimatorFit(
-                Normal(prior=prior, shared="variance"), self._digest(k, self.columns)
-            )
+            fit = Fit.of(Normal(prior=prior, shared="variance"), self._digest(k, self.columns))
             parts.append(Part(str(label), fit, self.method))
         return parts
 

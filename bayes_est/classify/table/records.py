@@ -1,7 +1,5 @@
 """What is saved of a table classifier's training: statistics, and no rows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -9,13 +7,12 @@ import numpy as np
 from bayes_est.base.arrays import Array
 from bayes_est.classify.core.arguments import stored
 from bayes_est.classify.table.hidden import hidden
-from bayes_est.classify.table.summary import TableSummary
-from bayes_est.classify.table.summary import ColumnModel
-from bayes_est.model.text import parse
-from bayes_est.storage.record import Record
+from bayes_est.classify.table.summary import ColumnModel, TableSummary
+from bayes_est.families.text import parse
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.moments import Moments
+from bayes_est.storage.record import Record
 
 _SURELY_IDENTIFIERS = 100
 

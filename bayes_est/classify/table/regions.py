@@ -13,21 +13,19 @@ from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 from scipy import special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Seed
-from bayes_est.classify.core.batches import separated
-from bayes_est.classify.table.categories import CategoryColumns
-from bayes_est.classify.core.decisions import loss_matrix
-from bayes_est.classify.table.factors import AnyFamily
-from bayes_est.classify.table.factors import ColumnFactor
-from bayes_est.classify.core.parts import Method
-from bayes_est.classify.table.features import Features
-from bayes_est.classify.table.model import TableClassifier
-from bayes_est.classify.core.targets import read_targets
-from bayes_est.errors import DataError
+from bayes_est.base.arguments import generator
+from bayes_est.base.arrays import Array, Seed, count_of
 from bayes_est.base.lazy import pd
+from bayes_est.classify.core.batches import separated
+from bayes_est.classify.core.decisions import loss_matrix
+from bayes_est.classify.core.parts import Method
+from bayes_est.classify.core.targets import read_targets
+from bayes_est.classify.table.categories import CategoryColumns
+from bayes_est.classify.table.factors import AnyFamily, ColumnFactor
+from bayes_est.classify.table.features import FeatureTable
+from bayes_est.classify.table.model import TableRules
+from bayes_est.errors import DataError
 from bayes_est.reporting import figures as f
-from bayes_est.results.posterior import generator
 
 ROWS_SHOWN, _CANDIDATES, _LEVELS_SHOWN, _CLASSES_NAMED = 1500, 6, 10, 20
 
@@ -36,12 +34,12 @@ ROWS_SHOWN, _CANDIDATES, _LEVELS_SHOWN, _CLASSES_NAMED = 1500, 6, 10, 20
 class View:
     """A classifier beside some labelled rows."""
 
-    classifier: TableClassifier
-    table: Features
+    classifier: TableRules
+    table: FeatureTable
     truth: Array
 
     @classmethod
-    def of(cls, classifier: TableClassifier, X: Any, truth: Array, seed: Seed) -> View:
+    def of(cls, classifier: TableRules, X: Any, truth: Array, seed: Seed) -> View:
         some = np.sort(generator(seed).permutation(np.flatnonzero(truth >= 0))[:ROWS_SHOWN])
         return cls(classifier, classifier._table(X)[some], truth[some])
 
@@ -88,7 +86,7 @@ class View:
 
     def log_densities(self, given: dict[Any, Array]) -> Array:
         """(points, classes), with every other column marginalised."""
-        length = len(next(iter(given.values())))
+        length = count_of(given)
         total = np.zeros((length, len(self.classifier.classes_)))
         for factor in dict.fromkeys(self.factors[column] for column in given):
             absent = np.full(length, np.nan)
@@ -96,7 +94,7 @@ class View:
                 cells = pd.DataFrame(dict(enumerate(given.get(c, absent) for c in factor.columns)))
             else:
                 cells = np.column_stack([given.get(column, absent) for column in factor.columns])
-            total += factor.log_density(factor.read(Features(cells, factor.columns, True)))
+            total += factor.log_density(factor.read(FeatureTable(cells, factor.columns, True)))
         return total
 
     def probabilities(self, given: dict[Any, Array]) -> Array:
@@ -213,7 +211,7 @@ def name_levels(axes: Any, labels: Any) -> None:
     axes.set_xticks(range(len(names)), names, **slanted)
 
 
-def plot_classifier(classifier: TableClassifier, X: Any, y: Any, seed: Seed) -> Any:
+def plot_classifier(classifier: TableRules, X: Any, y: Any, seed: Seed) -> Any:
     if X is None:
         X, targets = classifier._kept()
     else:

@@ -1,36 +1,31 @@
 """The sections of a report that only a table classifier has."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
 from bayes_est.base.arrays import Array
-from bayes_est.classify.table.categories import CategoryColumns
-from bayes_est.classify.core.evaluation import Evaluation
-from bayes_est.classify.table.screening import IDENTIFIER
-from bayes_est.classify.table.model import TableClassifier
-from bayes_est.errors import listing
 from bayes_est.base.lazy import pd
+from bayes_est.classify.core.evaluation import Evaluation
+from bayes_est.classify.table.categories import CategoryColumns
+from bayes_est.classify.table.model import TableRules
+from bayes_est.classify.table.regions import (
+    View,
+    commonest,
+    draw_density,
+    draw_regions,
+    name_levels,
+    named,
+)
+from bayes_est.classify.table.screening import IDENTIFIER
+from bayes_est.errors import listing
 from bayes_est.reporting import figures as f
-from bayes_est.classify.table.regions import View
-from bayes_est.classify.table.regions import commonest
-from bayes_est.classify.table.regions import draw_density
-from bayes_est.classify.table.regions import draw_regions
-from bayes_est.classify.table.regions import name_levels
-from bayes_est.classify.table.regions import named
-from bayes_est.reporting.page import Item
-from bayes_est.reporting.page import Finding
-from bayes_est.reporting.page import Picture
-from bayes_est.reporting.page import Pictures
-from bayes_est.reporting.page import Section
-from bayes_est.reporting.page import Table
+from bayes_est.reporting.page import Finding, Item, Picture, Pictures, Section, Table
 
 _REPLICATES, _COLUMNS_CHECKED, _PANELS, _STRONG_CORRELATION = 400, 24, 4, 0.5
 
 
-def sections(classifier: TableClassifier, evaluation: Evaluation) -> list[Section]:
+def sections(classifier: TableRules, evaluation: Evaluation) -> list[Section]:
     view = View.of(classifier, evaluation.X, evaluation.truth, evaluation.seed)
     found = [_columns(view, evaluation)]
     return [*found, _densities(view), _checks(view, evaluation.seed)] if view.ranked else found

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import diagonal
-from bayes_est.base.arrays import outer
+from bayes_est.base.arrays import Array, diagonal, outer
 from bayes_est.classify.table.hidden import is_hidden
 from bayes_est.classify.table.summary import ColumnModel
 from bayes_est.errors import DataError, listing

@@ -8,13 +8,7 @@ so it varies smoothly with the statistics, and any split of the data gives the s
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import cholesky
-from bayes_est.base.arrays import diagonal
-from bayes_est.base.arrays import expand
-from bayes_est.base.arrays import inverse
-from bayes_est.base.arrays import invert_factor
-from bayes_est.base.arrays import outer
+from bayes_est.base.arrays import Array, cholesky, diagonal, expand, inverse, invert_factor, outer
 from bayes_est.conjugate.mvnormal import NormalInverseWishart
 from bayes_est.conjugate.normal import NormalInverseGamma
 from bayes_est.statistics.moments import Moments, VectorMoments
@@ -126,7 +120,7 @@ def spherical_prior(s: Moments) -> NormalInverseGamma:
     """A mean for each column, and a `kappa` and a `beta` for each class."""
     freedom, scatter = _freedom(s.count).sum(axis=1), s.scatter.sum(axis=1)
     centre, gaps = _centre_and_gaps(s)
-    within = _typical_variance(scatter, freedom, _total_variance(s).mean())
+    within = _typical_variance(scatter, freedom, np.asarray(_total_variance(s).mean()))
     return _variance_prior(scatter, freedom, within, centre, np.square(gaps).sum(axis=0).mean())
 
 

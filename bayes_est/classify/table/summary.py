@@ -9,19 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from bayes_est.api.estimator import Estimator
 from bayes_est.base.arrays import Array
-from bayes_est.classify.table.coding import UNKNOWN
-from bayes_est.classify.table.coding import Coded
-from bayes_est.classify.table.hidden import matched
-from bayes_est.classify.table.moments import column_moments
-from bayes_est.classify.table.moments import mapped
-from bayes_est.classify.table.moments import vector_moments
-from bayes_est.classify.table.features import Features
 from bayes_est.classify.core.targets import Targets
+from bayes_est.classify.table.coding import UNKNOWN, Coded
+from bayes_est.classify.table.features import FeatureTable
+from bayes_est.classify.table.hidden import matched
+from bayes_est.classify.table.moments import column_moments, mapped, vector_moments
 from bayes_est.errors import DataError, LimitExceeded, ModelError, listing
-from bayes_est.model import intake
-from bayes_est.model.family import Estimator
 from bayes_est.families.mvnormal import MvNormal
+from bayes_est.model import intake
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.digest import Digest, Labels, positions_in
 from bayes_est.statistics.limits import MAX_FEATURES, MAX_STATISTIC_CELLS
@@ -66,7 +63,7 @@ class ColumnModel:
             labels == rows >= _FEWEST_IDENTIFIERS or labels > max(2 * _FEWEST_IDENTIFIERS, rows / 2)
         )
 
-    def data(self, table: Features) -> tuple[Array, dict[str, Any]]:
+    def data(self, table: FeatureTable) -> tuple[Array, dict[str, Any]]:
         values = table.numbers(self.columns)
         extras = {
             key: table.numbers((value,))[:, 0] if isinstance(value, str) else value
@@ -169,11 +166,11 @@ class TableSummary:
         where = positions_in(numeric, self.numeric)
         return mapped(mapped(self.moments, np.transpose).spread(where, len(numeric)), np.transpose)
 
-    def kept(self) -> tuple[Features, Targets] | None:
+    def kept(self) -> tuple[FeatureTable, Targets] | None:
         """The training rows, or a uniform sample of them."""
         if (rows := self.sample.rows) is None:
             return None
-        table = replace(Features.of(rows.y), names=self.names, named=self.named)
+        table = replace(FeatureTable.of(rows.y), names=self.names, named=self.named)
         return table, Targets(self.classes, rows.codes, rows.weights)
 
 
@@ -209,7 +206,7 @@ def _require_room(classes: int, each: int, what: str) -> None:
         )
 
 
-def summarise(table: Features, targets: Targets, plan: Plan) -> TableSummary:
+def summarise(table: FeatureTable, targets: Targets, plan: Plan) -> TableSummary:
     if len(table) != len(targets):
         raise DataError(f"X has {len(table):,} rows, but y has {len(targets):,}.")
     _require_room(len(targets.classes), len(plan.numeric), "columns")
@@ -243,7 +240,7 @@ def summarise(table: Features, targets: Targets, plan: Plan) -> TableSummary:
 
 
 def _of_labels(
-    table: Features, targets: Targets, terms: list[ColumnModel], n_rows: int
+    table: FeatureTable, targets: Targets, terms: list[ColumnModel], n_rows: int
 ) -> Iterator[tuple[Labels, tuple[ColumnModel, Digest | None]]]:
     if not terms:
         return
@@ -274,7 +271,7 @@ def _of_labels(
         yield term.columns, (term, None if column in endless else _within_limit(term, digest))
 
 
-def _of_vectors(table: Features, targets: Targets, term: ColumnModel, n_rows: int) -> Digest:
+def _of_vectors(table: FeatureTable, targets: Targets, term: ColumnModel, n_rows: int) -> Digest:
     width, size = len(term.columns), len(targets.classes)
     if width > MAX_FEATURES or size * width**2 > MAX_STATISTIC_CELLS:
         raise LimitExceeded(
@@ -288,7 +285,7 @@ def _of_vectors(table: Features, targets: Targets, term: ColumnModel, n_rows: in
     return Digest(moments, n, complete, incomplete, targets.classes, term.columns, None)
 
 
-def _of_any(table: Features, targets: Targets, term: ColumnModel) -> Digest:
+def _of_any(table: FeatureTable, targets: Targets, term: ColumnModel) -> Digest:
     values, extras = term.data(table)
     weights = targets.weights
     if not isinstance(targets.used, slice):

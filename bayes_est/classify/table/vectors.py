@@ -1,29 +1,19 @@
 """Numeric columns that are jointly normal within a class."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
-from bayes_est.base.arrays import cholesky
-from bayes_est.base.arrays import diagonal
-from bayes_est.base.arrays import invert_factor
-from bayes_est.classify.core import compiled
-from bayes_est.classify.table.factors import Draws
-from bayes_est.classify.table.factors import TermFactor
-from bayes_est.classify.table.factors import grouped
-from bayes_est.classify.table.normals import FARTHEST
-from bayes_est.classify.table.normals import NORMAL_DF
-from bayes_est.classify.table.features import Features
-from bayes_est.classify.table.features import require_finite
-from bayes_est.classify.core.targets import Targets
-from bayes_est.distributions.multivariate import MultivariateT
+from bayes_est.base.arrays import Array, Values, cholesky, count_of, diagonal, invert_factor
 from bayes_est.base.text import counted
+from bayes_est.classify.core import compiled
+from bayes_est.classify.core.targets import Targets
+from bayes_est.classify.table.factors import Draws, TermFactor, grouped
+from bayes_est.classify.table.features import FeatureTable, require_finite
+from bayes_est.classify.table.normals import FARTHEST, NORMAL_DF
+from bayes_est.distributions.multivariate import MultivariateT
 from bayes_est.statistics.rows import Rows
 
 _CELLS_IN_CACHE = 1 << 14
@@ -34,7 +24,7 @@ _WIDEST_COMPILED = 48
 class VectorColumns(TermFactor):
     """A missing value is marginalised, by leaving its row and column out of the covariance."""
 
-    def read(self, table: Features) -> Array:
+    def read(self, table: FeatureTable) -> Array:
         return table.numbers(self.columns)
 
     @property
@@ -71,14 +61,14 @@ class VectorColumns(TermFactor):
             else value
             for name, value in values.items()
         }
-        distribution: MultivariateT = estimator.likelihood(self.part.theta(own))
+        distribution: Any = estimator.likelihood(self.part.theta(own))
         return distribution
 
     @cached_property
     def _distribution(self) -> MultivariateT:
         """With exactly one axis, of classes."""
         if self.method.plugs_in:
-            found = self._likelihood(self.point(self.digest.statistic.count > 0))
+            found: Any = self._likelihood(self.point(self.digest.statistic.count > 0))
         else:
             found = self.part.estimator.predictive(self.part.law)
         size, d = len(self.classes), len(self.columns)
@@ -135,7 +125,7 @@ class VectorColumns(TermFactor):
 
     def simulate(self, draws: Draws, column: Any, codes: Array, rng: np.random.Generator) -> Array:
         found, j = self._likelihood(draws[0]), self.columns.index(column)
-        shape = (len(next(iter(draws[0].values()))), 1, len(self.classes))
+        shape = (count_of(draws[0]), 1, len(self.classes))
         mu, variance = (
             np.broadcast_to(a, shape) for a in (found.loc[..., j], found.shape[..., j, j])
         )

@@ -1,36 +1,24 @@
 """A linear map that takes a normal's covariance to the identity."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import cholesky
-from bayes_est.base.arrays import diagonal
-from bayes_est.base.arrays import invert_factor
-from bayes_est.base.arrays import outer
+from bayes_est.api.fit import Fit
+from bayes_est.base.arguments import whole_seed
+from bayes_est.base.arrays import Array, cholesky, diagonal, invert_factor, outer
+from bayes_est.base.labelled import require_paired
 from bayes_est.classify.core.decisions import require_choice
-from bayes_est.classify.table.defaults import filled
-from bayes_est.classify.core.parts import Method
-from bayes_est.classify.core.parts import Part
-from bayes_est.classify.table.summary import Plan
-from bayes_est.classify.table.summary import TableSummary
-from bayes_est.classify.table.summary import ColumnModel
-from bayes_est.classify.table.summary import summarise
-from bayes_est.classify.table.features import Features
-from bayes_est.classify.table.features import require_finite
+from bayes_est.classify.core.parts import Method, Part
 from bayes_est.classify.core.targets import read_targets
 from bayes_est.classify.core.training import NotFitted
+from bayes_est.classify.table.defaults import filled
+from bayes_est.classify.table.features import FeatureTable, require_finite
+from bayes_est.classify.table.summary import ColumnModel, Plan, TableSummary, summarise
 from bayes_est.errors import DataError, ImproperPosterior, ModelError, NoOptimum, listing
-from bayes_est.inference.from_family import EstimatorFit
 from bayes_est.families.mvnormal import MvNormal
-from bayes_est.inference.problem import whole_seed
-from bayes_est.base.labelled import require_paired
-from bayes_est.model.batches import is_batched
-from bayes_est.model.batches import reduce_batches
+from bayes_est.model.batches import is_batched, reduce_batches
 
 
 class Whitener(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -45,6 +33,9 @@ class Whitener(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     A direction in which the MLE has no variance is left unscaled, so the map always has an
     inverse; `rank_` counts the others. Training leaves out incomplete rows, and
     `transform` makes such a row all NaN.
+
+    >>> be.Whitener().fit_transform([[0, 1], [1, 3], [2, 2], [4, 0]]).shape
+    (4, 2)
     """
 
     def __init__(
@@ -84,7 +75,7 @@ class Whitener(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         seed = whole_seed(state.randint(2**31) if hasattr(state, "randint") else state)
         method = Method(self.rule, "auto", seed)  # type: ignore[arg-type]
         estimator = filled(self.estimator or MvNormal(), digest, method, None)
-        theta = _estimate(Part("X", EstimatorFit(estimator, digest), method))
+        theta = _estimate(Part("X", Fit.of(estimator, digest), method))
         if np.isnan(theta["cov"]).any():
             raise NoOptimum(f"There is no MAP under this prior: that needs {estimator.needs}.")
         width = len(summary.names)
@@ -100,7 +91,7 @@ class Whitener(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _values(self, X: Any, by_name: bool) -> Array:
         if not hasattr(self, "whitening_"):
             raise NotFitted("This Whitener is not fitted yet. Call fit first.")
-        table = Features.of(X).aligned(self._names, by_name, self._names, "Whitener")
+        table = FeatureTable.of(X).aligned(self._names, by_name, self._names, "Whitener")
         require_finite(values := table.numbers(self._names), self._names)
         return values
 
@@ -130,9 +121,11 @@ class Whitener(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 def _summarise(X: Any, sample_weight: Any = None, y: Any = None) -> TableSummary:
     require_paired({"X": X, "sample_weight": sample_weight})
-    table = Features.of(X)
+    table = FeatureTable.of(X)
     targets = read_targets(np.zeros(len(table), dtype=int), sample_weight, declared=(0,))
-    return summarise(table, targets, Plan(terms=(ColumnModel(table.names, MvNormal()),) * bool(table)))
+    return summarise(
+        table, targets, Plan(terms=(ColumnModel(table.names, MvNormal()),) * bool(table))
+    )
 
 
 def _estimate(part: Part) -> dict[str, Array]:

@@ -10,33 +10,22 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import sparse, special
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Seed
-from bayes_est.classify.text import record as text_record
-from bayes_est.classify.core.rules import Classifier
-from bayes_est.classify.core.decisions import Rule
-from bayes_est.classify.core.decisions import require_choice
-from bayes_est.classify.core.decisions import require_possible
-from bayes_est.classify.core.parts import Method
-from bayes_est.classify.core.parts import Part
-from bayes_est.classify.core.targets import Targets
-from bayes_est.classify.text.documents import Corpus
-from bayes_est.classify.text.documents import Documents
-from bayes_est.classify.text.documents import Reader
-from bayes_est.classify.text.model import WordModel
-from bayes_est.classify.text.words import Matrix
-from bayes_est.classify.text.words import Tokeniser
-from bayes_est.classify.core.training import Training
-from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.base.arguments import require_counts
+from bayes_est.base.arrays import Array, Seed
 from bayes_est.base.lazy import pd
-from bayes_est.storage.record import Record
-from bayes_est.results.posterior import require_counts
+from bayes_est.classify.core.classifier import Classifier
+from bayes_est.classify.core.decisions import Rule, require_choice, require_possible
+from bayes_est.classify.core.evaluation import Evaluation
+from bayes_est.classify.core.parts import Method, Part
+from bayes_est.classify.core.targets import Targets
+from bayes_est.classify.core.training import Training
+from bayes_est.classify.text import record as text_record
+from bayes_est.classify.text.documents import Corpus, Documents, Reader
+from bayes_est.classify.text.model import WordModel
+from bayes_est.classify.text.words import Matrix, Tokeniser
+from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.statistics.digest import Labels
-
-if TYPE_CHECKING:
-    from bayes_est.checks.crosscheck import CrossCheck
-    from bayes_est.classify.core.evaluation import Evaluation
-    from bayes_est.reporting.page import Section
+from bayes_est.storage.record import Record
 
 _ROWS_CHECKED = 20
 
@@ -56,6 +45,11 @@ class _MethodIfAvailable(property):
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return Classifier.partial_fit if instance is None else super().__get__(instance, owner)
+
+
+if TYPE_CHECKING:
+    from bayes_est.checks.crosscheck import CrossCheck
+    from bayes_est.reporting.page import Section
 
 
 class TextClassifier(Classifier):
@@ -193,7 +187,9 @@ class TextClassifier(Classifier):
         if not method.plugs_in:
             shares = part.sampled["p"]
             readings = (rows[start : start + 256] for start in range(0, max(rows.shape[0], 1), 256))
-            sums = [special.logsumexp(words.averaged(reading, shares), axis=0) for reading in readings]
+            sums = [
+                special.logsumexp(words.averaged(reading, shares), axis=0) for reading in readings
+            ]
             return np.concatenate(sums) - np.log(len(shares))
         return words.plug_in(rows, special.xlogy(1, part.point["p"].T), method.rule)
 

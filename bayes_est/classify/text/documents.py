@@ -10,13 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from bayes_est.base.arrays import Array
-from bayes_est.classify.core.targets import Targets
-from bayes_est.classify.text.words import Matrix
-from bayes_est.classify.text.words import Tokeniser
 from bayes_est.base.containers import as_array
+from bayes_est.base.lazy import pd
+from bayes_est.classify.core.targets import Targets
+from bayes_est.classify.text.words import Matrix, Tokeniser
 from bayes_est.errors import DataError, ModelError
 from bayes_est.families.parameters import COUNTS, NON_NEGATIVE
-from bayes_est.base.lazy import pd
 from bayes_est.priors.prior import format_value
 from bayes_est.statistics.columns import as_table, column_labels
 from bayes_est.statistics.digest import ROWS_KEPT, Labels, positions_in

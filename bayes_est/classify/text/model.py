@@ -9,24 +9,23 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
+from bayes_est.api.fit import Fit
 from bayes_est.base.arrays import Array
-from bayes_est.classify.core.parts import Method
-from bayes_est.classify.core.parts import Part
-from bayes_est.classify.text.documents import Corpus
-from bayes_est.classify.text.documents import Documents
-from bayes_est.classify.text.documents import Reader
-from bayes_est.classify.text.documents import by_cell
-from bayes_est.classify.text.documents import moved
-from bayes_est.classify.text.documents import row_sums
-from bayes_est.classify.text.documents import with_values
-from bayes_est.classify.text.weights import LabelledDocuments
-from bayes_est.classify.text.weights import Tuning
-from bayes_est.classify.text.weights import Weights
+from bayes_est.classify.core.parts import Method, Part
+from bayes_est.classify.text.documents import (
+    Corpus,
+    Documents,
+    Reader,
+    by_cell,
+    moved,
+    row_sums,
+    with_values,
+)
+from bayes_est.classify.text.weights import LabelledDocuments, Tuning, Weights
 from bayes_est.classify.text.words import Matrix
-from bayes_est.errors import DataError, LimitExceeded
-from bayes_est.inference.from_family import EstimatorFit
-from bayes_est.families.categorical import Categorical
 from bayes_est.distributions.univariate import log_rising
+from bayes_est.errors import DataError, LimitExceeded
+from bayes_est.families.categorical import Categorical
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.rows import Rows
@@ -73,8 +72,11 @@ class WordModel:
             totals = corpus.totals(counts).toarray()
             return cls(corpus.reader, source, kept, totals, prior, None, corpus.marks)
 
+        assert corpus.marks is not None
         present, codes = np.unique(targets.codes, return_inverse=True)
-        tuned = Tuning(LabelledDocuments(counts, codes, corpus.weights, corpus.marks), least, smoothing)
+        tuned = Tuning(
+            LabelledDocuments(counts, codes, corpus.weights, corpus.marks), least, smoothing
+        )
         totals, bias = np.zeros((n_classes, len(kept))), np.zeros(n_classes)
         totals[present], bias[present] = tuned.totals, tuned.weights.bias
         # A prior in proportion to the class's size keeps the large classes from winning by it.
@@ -254,7 +256,7 @@ class WordModel:
         digest = Digest(statistic, mass.sum(), len(rows), 0, classes, self.terms, held, "word")
         a = self.smoothing[0] if self.weights is None else self.smoothing[:, None] + 0 * self.totals
         estimator = Categorical(p=Prior("Dirichlet", a=method.concentration(a)))
-        return Part("words", EstimatorFit(estimator, digest), method)
+        return Part("words", Fit.of(estimator, digest), method)
 
 
 def _require_vocabulary(words: int, classes: int, min_count: int) -> None:

@@ -1,25 +1,19 @@
 """What is saved of a text classifier: its words and their totals by class, never a document."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from bayes_est.base.arrays import Array
-from bayes_est.base.arrays import Values
+from bayes_est.base.arrays import Array, Values
 from bayes_est.classify.core.targets import Targets
-from bayes_est.classify.text.documents import Corpus
-from bayes_est.classify.text.documents import Documents
-from bayes_est.classify.text.documents import Reader
+from bayes_est.classify.text.documents import Corpus, Documents, Reader
 from bayes_est.classify.text.model import WordModel
 from bayes_est.classify.text.weights import Weights
-from bayes_est.classify.text.words import Tokeniser
-from bayes_est.classify.text.words import has_dotless_i
-from bayes_est.storage.record import Record
+from bayes_est.classify.text.words import Tokeniser, has_dotless_i
 from bayes_est.statistics.digest import Labels
+from bayes_est.storage.record import Record
 
 
 def parts_of(summary: Corpus | WordModel) -> tuple[dict[str, Any], Values]:

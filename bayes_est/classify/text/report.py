@@ -1,31 +1,21 @@
 """The sections of a classifier's report that are about words."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from bayes_est.classify.core.evaluation import Evaluation
-from bayes_est.classify.core.evaluation import take
-from bayes_est.reporting.page import Item
-from bayes_est.reporting.page import Finding
-from bayes_est.reporting.page import Section
-from bayes_est.reporting.page import Table
-from bayes_est.reporting.page import Text
 from bayes_est.base.text import counted
-
-if TYPE_CHECKING:
-    from bayes_est.classify.text.classifier import TextClassifier
+from bayes_est.classify.core.evaluation import Evaluation, take
+from bayes_est.reporting.page import Finding, Item, Section, Table, Text
 
 _MISTAKES_SHOWN = 8
 
 
-def sections(classifier: TextClassifier, evaluation: Evaluation) -> list[Section]:
+def sections(classifier: Any, evaluation: Evaluation) -> list[Section]:
     return [_telling_words(classifier, evaluation), _vocabulary(classifier, evaluation)]
 
 
-def _telling_words(classifier: TextClassifier, evaluation: Evaluation) -> Section:
+def _telling_words(classifier: Any, evaluation: Evaluation) -> Section:
     rows = [
         [str(label), ", ".join(map(str, words)) or "none"]
         for label, words in classifier.telling_words(12).items()
@@ -43,7 +33,7 @@ def _telling_words(classifier: TextClassifier, evaluation: Evaluation) -> Sectio
     return Section("Telling words", items)
 
 
-def _mistakes(classifier: TextClassifier, evaluation: Evaluation) -> list[list[str]]:
+def _mistakes(classifier: Any, evaluation: Evaluation) -> list[list[str]]:
     rule, truth = evaluation.rule, evaluation.truth
     if rule != classifier.rule or rule == "gibbs":
         return []
@@ -60,7 +50,7 @@ def _mistakes(classifier: TextClassifier, evaluation: Evaluation) -> list[list[s
     return rows
 
 
-def _vocabulary(classifier: TextClassifier, evaluation: Evaluation) -> Section:
+def _vocabulary(classifier: Any, evaluation: Evaluation) -> Section:
     words = classifier._words
     tokeniser = words.reader.tokeniser
     steps = [f"The vocabulary has {counted(len(words.kept), 'word')}."]

@@ -12,10 +12,7 @@ import numpy as np
 from scipy import optimize, special
 
 from bayes_est.base.arrays import Array
-from bayes_est.classify.text.documents import by_cell
-from bayes_est.classify.text.documents import class_totals
-from bayes_est.classify.text.documents import row_sums
-from bayes_est.classify.text.documents import with_values
+from bayes_est.classify.text.documents import by_cell, class_totals, row_sums, with_values
 from bayes_est.classify.text.words import Matrix
 
 _DOCUMENTS_LEFT_OUT, _LEAST_IN_A_CLASS = 6000, 10
@@ -76,9 +73,11 @@ class LabelledDocuments:
         frequencies, codes = np.add.reduceat(self.frequencies[order], starts), codes[starts]
         rank = np.arange(len(codes)) - np.searchsorted(codes, codes)
         last_rank = np.searchsorted(np.cumsum(np.bincount(rank)), _DOCUMENTS_LEFT_OUT)
-        chosen = rank <= max(last_rank, _LEAST_IN_A_CLASS)
+        chosen = rank <= np.maximum(last_rank, _LEAST_IN_A_CLASS)
         rows = order[starts[chosen]]
-        return LabelledDocuments(self.counts[rows], codes[chosen], frequencies[chosen], self.marks[rows])
+        return LabelledDocuments(
+            self.counts[rows], codes[chosen], frequencies[chosen], self.marks[rows]
+        )
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,9 @@ class _Calibration:
 class Tuning:
     """Totals of tf-idf for each class, and the smoothing and `Weights` that predict best."""
 
-    def __init__(self, training: LabelledDocuments, min_count: float, smoothing: float | None) -> None:
+    def __init__(
+        self, training: LabelledDocuments, min_count: float, smoothing: float | None
+    ) -> None:
         self._training, self._min_count = training, min_count
         counts, codes, frequencies = training.counts, training.codes, training.frequencies
         self._class_sizes = np.bincount(codes, frequencies)
