@@ -1,6 +1,7 @@
 """One graph as a function of rows of numbers, by whichever backend answers soonest."""
 
 import os
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,10 +15,12 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 
 from bayes_est.base.arrays import Array, Tensor
 from bayes_est.compiler.agreement import agrees, spread_around
+from bayes_est.compiler.assembly import MachineCode
 from bayes_est.compiler.exclusive import built_once, quiet_rewrites
-from bayes_est.compiler.loops import loop_over
-from bayes_est.compiler.native import KERNEL, MachineCode, compile_tape
+from bayes_est.compiler.loops import Loop, loop_over
+from bayes_est.compiler.native import KERNEL, compile_tape
 from bayes_est.compiler.stable import copied, stabilised
+from bayes_est.compiler.sums import added, parted
 from bayes_est.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import Replay, Unknown, Unroller
@@ -27,15 +30,9 @@ PYTHON = Mode(linker="py", optimizer=None)
 # Rough costs in seconds. They choose a backend from sizes alone, never from what happens to be
 # compiled already, so that one seed always gives one result.
 _PYTHON_CALL, _PYTHON_CELL, _NUMBA_COMPILE = 5e-4, 2e-8, 3.0
-_FEWEST_LOOPED = 12  # rows
-_WORTH_THREADS = 20_000_000  # elements computed
+_WORTH_A_THREAD = 5e-4  # seconds
+_TIMED_SHARE, _SHARES_EACH = 32, 4
 _MOST_CHECKED = 20_000_000  # elements computed, in one comparison with PyTensor
-
-
-def _with_sums(output: Tensor, terms: Sequence[Tensor]) -> Tensor:
-    for term in terms:
-        output = output[-1].inc(term.sum()) if output.ndim else output + term.sum()
-    return output
 
 
 class Kernel:
@@ -55,8 +52,10 @@ class Kernel:
         gradient: bool = False,
         summed: Sequence[Tensor] = (),
     ) -> None:
-        self._head, self._summed = output, summed
-        (self._output,) = stabilised([_with_sums(output, summed)])
+        head, terms = parted(output, summed)
+        self._head, *stable = stabilised([head, *(term for _, term in terms)])
+        self._terms = [(element, term) for (element, _), term in zip(terms, stable, strict=True)]
+        self._output = added(self._head, self._terms)
         self._x, self._data, self._gradient, self._example = x, data, gradient, example
         reference = Unroller(Tape())
         with np.errstate(all="ignore"):
@@ -94,12 +93,17 @@ class Kernel:
         def fill(part: Array, xs: Array) -> None:
             function(len(xs) * groups, groups, xs.ctypes.data, data.ctypes.data, part.ctypes.data)
 
-        if len(x) == 1 or len(x) * groups * self.cells < _WORTH_THREADS:
+        # Each row is computed by itself, so the clock decides only how soon the answer comes.
+        first, began = 1 + len(x) // _TIMED_SHARE, time.perf_counter()
+        fill(out[:first], x[:first])
+        out, x, threads = out[first:], x[first:], os.cpu_count() or 1
+        shares = min(len(x), int((time.perf_counter() - began) / first * len(x) / _WORTH_A_THREAD))
+        if min(shares, threads) > 1:
+            shares = min(shares, _SHARES_EACH * threads)
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(fill, np.array_split(out, shares), np.array_split(x, shares)))
+        elif len(x):
             fill(out, x)
-            return
-        threads = min(len(x), os.cpu_count() or 1)
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(fill, np.array_split(out, threads), np.array_split(x, threads)))
 
     @property
     def address(self) -> int:
@@ -120,26 +124,31 @@ class Kernel:
 
     @built_once
     def _code(self) -> MachineCode | None:
-        trace = Trace(dict(zip((self._x, self._data), self._example, strict=True)), {})
-        long = []
-        with suppress(np.linalg.LinAlgError):
-            long = [term for term in self._summed if trace.shape(term)[:1] >= (_FEWEST_LOOPED,)]
         points = spread_around(self._example[0])
         data = np.tile(self._example[1], (len(points), 1))
-        for looped in [long] * bool(long) + [[]] * self._small:
-            with suppress(CannotUnroll), np.errstate(all="ignore"), quiet_rewrites():
-                if self._matches(code := self._machine_code(looped, trace), points, data):
-                    return code
+        with np.errstate(all="ignore"):
+            loops = self._loops()
+            for looped in [loops] * bool(loops) + [{}] * self._small:
+                with suppress(CannotUnroll):
+                    if self._matches(code := self._machine_code(looped), points, data):
+                        return code
         return None
 
-    def _machine_code(self, looped: list[Tensor], trace: Trace) -> MachineCode:
+    def _loops(self) -> dict[int, Loop]:
+        """For each term that is long and can have one."""
+        trace = Trace(dict(zip((self._x, self._data), self._example, strict=True)), {})
+        loops = {}
+        for number, (_, term) in enumerate(self._terms):
+            with suppress(CannotUnroll, np.linalg.LinAlgError):
+                if term.ndim:
+                    loops[number] = loop_over(term, trace, self._gradient)
+        return loops
+
+    def _machine_code(self, loops: dict[int, Loop]) -> MachineCode:
         x, data = self._example
-        loops = [loop_over(term, trace, self._gradient) for term in looped]
-        sources = [source for loop in loops for source in loop.sources]
-        graphs = [self._output]
-        if loops:
-            head = _with_sums(self._head, [term for term in self._summed if term not in looped])
-            graphs = stabilised([head, *sources])
+        rest = [term for number, term in enumerate(self._terms) if number not in loops]
+        sources = [source for loop in loops.values() for source in loop.sources]
+        graphs = [added(self._head, rest), *sources]
         tape = Tape()
         unroller = Unroller(tape)
         xs = [tape.load("x", i) for i in range(len(x))]
@@ -147,14 +156,19 @@ class Kernel:
         given = {name: Unknown(np.array(v, dtype=np.int64)) for name, v in inputs.items()}
         results = (unroller.nodes(each).ravel().tolist() for each in unroller.run(graphs, given))
         outputs = next(results)
-        feeds = [[node for _ in loop.sources for node in next(results)] for loop in loops]
-        if loops:
-            outputs[-1] = tape("add", outputs[-1], tape.load("sums", 0))
+        calls = [
+            (
+                loop,
+                self._terms[number][0] % len(outputs),
+                [n for _ in loop.sources for n in next(results)],
+            )
+            for number, loop in loops.items()
+        ]
         if self._gradient:
-            fed = [node for feed in feeds for node in feed]
-            slopes = [(node, tape.load("sums", i)) for i, node in enumerate(fed, start=1)]
+            fed = [node for *_, feed in calls for node in feed]
+            slopes = [(node, tape.load("sums", i)) for i, node in enumerate(fed)]
             outputs += tape.gradient(outputs[0], xs, slopes)
-        return compile_tape(tape, outputs, len(x), len(data), list(zip(loops, feeds, strict=True)))
+        return compile_tape(tape, outputs, len(x), len(data), calls)
 
     def _matches(self, code: MachineCode, x: Array, data: Array) -> bool:
         count = min(len(x), max(1, _MOST_CHECKED // max(self.cells, 1)))

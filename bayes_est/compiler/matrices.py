@@ -10,6 +10,8 @@ import numpy as np
 from bayes_est.base.arrays import Array
 from bayes_est.compiler.tape import CannotUnroll, Tape
 
+_RUN = 8  # terms added in turn; the processor works on several such runs at once
+
 
 def _inner(t: Tape, left: Array, right: Array) -> int:
     total = t.zero
@@ -22,8 +24,9 @@ def dot(t: Tape, op: Any, a: Array, b: Array) -> Array:
     rows, columns = np.atleast_2d(a), np.atleast_2d(b.T)
 
     def inner(row: list[int], column: list[int]) -> int:
-        terms = map(partial(t.strictly, "mul"), row, column)
-        return reduce(partial(t, "add"), terms, t.zero)
+        terms, add = list(map(partial(t.strictly, "mul"), row, column)), partial(t, "add")
+        runs = (reduce(add, terms[i : i + _RUN]) for i in range(0, len(terms), _RUN))
+        return reduce(add, runs, t.zero)
 
     product = [[inner(row, column) for column in columns.tolist()] for row in rows.tolist()]
     return np.array(product).reshape(a.shape[:-1] + b.shape[1:])

@@ -1,111 +1,81 @@
-"""Machine code for a tape.
+"""Machine code for a tape, and for the loops that it calls.
 
 Every kernel has the C signature `void (count, groups, x*, data*, out*)`: row i of `out` comes
 from row i of `x` and row i mod `groups` of `data`.
 """
 
 import ctypes
-import re
-import struct
-from collections.abc import Sequence
-from functools import cache, cached_property
-from typing import Any
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 
-import llvmlite.binding as llvm
-from scipy.special import cython_special
-
+from bayes_est.compiler import vectors
+from bayes_est.compiler.assembly import LANES, MachineCode, Value, Writer
 from bayes_est.compiler.loops import Loop
-from bayes_est.compiler.tape import CannotUnroll, Tape
+from bayes_est.compiler.tape import Tape
 
 KERNEL = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 2, *[ctypes.c_void_p] * 3)
 
-_ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
-_COMPARISONS = {"lt": "olt", "le": "ole", "eq": "oeq"}
-_FROM_SCIPY = ("psi", "erfcx")  # the C library has the rest
-_WORTH_OPTIMISING = 4000  # instructions; past this, optimising costs more time than it saves
-
-_BLOCK = 200  # instructions
-_LOOP = """
-define void @kernel(i64 %count, i64 %groups, ptr %xs, ptr %datas, ptr %outs) {{
-entry:
-  %sources = alloca [{sources} x double]
-  %sums = alloca [{sums} x double]
-  br label %row
-row:
-  %i = phi i64 [0, %entry], [%next, %end]
-  %group = urem i64 %i, %groups
-  %x = getelementptr [{x} x double], ptr %xs, i64 %i
-  %data = getelementptr [{data} x double], ptr %datas, i64 %group
-  %out = getelementptr [{out} x double], ptr %outs, i64 %i
-{body}
-  br label %end
-end:
-  %next = add i64 %i, 1
-  %more = icmp slt i64 %next, %count
-  br i1 %more, label %row, label %done
-done:
-  ret void
-}}
-"""
-
-# Adds each row's value to `value`, and its slopes to `slopes`, which is laid out like `sources`.
-_SUM = """
-define void @loop{number}(ptr noalias %sources, ptr noalias %value, ptr noalias %slopes) {{
-entry:
-  %table = inttoptr i64 {table} to ptr
-  br label %row
-row:
-  %i = phi i64 [0, %entry], [%next, %row]
-  %data = getelementptr [{width} x double], ptr %table, i64 %i
-{body}
-  %next = add i64 %i, 1
-  %more = icmp slt i64 %next, {length}
-  br i1 %more, label %row, label %done
-done:
-  ret void
-}}
-"""
-_LOADS = ("x", "data", "sums")
+_OPERATORS: dict[str, Callable[..., Value]] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "lt", "le")},
+    "div": operator.truediv,
+    "eq": Value.equals,
+}
+_WORTH_OPTIMISING = 3000  # operations; past this, optimising costs more time than it saves
+_BLOCK = 150  # operations; LLVM's time grows with the square of a block's length
+_LOOP_ARRAYS = ("x", "data", "sources", "total", "x.slopes", "sources.slopes")
 
 
-class MachineCode:
-    """LLVM assembly, compiled. The code lives as long as this object."""
+class _Translation:
+    """Nodes of a tape as instructions. `fetch` supplies those that are not written here."""
 
-    def __init__(self, assembly: str, optimise: bool = True, tables: Sequence[Any] = ()) -> None:
-        self._tables = tables  # the code reads them by address
-        machine = _target().create_target_machine(opt=2 if optimise else 0, jit=True)
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(assembly), machine)
-        self._engine.finalize_object()
+    def __init__(
+        self, w: Writer, tape: Tape, fetch: Callable[[int], Value], finite: Collection[int] = ()
+    ) -> None:
+        self._w, self._tape, self._fetch, self._finite = w, tape, fetch, finite
+        self._values: dict[int, Value] = {}
+        self._fetched: dict[int, Value] = {}
 
-    @cached_property
-    def address(self) -> int:
-        return self.address_of("kernel")
+    def _value(self, node: int) -> Value:
+        if node in self._values:
+            return self._values[node]
+        if (constant := self._tape.value_of(node)) is not None:
+            return self._w.operand(constant)
+        if node not in self._fetched:
+            self._fetched[node] = self._fetch(node)
+        return self._fetched[node]
 
-    def address_of(self, function: str) -> int:
-        return int(self._engine.get_function_address(function))
+    def number(self, node: int) -> Value:
+        value = self._value(node)
+        return value.choose(1, 0) if value.kind == "i1" else value
 
+    def _truth(self, node: int) -> Value:
+        value = self._value(node)
+        return value if value.kind == "i1" else value.differs(0)
 
-@cache
-def _target() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.Target.from_triple(llvm.get_process_triple())
+    def write(self, node: int) -> None:
+        if operands := self._tape.operands(node):
+            self._values[node] = self._result(self._tape.nodes[node][0], operands)
+            if len(self._values) % _BLOCK == 0:
+                self._w.new_block()
 
-
-@cache
-def _scipy_address(name: str) -> int:
-    """The real-valued version of a special function, from SciPy's Cython interface.
-
-    Its table is private. Without it, graphs that need the function are left to PyTensor.
-    """
-    capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
-    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    for key, capsule in getattr(cython_special, "__pyx_capi__", {}).items():
-        if re.fullmatch(rf"(__pyx_fuse_\d)?{name}", key):
-            signature = capsule_name(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
-            if signature.startswith(b"double (double,"):
-                return int(pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature))
-    raise CannotUnroll(f"SciPy's Cython interface has no {name}.")
+    def _result(self, operation: str, operands: Sequence[int]) -> Value:
+        if operation == "select":
+            return self._truth(operands[0]).choose(*map(self.number, operands[1:]))
+        if operation == "mul" and all(self._value(node).kind == "i1" for node in operands):
+            return self._truth(operands[0]) & self._truth(operands[1])
+        if operation == "eq" and operands[1] == self._tape.zero:
+            return self._truth(operands[0]).equals(0)
+        arguments = [self.number(node) for node in operands]
+        if operation == "gate":
+            product = arguments[0] * arguments[1]
+            harmless = operands[1] in self._finite
+            return product if harmless else self._truth(operands[0]).choose(product, 0)
+        if operation in _OPERATORS:
+            return _OPERATORS[operation](*arguments)
+        # A call takes the registers, and it is cheaper to load a number again than to save it.
+        self._fetched.clear()
+        return vectors.apply(operation, arguments)
 
 
 def compile_tape(
@@ -113,127 +83,126 @@ def compile_tape(
     outputs: Sequence[int],
     x_size: int,
     data_size: int,
-    loops: Sequence[tuple[Loop, Sequence[int]]] = (),
+    loops: Sequence[tuple[Loop, int, Sequence[int]]] = (),
 ) -> MachineCode:
-    """Each loop comes with the nodes of its sources. It leaves its total in the first of the
-    "sums", and its slopes in the next ones, in the order of all those nodes."""
-    declarations: set[str] = set()
-    sources = [node for _, nodes in loops for node in nodes]
-    before = _needed(tape, [tape.zero, *sources])
-    body = _lines(tape, before, declarations)
-    functions = []
-    if loops:
-        declarations.add("declare ptr @memset(ptr, i32, i64)")
-        body.append(f"%cleared = call ptr @memset(ptr %sums, i32 0, i64 {8 * (len(sources) + 1)})")
-        body += _stores(tape, sources, "sources")
-    start = 0
-    for number, (loop, nodes) in enumerate(loops):
-        functions.append(_loop_function(loop, number, declarations))
-        body.append(f"%from{number} = getelementptr double, ptr %sources, i64 {start}")
-        body.append(f"%to{number} = getelementptr double, ptr %sums, i64 {start + 1}")
-        body.append(f"call void @loop{number}(ptr %from{number}, ptr %sums, ptr %to{number})")
-        start += len(nodes)
-    body += _lines(tape, sorted(set(_needed(tape, outputs)) - set(before)), declarations)
-    body += _stores(tape, outputs, "out")
-    sizes = {"x": x_size, "data": data_size, "out": len(outputs), "sources": len(sources)}
-    kernel = _LOOP.format(**sizes, sums=len(sources) + 1, body=_in_blocks(body))
-    return MachineCode(
-        "\n".join([*sorted(declarations), *functions, kernel]),
-        len(body) < _WORTH_OPTIMISING * (5 if loops else 1),
-        [loop.table for loop, _ in loops],
-    )
+    """Each loop comes with the output that it adds to, and with the nodes of its sources.
 
+    It adds its slopes in x to the outputs after the first, and leaves its slopes in the sources
+    in "sums", in the order of all those nodes.
+    """
+    w, sources = Writer(), [node for *_, nodes in loops for node in nodes]
+    w.lines += [f"%{name} = alloca [{len(sources)} x double]" for name in ("sources", "sums")]
 
-def _in_blocks(lines: list[str]) -> str:
-    """LLVM's time grows with the square of a block's length, so a long one is cut up."""
-    step = _BLOCK if len(lines) > _WORTH_OPTIMISING else len(lines)
-    return "\n".join(
-        "\n".join([f"br label %block{start}", f"block{start}:", *lines[start : start + step]])
-        for start in range(0, len(lines), step)
-    )
+    def fetch(node: int) -> Value:
+        array, position = tape.nodes[node]
+        return w.load(w.at(f"%{array}", position))
 
-
-def _loop_function(loop: Loop, number: int, declarations: set[str]) -> str:
-    body, places = [], []
-    for slot, place in enumerate(loop.places):
-        places.append(str(place) if place >= 0 else f"%place{slot}")
-        if place < 0:
-            body.append(f"%cell{slot} = getelementptr double, ptr %data, i64 {~place}")
-            body.append(f"%held{slot} = load double, ptr %cell{slot}")
-            body.append(f"%place{slot} = fptosi double %held{slot} to i64")
-    body += _lines(loop.tape, _needed(loop.tape, loop.outputs), declarations, places)
-    targets = ["%value, i64 0", *(f"%slopes, i64 {place}" for place in places)]
-    for slot, (node, target) in enumerate(zip(loop.outputs, targets, strict=False)):
-        if node != loop.tape.zero:
-            body.append(f"%at{slot} = getelementptr double, ptr {target}")
-            body.append(f"%old{slot} = load double, ptr %at{slot}")
-            body.append(f"%new{slot} = fadd double %old{slot}, {_ref(loop.tape, node)}")
-            body.append(f"store double %new{slot}, ptr %at{slot}")
-    (length, width), table = loop.table.shape, loop.table.ctypes.data
-    return _SUM.format(number=number, table=table, width=width, length=length, body="\n".join(body))
-
-
-def _ref(tape: Tape, node: int) -> str:
-    value = tape.value_of(node)
-    return f"%v{node}" if value is None else f"0x{struct.pack('>d', value).hex()}"
-
-
-def _lines(
-    tape: Tape, nodes: Sequence[int], declarations: set[str], places: Sequence[str] | None = None
-) -> list[str]:
-    """Within a loop, `places` say where among the sources each "x" is."""
-    lines: list[str] = []
-    for node in nodes:
-        operation, *operands = tape.nodes[node]
-        if operation in _LOADS:
-            array, position = operation, operands[0]
-            if operation == "x" and places is not None:
-                array, position = "sources", places[position]
-            lines.append(f"%p{node} = getelementptr double, ptr %{array}, i64 {position}")
-            lines.append(f"%v{node} = load double, ptr %p{node}")
-        elif operation != "constant":
-            lines += _instructions(node, operation, [_ref(tape, i) for i in operands], declarations)
-    return lines
-
-
-def _stores(tape: Tape, nodes: Sequence[int], array: str) -> list[str]:
-    lines = []
-    for position, node in enumerate(nodes):
-        lines.append(f"%{array}{position} = getelementptr double, ptr %{array}, i64 {position}")
-        lines.append(f"store double {_ref(tape, node)}, ptr %{array}{position}")
-    return lines
-
-
-def _needed(tape: Tape, outputs: Sequence[int]) -> list[int]:
-    needed = set(outputs)
-    for node in range(max(outputs), -1, -1):
-        operation, *operands = tape.nodes[node]
-        if node in needed and operation not in ("constant", *_LOADS):
-            needed.update(operands)
-    return sorted(needed)
-
-
-def _instructions(node: int, operation: str, args: list[str], declarations: set[str]) -> list[str]:
-    result, test = f"%v{node}", f"%t{node}"
-    if operation in _ARITHMETIC:
-        return [f"{result} = {_ARITHMETIC[operation]} double {args[0]}, {args[1]}"]
-    if operation == "neg":
-        return [f"{result} = fneg double {args[0]}"]
-    if operation in _COMPARISONS:
-        compare = f"{test} = fcmp {_COMPARISONS[operation]} double {args[0]}, {args[1]}"
-        return [compare, f"{result} = uitofp i1 {test} to double"]
-    if operation == "select":
-        choose = f"{result} = select i1 {test}, double {args[1]}, double {args[2]}"
-        return [f"{test} = fcmp une double {args[0]}, 0.0", choose]
-    if operation == "gate":
-        return [
-            f"%m{node} = fmul double {args[0]}, {args[1]}",
-            f"{test} = fcmp une double {args[0]}, 0.0",
-            f"{result} = select i1 {test}, double %m{node}, double 0.0",
+    code = _Translation(w, tape, fetch)
+    before, needed = _needed(tape, sources), _needed(tape, [*sources, *outputs])
+    functions = [_compile_loop(loop) for loop, *_ in loops]
+    with w.each("%count") as row:
+        w.lines += [
+            f"%group = urem i64 {row}, %groups",
+            f"%x = getelementptr [{x_size} x double], ptr %xs, i64 {row}",
+            f"%data = getelementptr [{data_size} x double], ptr %datas, i64 %group",
+            f"%out = getelementptr [{len(outputs)} x double], ptr %outs, i64 {row}",
         ]
-    typed = [f"double {argument}" for argument in args]
-    if operation in _FROM_SCIPY:
-        llvm.add_symbol(f"scipy_{operation}", _scipy_address(operation))
-        operation, typed = f"scipy_{operation}", [*typed, "i32 0"]
-    declarations.add(f"declare double @{operation}({', '.join(t.split()[0] for t in typed)})")
-    return [f"{result} = call double @{operation}({', '.join(typed)})"]
+        if loops:
+            w.clear("%sums", len(sources))
+            w.clear("%out", len(outputs))
+        _write(code, before, sources, lambda i, value: w.store(w.at("%sources", i), value))
+        start = 0
+        for function, (_, element, nodes) in zip(functions, loops, strict=True):
+            own = ("%sources", start), ("%out", element), ("%out", 1), ("%sums", start)
+            arrays = ", ".join(f"ptr {a}" for a in ("%x", "%data", *(w.at(*each) for each in own)))
+            w.lines.append(f"call void inttoptr (i64 {function.address} to ptr)({arrays})")
+            start += len(nodes)
+        put = w.add_to if loops else w.store
+        wanted = [None if loops and node == tape.zero else node for node in outputs]
+        _write(code, needed - before, wanted, lambda i, value: put(w.at("%out", i), value))
+    assembly = w.definition("kernel", "i64 %count, i64 %groups, ptr %xs, ptr %datas, ptr %outs")
+    return MachineCode(assembly, len(needed) < _WORTH_OPTIMISING, functions)
+
+
+def _write(
+    code: _Translation,
+    nodes: set[int],
+    outputs: Sequence[int | None],
+    put: Callable[[int, Value], None],
+) -> None:
+    """Each output is put away as soon as it is known, which frees its register."""
+    positions = defaultdict(list)
+    for position, node in enumerate(outputs):
+        if node is not None:
+            positions[node].append(position)
+    for node in sorted(nodes | positions.keys()):
+        if node in nodes:
+            code.write(node)
+        for position in positions.get(node, ()):
+            put(position, code.number(node))
+
+
+def _compile_loop(loop: Loop) -> MachineCode:
+    """LANES rows at a time. Each lane keeps sums of its own, which are added up at the end."""
+    tape, scalar = loop.tape, Writer()
+    w, needed = Writer(LANES, fused=True, body=scalar), _needed(tape, loop.outputs)
+    by_row, outputs = _by_row(loop, needed), [None if n == tape.zero else n for n in loop.outputs]
+    targets = [("%total", 0, None), *((f"%{a}.slopes", i, c) for a, i, c in loop.places)]
+
+    def fetch_shared(node: int) -> Value:
+        array, offset, _ = loop.places[tape.nodes[node][1]]
+        return scalar.load(scalar.at(f"%{array}", offset))
+
+    def fetch(node: int) -> Value:
+        kind, slot, *_ = tape.nodes[node]
+        if node not in by_row:
+            return w.spread(fetch_shared(node) if kind == "x" else shared.number(node))
+        if kind == "data":
+            return w.load(w.at("%rows", slot))
+        array, offset, column = loop.places[slot]
+        return vectors.gather(w, scalar.at(f"%{array}", offset), w.at("%rows", str(column)))
+
+    def put(slot: int, value: Value) -> None:
+        array, offset, column = targets[slot]
+        if column is None:
+            w.add_to(w.at("%sums", slot), value)
+        else:
+            vectors.scatter(scalar.at(array, offset), w.at("%rows", column), value)
+
+    w.lines.append(f"%sums = alloca [{len(outputs)} x {w.type_of()}]")
+    w.lines.append(f"%table = inttoptr i64 {loop.table.ctypes.data} to ptr")
+    w.clear("%sums", len(outputs))
+    shared = _Translation(scalar, tape, fetch_shared)
+    for node in sorted(needed - by_row):
+        shared.write(node)
+    blocks, width, _ = loop.table.shape
+    with w.each(blocks) as block:
+        w.lines.append(f"%rows = getelementptr [{width} x {w.type_of()}], ptr %table, i64 {block}")
+        _write(_Translation(w, tape, fetch, loop.finite), by_row, outputs, put)
+    for slot, (array, offset, column) in enumerate(targets[: len(outputs)]):
+        if outputs[slot] is not None and column is None:
+            vectors.add_lanes(scalar.at(array, offset), w.load(w.at("%sums", slot)))
+    parameters = ", ".join(f"ptr %{name}" for name in _LOOP_ARRAYS)
+    return MachineCode(w.definition("kernel", parameters), keep=[loop.table])
+
+
+def _by_row(loop: Loop, nodes: Iterable[int]) -> set[int]:
+    """Those that differ from row to row."""
+    found: set[int] = set()
+    for node in sorted(nodes):
+        operation, *operands = loop.tape.nodes[node]
+        if operation == "x":
+            varies = loop.places[operands[0]].column is not None
+        else:
+            varies = operation == "data" or not found.isdisjoint(loop.tape.operands(node))
+        if varies:
+            found.add(node)
+    return found
+
+
+def _needed(tape: Tape, outputs: Sequence[int]) -> set[int]:
+    needed = set(outputs)
+    for node in range(max(outputs, default=-1), -1, -1):
+        if node in needed:
+            needed.update(tape.operands(node))
+    return needed

@@ -11,18 +11,25 @@ from bayes_est.compiler.tape import CannotUnroll, Tape, sign
 
 def _negative_part(t: Tape, a: int) -> tuple[int, int]:
     """Whether a < 0, and exp(−|a|) by the same branch, so that the slope at 0 is right."""
+    if t.nodes[a][0] == "neg":  # so that a and −a share one exponential
+        positive, small = _negative_part(t, *t.operands(a))
+        return _not(t, positive), small
     negative = t("lt", a, t.zero)
     return negative, t("exp", t("select", negative, a, t("neg", a)))
 
 
 def _sigmoid(t: Tape, a: int) -> int:
     negative, small = _negative_part(t, a)
-    return t("div", t("select", negative, small, t.one), t("add", t.one, small))
+    y = t("div", t("select", negative, small, t.one), t("add", t.one, small))
+    # Ordinal likelihoods divide by a rounded 1 − y, and only a slope that is rounded alike cancels
+    # it. Outside a sum over rows, a search for a mode at a bound needs the slope's last digits.
+    return t.with_slope(y, a, t("mul", y, t("sub", t.one, y))) if t.of_a_row else y
 
 
 def _softplus(t: Tape, a: int) -> int:
     negative, small = _negative_part(t, a)
-    return t("add", t("select", negative, t.zero, a), t("log1p", small))
+    y = t("add", t("select", negative, t.zero, a), t("log1p", small))
+    return t.with_slope(y, a, _sigmoid(t, a))
 
 
 def _log1mexp(t: Tape, a: int) -> int:

@@ -14,12 +14,15 @@ class CannotUnroll(Exception):
 class Tape:
     """Nodes are (operation, *operands), each stored once. Truth values are 0 and 1."""
 
-    def __init__(self) -> None:
+    def __init__(self, of_a_row: bool = False) -> None:
+        self.of_a_row = of_a_row
         self.nodes: list[tuple[Any, ...]] = []
         self._depends_on_x: list[bool] = []
         self._finite: list[bool] = []  # for finite inputs, short of overflow
         self._index: dict[tuple[Any, ...], int] = {}
+        self._stated: dict[int, tuple[int, int]] = {}
         self.zero, self.one = self.constant(0.0), self.constant(1.0)
+        self.minus_one = self.constant(-1.0)
 
     def _record(self, node: tuple[Any, ...], depends_on_x: bool) -> int:
         if (known := self._index.get(node)) is not None:
@@ -42,13 +45,17 @@ class Tape:
     def constant(self, value: float) -> int:
         return self._record(("constant", float(value)), False)
 
-    def load(self, source: str, position: int) -> int:
-        """An element of the argument "x" or "data", or of the "sums" that loops leave."""
-        return self._record((source, position), source == "x")
+    def load(self, source: str, position: int, fixed: bool = False) -> int:
+        """An element of "x", of "data" or of the "sums" that loops leave. Slopes are taken in
+        those of "x" that are not `fixed`."""
+        return self._record((source, position), source == "x" and not fixed)
 
     def value_of(self, node: int) -> float | None:
         kind, value, *_ = self.nodes[node]
         return value if kind == "constant" else None
+
+    def operands(self, node: int) -> tuple[int, ...]:
+        return () if self.nodes[node][0] in _LEAVES else self.nodes[node][1:]
 
     def __call__(self, operation: str, *operands: int) -> int:
         if (simpler := self._simplified(operation, *operands)) is not None:
@@ -74,6 +81,12 @@ class Tape:
                 return self.zero
             if self.one in (a, b):
                 return a + b - self.one
+            if self.minus_one in (a, b):
+                return self("neg", a + b - self.minus_one)
+            if operation == "gate":
+                return self._ungated(a, b)
+        elif operation == "neg" and self.nodes[a][0] == "neg":
+            return self.operands(a)[0]
         elif operation == "add" and self.zero in (a, b):
             return a + b - self.zero
         elif (operation, b) in (("sub", self.zero), ("div", self.one), ("pow", self.one)) or (
@@ -88,6 +101,19 @@ class Tape:
             return self("mul", a, a) if power == 2 else self("div", self.one, a)
         return None
 
+    def _ungated(self, a: int, b: int) -> int | None:
+        if math.isfinite(self.value_of(b) or math.nan) or self.value_of(a):
+            return self("mul", a, b)
+        operation, test, *branches = self.nodes[b]
+        if operation == "select" and {*branches} == {self.zero, self.one}:
+            return self("select", test, *(self("mul", a, branch) for branch in branches))
+        return None
+
+    def with_slope(self, node: int, argument: int, slope: int) -> int:
+        """A function of one argument, whose derivative is not to be found step by step."""
+        self._stated[node] = argument, slope
+        return node
+
     def gradient(
         self, output: int, inputs: Sequence[int], slopes: Sequence[tuple[int, int]] = ()
     ) -> list[int]:
@@ -96,17 +122,24 @@ class Tape:
         for node, slope in slopes:
             adjoints[node] = self("add", adjoints.get(node, self.zero), slope)
         for node in range(max(adjoints), -1, -1):
-            operation, *operands = self.nodes[node]
-            if node not in adjoints or operation == "x" or not self._depends_on_x[node]:
-                continue
-            if operation not in _PARTIALS:
-                raise CannotUnroll(f"no derivative of {operation}")
-            for operand, partial in zip(operands, _PARTIALS[operation], strict=True):
-                if partial is not None and self._depends_on_x[operand]:
+            if node in adjoints and self._depends_on_x[node] and self.operands(node):
+                for operand, partial in self._partials(node):
                     # "gate" is a product in which 0 beats ∞ and NaN, as a branch not taken must.
-                    term = self("gate", adjoints[node], partial(self, node, *operands))
+                    term = self("gate", adjoints[node], partial)
                     adjoints[operand] = self("add", adjoints.get(operand, self.zero), term)
         return [adjoints.get(node, self.zero) for node in inputs]
+
+    def _partials(self, node: int) -> list[tuple[int, int]]:
+        if node in self._stated:
+            return [self._stated[node]]
+        operation, *operands = self.nodes[node]
+        if operation not in _PARTIALS:
+            raise CannotUnroll(f"no derivative of {operation}")
+        return [
+            (operand, partial(self, node, *operands))
+            for operand, partial in zip(operands, _PARTIALS[operation], strict=True)
+            if partial is not None and self._depends_on_x[operand]
+        ]
 
 
 def sign(t: Tape, a: int) -> int:
@@ -118,16 +151,17 @@ def _gaussian(t: Tape, a: int, factor: float) -> int:
 
 
 _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
+_LEAVES = frozenset({"constant", "x", "data", "sums"})
 _STEPWISE = frozenset({"lt", "le", "eq", "floor", "ceil", "trunc"})
 _TOTAL = frozenset({"add", "sub", "mul", "neg", "select", "exp", "fabs", "tanh"})
 
 # For each operation, its derivative by each operand, given the tape, the result and the operands.
 _PARTIALS: dict[str, tuple[Callable[..., int] | None, ...]] = {
     "add": (lambda t, y, a, b: t.one, lambda t, y, a, b: t.one),
-    "sub": (lambda t, y, a, b: t.one, lambda t, y, a, b: t.constant(-1)),
+    "sub": (lambda t, y, a, b: t.one, lambda t, y, a, b: t.minus_one),
     "mul": (lambda t, y, a, b: b, lambda t, y, a, b: a),
     "div": (lambda t, y, a, b: t("div", t.one, b), lambda t, y, a, b: t("neg", t("div", y, b))),
-    "neg": (lambda t, y, a: t.constant(-1),),
+    "neg": (lambda t, y, a: t.minus_one,),
     "select": (
         None,
         lambda t, y, test, a, b: t("select", test, t.one, t.zero),

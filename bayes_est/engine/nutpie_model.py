@@ -10,8 +10,8 @@ import numpy as np
 from nutpie.compiled_pyfunc import from_pyfunc
 
 from bayes_est.base.arrays import Array
+from bayes_est.compiler.assembly import MachineCode
 from bayes_est.compiler.exclusive import PYTENSOR
-from bayes_est.compiler.native import MachineCode
 from bayes_est.engine.driver import driver_assembly
 
 _LOGP = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)

@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 import pytest
 from scipy import special
 
-from bayes_est.compiler import native, scalars, tape
+from bayes_est.compiler import assembly, scalars, tape
 from bayes_est.compiler.kernel import PYTHON, Kernel
 
 
@@ -129,7 +129,7 @@ def test_a_miscompiled_kernel_is_not_used(fault, monkeypatch):
 
 def test_special_functions_do_without_scipys_private_table(monkeypatch):
     monkeypatch.delattr(special.cython_special, "__pyx_capi__")
-    native._scipy_address.cache_clear()
+    assembly._scipy_address.cache_clear()
     kernel, expected = kernel_and_oracle(GRAPHS["special"])
     assert not kernel.unrolled
     np.testing.assert_allclose(kernel(ROWS, DATA), expected, rtol=1e-10)

@@ -1,5 +1,7 @@
 """Sums over rows, compiled as loops, against PyMC's own log density and its gradient."""
 
+import os
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -9,9 +11,11 @@ from bayes_est.compiler.unroll import evaluate
 from bayes_est.engine.program import Program
 
 RNG = np.random.default_rng(0)
-N = 20_000  # far too many to unroll
+N = 20_003  # far too many to unroll, and no whole number of vectors
 X, GROUP, Y = RNG.normal(size=(N, 3)), RNG.integers(40, size=N), RNG.normal(size=N)
 COUNTS = RNG.poisson(3, N)
+LEVELS = 16_000  # also too many
+LEVEL, CLASS = RNG.integers(LEVELS, size=N), RNG.integers(4, size=N)
 
 
 def linear():
@@ -23,6 +27,17 @@ def two_variables():
     pm.Laplace("y", linear(), s, observed=Y)
     pm.Gamma("z", s, pm.Exponential("rate", 1), observed=abs(Y[:20]))
     pm.Normal("few", s, observed=Y[:3])
+
+
+def correlated(effects):
+    chol, _, _ = pm.LKJCholeskyCov("c", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
+    each = effects(chol)
+    pm.Bernoulli("y", logit_p=each[LEVEL, 0] + each[LEVEL, 1] * X[:, 0], observed=Y > 0)
+
+
+def ordinal():
+    cuts = pm.Normal("cuts", [-1, 0, 1], transform=pm.distributions.transforms.ordered)
+    pm.OrderedLogistic("y", eta=2 * linear(), cutpoints=cuts, observed=CLASS, compute_p=False)
 
 
 MODELS = {
@@ -57,6 +72,21 @@ MODELS = {
         "y", 4, mu=pm.Normal("m", shape=3), scale=pm.HalfNormal("s") * np.eye(3), observed=X
     ),
     "two variables": two_variables,
+    "ordinal": ordinal,
+    "softmax": lambda: pm.Categorical(
+        "y", logit_p=X @ pm.Normal("b", shape=(3, 4)), observed=CLASS
+    ),
+    "beta": lambda: pm.Beta(
+        "y", mu=pt.sigmoid(linear()), nu=pm.HalfNormal("nu"), observed=1 / (1 + np.exp(Y))
+    ),
+    "many levels": lambda: pm.Poisson(
+        "y",
+        pt.exp((pm.Normal("a") + pm.HalfNormal("tau") * pm.Normal("z", shape=LEVELS))[LEVEL]),
+        observed=COUNTS,
+    ),
+    "correlated effects": lambda: correlated(lambda L: pm.Normal("z", shape=(LEVELS, 2)) @ L.T),
+    "the same, transposed": lambda: correlated(lambda L: (L @ pm.Normal("z", shape=(2, LEVELS))).T),
+    "a potential": lambda: pm.Potential("y", -pt.sum(abs(Y - linear()) ** 1.5)),
 }
 
 
@@ -72,6 +102,16 @@ def test_a_loop_equals_pymc(name):
     point = {model.rvs_to_values[rv]: parts[rv.name] for rv in model.free_RVs}
     logp, slope = evaluate([model.logp(), model.dlogp()], point)
     np.testing.assert_allclose(kernel(x, np.empty((1, 0)))[0], [logp, *slope], rtol=1e-9)
+
+
+@pytest.mark.parametrize("threads", [2, 7])
+def test_threads_change_no_digit(threads, monkeypatch):
+    with pm.Model() as model:
+        MODELS["logistic"]()
+    kernel, x = Program(model).to_terms, RNG.normal(size=(500, 1, 4))
+    singly = [kernel(point, np.empty((1, 0))) for point in x]
+    monkeypatch.setattr(os, "cpu_count", lambda: threads)
+    assert np.array_equal(kernel(x, np.empty((1, 0))), singly)
 
 
 def test_one_impossible_row_makes_the_sum_impossible():

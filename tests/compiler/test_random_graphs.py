@@ -4,13 +4,14 @@ BAYES_EST_GRAPHS sets how many graphs are tried.
 """
 
 import os
+from unittest.mock import Mock
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
 
-from bayes_est.compiler import kernel, matrices, scalars
+from bayes_est.compiler import kernel, loops, matrices, scalars
 from bayes_est.compiler.kernel import PYTHON, Kernel
 from bayes_est.compiler.names import operation
 from bayes_est.compiler.stable import stabilised
@@ -20,12 +21,14 @@ from tests.compiler.random_graphs import SIZE, Graphs
 COUNT = int(os.environ.get("BAYES_EST_GRAPHS", 60))
 DATA = np.array([1.5, -0.7])
 STEP = 1e-6
+ROWS = 19
 
 
 def graph_of(seed):
-    """Every third one is long enough for a loop."""
-    graphs = Graphs(seed, rows=13 if seed % 3 == 0 else 3)
-    shape = (13,) if seed % 3 == 0 else graphs.shape()
+    """Every third one is a loop, over whole vectors and part of another."""
+    graphs = Graphs(seed, rows=ROWS if seed % 3 == 0 else 3)
+    shapes = [(ROWS,), (ROWS,), (ROWS, 2), (2, ROWS)]
+    shape = graphs.pick(shapes) if seed % 3 == 0 else graphs.shape()
     term = graphs.real(shape, 2 + seed % 2) * graphs.rng.normal(size=shape)
     if seed % 4 < 2:
         whole = graphs.pick([graphs.whole, graphs.truth])(shape, 2 + seed % 2)
@@ -42,10 +45,14 @@ def by_pytensor(x, data, output):
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_values_and_gradients(seed, monkeypatch):
     monkeypatch.setattr(kernel, "agrees", lambda *_: True)
+    if seed % 5 < 3:  # each row computes what it gathers, as it would from a large array
+        monkeypatch.setattr(loops, "_LARGEST_WRITTEN_OUT", 0)
+    monkeypatch.setattr(kernel, "compile_tape", spy := Mock(wraps=kernel.compile_tape))
     x, data, term = graph_of(seed)
     points = np.random.default_rng(seed).normal(0, 1.2, (6, SIZE))
     compiled = Kernel(x, data, pt.constant(0.0), (points[0], DATA), gradient=True, summed=[term])
     assert compiled.unrolled
+    assert bool(spy.call_args.args[-1]) == (seed % 3 == 0)
     # Rewrites turn some NaNs into numbers, as they do when PyMC compiles a model.
     (total,) = stabilised([term.sum()])
     value = by_pytensor(x, data, total)
