@@ -196,7 +196,7 @@ def loop_over(term: Tensor, trace: Trace, gradient: bool) -> Loop:
     row = _OneRow(trace, shape[0] if first_will_do else max(shape))
     try:
         output = row(pt.moveaxis(term, shape.index(row.length), 0)).sum()
-    except (TypeError, ValueError) as error:  # an operation that will not be rebuilt on one row
+    except (TypeError, ValueError, RecursionError) as error:  # it will not be rebuilt on one row
         raise CannotUnroll(str(error)) from error
     unroller, tape = Unroller(row.tape), row.tape
     value = int(unroller.nodes(*unroller.run([output], row.given)))

@@ -9,6 +9,8 @@ from pytensor.graph.basic import Constant
 from bayes_est.base.arrays import Tensor
 from bayes_est.compiler.names import operation
 
+_MOST_TERMS = 1000
+
 type Term = tuple[int, Tensor]
 """An element of the output, and a tensor whose sum is added to it."""
 
@@ -19,29 +21,40 @@ def parted(output: Tensor, summed: Sequence[Tensor]) -> tuple[Tensor, list[Term]
     if output.ndim == 0 or operation(output) == "MakeVector":
         terms = [*enumerate(output.owner.inputs if output.ndim else [output]), *terms]
         output = pt.zeros(output.type.shape, dtype="float64")
-    return output, [(element, part) for element, term in terms for part in _addends(term)]
+    found, waiting = [], terms[::-1]
+    while waiting:
+        element, term = waiting.pop()
+        if len(found) + len(waiting) < _MOST_TERMS and (parts := _addends(term)):
+            waiting += [(element, part) for part in reversed(parts)]
+        else:
+            found.append((element, term))
+    return output, found
 
 
 def _addends(term: Tensor) -> list[Tensor]:
-    name = operation(term) if term.ndim == 0 and term.dtype == "float64" else None
-    if name not in ("Add", "Sum", "Sub", "Neg", "Mul", "TrueDiv"):
-        return [term]
-    first, *rest = parts = term.owner.inputs
-    if any(part.dtype != "float64" and not isinstance(part, Constant) for part in parts):
-        return [term]
+    """Tensors whose sums add up to a scalar, if it is made so."""
+    parts: list[Tensor] = term.owner.inputs if term.owner and not term.ndim else []
+    varying = [part for part in parts if not isinstance(part, Constant)]
+    if any(each.dtype != "float64" for each in (term, *varying)):
+        return []
+    name = operation(term)
     if name in ("Add", "Sum"):
-        return [each for part in parts for each in _addends(part)]
-    if name in ("Sub", "Neg"):
-        kept = _addends(first) if rest else []
-        return [*kept, *(-each for each in _addends(parts[-1]))]
-    if name == "Mul" and isinstance(first, Constant) and len(rest) == 1:
-        first, rest = rest[0], [first]
-    scaled = all(isinstance(part, Constant) and 0 < abs(part.data) < np.inf for part in rest)
-    return [term.owner.op(each, *rest) for each in _addends(first)] if scaled else [term]
+        return parts
+    if name == "Sub" and parts:
+        return [parts[0], -parts[1]]
+    linear = name in ("Neg", "Mul") or (name == "TrueDiv" and varying == parts[:1])
+    if not (linear and len(varying) == 1 and operation(varying[0]) == "Sum"):
+        return []
+    if not all(0 < abs(part.data) < np.inf for part in parts if part not in varying):
+        return []
+    inner = _addends(varying[0])
+    return [term.owner.op(*(each if p in varying else p for p in parts)) for each in inner]
 
 
 def added(head: Tensor, terms: Sequence[Term]) -> Tensor:
     for element in dict.fromkeys(element for element, _ in terms):
-        total = pt.add(0.0, *(term.sum() for where, term in terms if where == element))
+        total = pt.stack(
+            [t.sum().astype("float64") for where, t in terms if where == element]
+        ).sum()
         head = head[element].inc(total) if head.ndim else head + total
     return head

@@ -1,5 +1,6 @@
 """Walk a PyTensor graph, computing what is known and writing the rest on a tape."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -36,6 +37,7 @@ _MOVERS = {
 }
 
 _WIDE = ("float32", "float64", "int64")
+_MOST_OPERANDS = 31  # of one elementwise operation, in PyTensor's Python code
 
 # PyTensor's Python code takes these one element at a time.
 _VECTORISED: dict[str, Callable[..., Array]] = {
@@ -172,9 +174,11 @@ class Unroller:
         form = partial(scalar_form(class_name(scalar_op), dtype), self.tape)
         if isinstance(op, CAReduce):
             return self._reduced(op, form, first)
-        if np.broadcast(*arguments).size > MAX_OPERATIONS / 10:
+        shape = np.broadcast_shapes(*(argument.shape for argument in arguments))
+        if math.prod(shape) > MAX_OPERATIONS / 10:
             raise CannotUnroll("too large")
-        return np.frompyfunc(form, len(arguments), 1)(*(a.astype(object) for a in arguments))
+        columns = (np.broadcast_to(argument, shape).ravel().tolist() for argument in arguments)
+        return np.reshape(list(map(form, *columns)), shape)
 
     def _reduced(self, op: Any, form: Any, nodes: Array) -> Array:
         axes = tuple(range(nodes.ndim)) if op.axis is None else op.axis
@@ -251,6 +255,10 @@ def _known(values: list[Any]) -> list[Any]:
 def perform(node: Any, inputs: list[Any]) -> list[Any]:
     if type(node.op) is Elemwise and (fast := _VECTORISED.get(class_name(node.op.scalar_op))):
         return [np.asarray(fast(*inputs), dtype=node.outputs[0].dtype)]
+    if type(node.op) is Elemwise and len(inputs) > _MOST_OPERANDS:
+        function = {"Add": np.add, "Mul": np.multiply}.get(class_name(node.op.scalar_op))
+        if function is not None:
+            return [np.asarray(reduce(partial(function, dtype=node.outputs[0].dtype), inputs))]
     if class_name(node.op) == "IfElse":  # lazy, so it has no `perform`
         count = len(node.outputs)
         return inputs[1 : 1 + count] if inputs[0] else inputs[1 + count :]

@@ -86,6 +86,9 @@ MODELS = {
     ),
     "correlated effects": lambda: correlated(lambda L: pm.Normal("z", shape=(LEVELS, 2)) @ L.T),
     "the same, transposed": lambda: correlated(lambda L: (L @ pm.Normal("z", shape=(2, LEVELS))).T),
+    "forty named terms": lambda: pm.Bernoulli(
+        "y", logit_p=sum(pm.Normal(f"b{i}") * np.roll(Y, i) for i in range(40)), observed=Y > 0
+    ),
     "a potential": lambda: pm.Potential("y", -pt.sum(abs(Y - linear()) ** 1.5)),
 }
 

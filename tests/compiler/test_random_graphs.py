@@ -46,7 +46,7 @@ def by_pytensor(x, data, output):
 def test_values_and_gradients(seed, monkeypatch):
     monkeypatch.setattr(kernel, "agrees", lambda *_: True)
     if seed % 5 < 3:  # each row computes what it gathers, as it would from a large array
-        monkeypatch.setattr(loops, "_LARGEST_WRITTEN_OUT", 0)
+        monkeypatch.setattr(loops, "_LARGEST_WRITTEN_OUT", 1)
     monkeypatch.setattr(kernel, "compile_tape", spy := Mock(wraps=kernel.compile_tape))
     x, data, term = graph_of(seed)
     points = np.random.default_rng(seed).normal(0, 1.2, (6, SIZE))
