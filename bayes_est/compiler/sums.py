@@ -21,7 +21,8 @@ def parted(output: Tensor, summed: Sequence[Tensor]) -> tuple[Tensor, list[Term]
     if output.ndim == 0 or operation(output) == "MakeVector":
         terms = [*enumerate(output.owner.inputs if output.ndim else [output]), *terms]
         output = pt.zeros(output.type.shape, dtype="float64")
-    found, waiting = [], terms[::-1]
+    found: list[Term] = []
+    waiting = terms[::-1]
     while waiting:
         element, term = waiting.pop()
         if len(found) + len(waiting) < _MOST_TERMS and (parts := _addends(term)):
