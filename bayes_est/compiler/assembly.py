@@ -29,7 +29,7 @@ LANES = 16 if "+avx512f" in _FEATURES else 8
 """Numbers in a vector. It fills two registers or more, whose work then overlaps."""
 
 INTRINSICS = frozenset({"sqrt", "fabs", "floor", "ceil", "trunc", "fma", "fmuladd"})
-_FROM_SCIPY = ("psi", "erfcx")  # the C library has the rest
+_FROM_SCIPY = ("psi", "erfcx", "i0e", "i1e", "gammainc", "gammaincc")  # the C library has the rest
 
 type Operand = Value | float
 
@@ -108,9 +108,10 @@ class Writer:
         first = self.emit(f"insertelement {self.type_of()} poison, {scalar}, i64 0")
         return self.emit(f"shufflevector {first}, {first}, {self.type_of('i32')} zeroinitializer")
 
-    def at(self, array: str, index: int | str) -> str:
+    def at(self, array: str, index: Value | int) -> str:
         """The address of a number, or of a vector, in an array of them."""
-        return self.emit(f"getelementptr {self.type_of()}, ptr {array}, i64 {index}").name
+        steps = index if isinstance(index, Value) else f"i64 {index}"
+        return self.emit(f"getelementptr {self.type_of()}, ptr {array}, {steps}").name
 
     def load(self, address: str, kind: str = "double") -> Value:
         return self.emit(f"load {self.type_of(kind)}, ptr {address}, align 8", kind)
@@ -154,25 +155,26 @@ class Writer:
         return label
 
     @contextmanager
-    def each(self, count: int | str) -> Iterator[str]:
-        """A loop from 0 to `count`, which is at least 1."""
+    def each(self, count: Value | int | str) -> Iterator[Value]:
+        """A loop from 0 to `count`."""
         before, top = self.new_block(), self.new_block()
-        index = f"%{top}.index"
-        self.lines.append(f"{index} = phi i64 [0, %{before}], [%{top}.next, %{top}.end]")
-        yield index
         self.lines += [
-            f"br label %{top}.end",
-            f"{top}.end:",
-            f"%{top}.next = add i64 {index}, 1",
-            f"%{top}.more = icmp slt i64 %{top}.next, {count}",
-            f"br i1 %{top}.more, label %{top}, label %{top}.done",
-            f"{top}.done:",
+            f"%{top}.index = phi i64 [0, %{before}], [%{top}.next, %{top}.end]",
+            f"%{top}.more = icmp slt i64 %{top}.index, {getattr(count, 'name', count)}",
+            f"br i1 %{top}.more, label %{top}.body, label %{top}.done",
+            f"{top}.body:",
         ]
+        yield Value(Writer(body=self), f"%{top}.index", "i64")
+        self.lines += [f"br label %{top}.end", f"{top}.end:"]
+        self.lines += [f"%{top}.next = add i64 %{top}.index, 1", f"br label %{top}", f"{top}.done:"]
 
     def definition(self, name: str, parameters: str, result: Value | None = None) -> str:
-        head = f"define {self.type_of() if result else 'void'} @{name}({parameters}) nounwind {{"
-        tail = [f"ret {result or 'void'}", "}"]
-        return "\n".join([*sorted(self.declarations), head, *self.lines, *tail])
+        returns = self.type_of(result.kind) if result else "void"
+        head, tail = (
+            f"define {returns} @{name}({parameters}) nounwind {{",
+            f"ret {result or 'void'}",
+        )
+        return "\n".join([*sorted(self.declarations), head, *self.lines, tail, "}"])
 
 
 class MachineCode:

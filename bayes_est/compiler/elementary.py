@@ -1,6 +1,6 @@
 """exp, log and their kin without branches, so that a vector takes as long as one number.
 
-Each is a Taylor series on a reduced range, good to a few units in the last place.
+Each is a polynomial on a reduced range, good to a few units in the last place.
 """
 
 import math
@@ -173,6 +173,31 @@ def psi(x: Value) -> Value:
     return large.choose(far, _series(t, _PSI_AT_TWO) + (x < 1.5).choose(-ratio, ratio))
 
 
+def _erfcx_of_size(x: Value) -> Value:
+    """(|x| + ½) erfcx |x| is nearly a polynomial in (|x| − 4) / (|x| + 4), fitted to SciPy's."""
+    q = np.polynomial.chebyshev.chebpts1(1000)
+    at = 4 * (1 + q) / (1 - q)
+    rise = np.polynomial.chebyshev.chebfit(q, (at + 0.5) * special.erfcx(at) - 0.57, 24)
+    size = x.writer.function("fabs", x)
+    series = _series(1 - 8 / (size + 4), np.polynomial.chebyshev.cheb2poly(rise).tolist())
+    return (series + 0.57) / (size + 0.5)
+
+
+def _exp_of_square(x: Value, sign: int) -> Value:
+    x = _clipped(x, -30, 30)
+    return exp(*_exact_product(x, x * sign))
+
+
+def erfcx(x: Value) -> Value:
+    upper = _erfcx_of_size(x)
+    return (x < 0).choose(2 * _exp_of_square(x, 1) - upper, upper)
+
+
+def erfc(x: Value) -> Value:
+    upper = _erfcx_of_size(x) * _exp_of_square(x, -1)
+    return (x < 0).choose(2 - upper, upper)
+
+
 def _positive(x: Value) -> Value:
     return (x >= sys.float_info.min) & (x < math.inf)
 
@@ -185,6 +210,8 @@ FORMULAS: dict[str, Callable[..., Value]] = {
     "pow": power,
     "lgamma": lgamma,
     "psi": psi,
+    "erfc": erfc,
+    "erfcx": erfcx,
 }
 DOMAINS: dict[str, Callable[..., Value]] = {
     "pow": lambda x, y: _positive(x) & (y.writer.function("fabs", y) < math.inf),

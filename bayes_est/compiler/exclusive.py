@@ -18,9 +18,12 @@ PYTENSOR = threading.RLock()
 
 @contextmanager
 def quiet_rewrites() -> Iterator[None]:
-    """PyTensor logs a traceback for a rewrite that it then skips without harm."""
+    """PyTensor logs a traceback for a rewrite that it then skips without harm. It also spends a
+    tenth of its time on noting where each new variable was made."""
+    from pytensor import config
+
     logger = logging.getLogger("pytensor.graph.rewriting.basic")
-    with PYTENSOR:
+    with PYTENSOR, config.change_flags(traceback__limit=0):
         level = logger.level
         logger.setLevel(logging.CRITICAL)
         try:

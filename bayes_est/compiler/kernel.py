@@ -126,12 +126,11 @@ class Kernel:
     def _code(self) -> MachineCode | None:
         points = spread_around(self._example[0])
         data = np.tile(self._example[1], (len(points), 1))
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), quiet_rewrites(), suppress(CannotUnroll):
             loops = self._loops()
             for looped in [loops] * bool(loops) + [{}] * self._small:
-                with suppress(CannotUnroll):
-                    if self._matches(code := self._machine_code(looped), points, data):
-                        return code
+                if self._matches(code := self._machine_code(looped), points, data):
+                    return code
         return None
 
     def _loops(self) -> dict[int, Loop]:

@@ -156,6 +156,8 @@ class _OneRow(Picker):
             return node.op(*(self._taken(v, index) for v in node.inputs), return_list=True)[
                 source.index
             ]
+        if class_name(node.op) == "Join":
+            return self._of_joined(node.inputs, node.op.axis, index)
         if class_name(node.op) == "Dot" and all(v.ndim == 2 for v in node.inputs):
             left, right = node.inputs
             inner = np.arange(self.trace.shape(right)[0])
@@ -163,6 +165,17 @@ class _OneRow(Picker):
                 i, j = (each[..., None] for each in index)
                 return (self._taken(left, (i, inner)) * self._taken(right, (inner, j))).sum(axis=-1)
         return None
+
+    def _of_joined(self, parts: list[Tensor], axis: int, index: tuple[Array, ...]) -> Tensor | None:
+        found, start, within = None, 0, list(index)
+        for part in parts:
+            end = start + self.trace.shape(part)[axis]
+            if (inside := (start <= index[axis]) & (index[axis] < end)).any():
+                within[axis] = np.where(inside, index[axis] - start, 0)
+                value = self._taken(part, tuple(within))
+                found = value if found is None else pt.switch(self.known(inside), value, found)
+            start = end
+        return found
 
     def checked(self, variable: Tensor, value: Tensor) -> Tensor:
         if isinstance(variable.owner.op, CheckParameterValue):

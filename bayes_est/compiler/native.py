@@ -21,7 +21,7 @@ _OPERATORS: dict[str, Callable[..., Value]] = {
     "div": operator.truediv,
     "eq": Value.equals,
 }
-_WORTH_OPTIMISING = 3000  # operations; past this, optimising costs more time than it saves
+_WORTH_OPTIMISING = 4000  # instructions; past this, optimising costs more time than it saves
 _BLOCK = 150  # operations; LLVM's time grows with the square of a block's length
 _LOOP_ARRAYS = ("x", "data", "sources", "total", "x.slopes", "sources.slopes")
 
@@ -102,10 +102,10 @@ def compile_tape(
     functions = [_compile_loop(loop) for loop, *_ in loops]
     with w.each("%count") as row:
         w.lines += [
-            f"%group = urem i64 {row}, %groups",
-            f"%x = getelementptr [{x_size} x double], ptr %xs, i64 {row}",
+            f"%group = urem {row}, %groups",
+            f"%x = getelementptr [{x_size} x double], ptr %xs, {row}",
             f"%data = getelementptr [{data_size} x double], ptr %datas, i64 %group",
-            f"%out = getelementptr [{len(outputs)} x double], ptr %outs, i64 {row}",
+            f"%out = getelementptr [{len(outputs)} x double], ptr %outs, {row}",
         ]
         if loops:
             w.clear("%sums", len(sources))
@@ -121,7 +121,7 @@ def compile_tape(
         wanted = [None if loops and node == tape.zero else node for node in outputs]
         _write(code, needed - before, wanted, lambda i, value: put(w.at("%out", i), value))
     assembly = w.definition("kernel", "i64 %count, i64 %groups, ptr %xs, ptr %datas, ptr %outs")
-    return MachineCode(assembly, len(needed) < _WORTH_OPTIMISING, functions)
+    return MachineCode(assembly, len(w.lines) < _WORTH_OPTIMISING, functions)
 
 
 def _write(
@@ -160,7 +160,7 @@ def _compile_loop(loop: Loop) -> MachineCode:
         if kind == "data":
             return w.load(w.at("%rows", slot))
         array, offset, column = loop.places[slot]
-        return vectors.gather(w, scalar.at(f"%{array}", offset), w.at("%rows", str(column)))
+        return vectors.gather(w, scalar.at(f"%{array}", offset), w.at("%rows", column or 0))
 
     def put(slot: int, value: Value) -> None:
         array, offset, column = targets[slot]
@@ -177,7 +177,7 @@ def _compile_loop(loop: Loop) -> MachineCode:
         shared.write(node)
     blocks, width, _ = loop.table.shape
     with w.each(blocks) as block:
-        w.lines.append(f"%rows = getelementptr [{width} x {w.type_of()}], ptr %table, i64 {block}")
+        w.lines.append(f"%rows = getelementptr [{width} x {w.type_of()}], ptr %table, {block}")
         _write(_Translation(w, tape, fetch, loop.finite), by_row, outputs, put)
     for slot, (array, offset, column) in enumerate(targets[: len(outputs)]):
         if outputs[slot] is not None and column is None:

@@ -32,6 +32,14 @@ def _softplus(t: Tape, a: int) -> int:
     return t.with_slope(y, a, _sigmoid(t, a))
 
 
+def _log(t: Tape, a: int) -> int:
+    y = t("log", a)
+    if t.nodes[a][0] != "erfc":
+        return y
+    (inner,) = t.operands(a)  # 1 / erfc overflows before its logarithm does
+    return t.with_slope(y, inner, t("div", t.constant(-2 / math.sqrt(math.pi)), t("erfcx", inner)))
+
+
 def _log1mexp(t: Tape, a: int) -> int:
     far, near = t("log1p", t("neg", t("exp", a))), t("log", t("neg", t("expm1", a)))
     return t("select", t("lt", a, t.constant(-math.log(2))), far, near)
@@ -60,7 +68,8 @@ def _primitive(name: str) -> Callable[..., int]:
 
 _RENAMED = {"Abs": "fabs", "GammaLn": "lgamma", "ArcTan": "atan"}
 _SAME_NAME = (
-    "Sub Neg Pow Exp Expm1 Log Log1p Sqrt Sin Cos Tanh Erf Erfc Erfcx Psi Floor Ceil LT LE EQ"
+    "Sub Neg Pow Exp Expm1 Log1p Sqrt Sin Cos Tanh Erf Erfc Erfcx Psi I0e GammaInc GammaIncC "
+    "Floor Ceil LT LE EQ"
 )
 _FORMS: dict[str, Callable[..., int]] = {
     **{name: _primitive(name.lower()) for name in _SAME_NAME.split()},
@@ -82,6 +91,7 @@ _FORMS: dict[str, Callable[..., int]] = {
     "Maximum": _maximum,
     "Minimum": _minimum,
     "Clip": _clip,
+    "Log": _log,
     "Sigmoid": _sigmoid,
     "Softplus": _softplus,
     "Log1mexp": _log1mexp,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.basic import Constant
 
 from bayes_est.base.arrays import Tensor
@@ -35,6 +36,8 @@ def parted(output: Tensor, summed: Sequence[Tensor]) -> tuple[Tensor, list[Term]
 def _addends(term: Tensor) -> list[Tensor]:
     """Tensors whose sums add up to a scalar, if it is made so."""
     parts: list[Tensor] = term.owner.inputs if term.owner and not term.ndim else []
+    if parts and isinstance(term.owner.op, CheckParameterValue):
+        return [term.owner.op(each, *parts[1:]) for each in _addends(parts[0])]
     varying = [part for part in parts if not isinstance(part, Constant)]
     if any(each.dtype != "float64" for each in (term, *varying)):
         return []

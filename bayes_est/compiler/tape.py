@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 MAX_OPERATIONS = 150_000
+_HIGHEST_PRODUCT = 8  # of the powers that are multiplied out
 
 
 class CannotUnroll(Exception):
@@ -95,10 +96,18 @@ class Tape:
             return a
         elif operation == "select" and (b == c or self.value_of(a) is not None):
             return b if self.value_of(a) else c
-        elif operation == "pow" and (power := self.value_of(b)) in (2.0, 0.5, -1.0):
-            if power == 0.5:
-                return self("sqrt", a)
-            return self("mul", a, a) if power == 2 else self("div", self.one, a)
+        elif operation == "pow":
+            return self._by_products(a, self.value_of(b) or 0)
+        return None
+
+    def _by_products(self, a: int, power: float) -> int | None:
+        if power == 0.5:
+            return self("sqrt", a)
+        if power in range(-_HIGHEST_PRODUCT, 0):
+            return self("pow", self("div", self.one, a), self.constant(-power))
+        if power in range(2, _HIGHEST_PRODUCT + 1):
+            halves = (self("pow", a, self.constant(n)) for n in (power // 2, power - power // 2))
+            return self("mul", *halves)
         return None
 
     def _ungated(self, a: int, b: int) -> int | None:
@@ -150,6 +159,15 @@ def _gaussian(t: Tape, a: int, factor: float) -> int:
     return t("mul", t.constant(factor * _TWO_OVER_ROOT_PI), t("exp", t("neg", t("mul", a, a))))
 
 
+def _gamma_density(t: Tape, shape: int, a: int) -> int:
+    power = t("gate", t("sub", shape, t.one), t("log", a))
+    return t("exp", t("sub", t("sub", power, a), t("lgamma", shape)))
+
+
+def _unknown(*_: object) -> int:
+    raise CannotUnroll("no derivative in this argument")
+
+
 _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 _LEAVES = frozenset({"constant", "x", "data", "sums"})
 _STEPWISE = frozenset({"lt", "le", "eq", "floor", "ceil", "trunc"})
@@ -187,4 +205,7 @@ _PARTIALS: dict[str, tuple[Callable[..., int] | None, ...]] = {
         lambda t, y, a: t("sub", t("mul", t("add", a, a), y), t.constant(_TWO_OVER_ROOT_PI)),
     ),
     "lgamma": (lambda t, y, a: t("psi", a),),
+    "i0e": (lambda t, y, a: t("sub", t("i1e", a), t("mul", sign(t, a), y)),),
+    "gammainc": (_unknown, lambda t, y, k, a: _gamma_density(t, k, a)),
+    "gammaincc": (_unknown, lambda t, y, k, a: t("neg", _gamma_density(t, k, a))),
 }

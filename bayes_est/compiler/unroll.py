@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from bayes_est.compiler.exclusive import PYTENSOR
 from bayes_est.compiler.matrices import MATRIX_FORMS
 from bayes_est.compiler.names import class_name
 from bayes_est.compiler.scalars import scalar_form
+from bayes_est.compiler.steps import scanned
 from bayes_est.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
 
 # Operations that only move elements about, so that running them on node numbers gives the answer.
@@ -149,6 +151,8 @@ class Unroller:
             arguments = [*map(self.nodes, moved), *_known(inputs[len(moved) :])]
             results = perform(_for_node_numbers(node, len(moved)), arguments)
             return [Unknown(np.asarray(result).astype(np.int64)) for result in results]
+        if name == "Scan":
+            return self._scanned(op, inputs)
         if isinstance(op, Blockwise):
             return self._batched(node, [self.nodes(value) for value in inputs], inputs)
         return [Unknown(np.asarray(self._computed(node, inputs), dtype=np.int64))]
@@ -213,6 +217,21 @@ class Unroller:
                 result[hit] = add(self.tape, int(result[hit]), term)
         return result
 
+    def _scanned(self, op: Any, inputs: list[Any]) -> list[Unknown]:
+        def step(*arguments: Array) -> list[Array]:
+            given = map(self._known_if_constant, arguments, op.inner_inputs)
+            results = self.run(op.inner_outputs, dict(zip(op.inner_inputs, given, strict=True)))
+            return [self.nodes(result) for result in results]
+
+        (count,) = _known(inputs[:1])
+        return [*map(Unknown, scanned(op, int(count), [*map(self.nodes, inputs)], step))]
+
+    def _known_if_constant(self, nodes: Array, variable: Tensor) -> Any:
+        values = list(takewhile(lambda v: v is not None, map(self.tape.value_of, nodes.flat)))
+        if len(values) < nodes.size:
+            return Unknown(np.asarray(nodes))
+        return np.array(values, dtype=variable.dtype).reshape(nodes.shape)
+
     def _batched(self, node: Any, nodes: list[Array], inputs: list[Any]) -> list[Any]:
         core_types = [
             variable.type.clone(shape=variable.type.shape[variable.ndim - len(signature) :])()
@@ -259,6 +278,8 @@ def perform(node: Any, inputs: list[Any]) -> list[Any]:
         function = {"Add": np.add, "Mul": np.multiply}.get(class_name(node.op.scalar_op))
         if function is not None:
             return [np.asarray(reduce(partial(function, dtype=node.outputs[0].dtype), inputs))]
+    if class_name(node.op) == "AllocEmpty":  # so that no result depends on what memory held
+        return [np.zeros(inputs, dtype=node.outputs[0].dtype)]
     if class_name(node.op) == "IfElse":  # lazy, so it has no `perform`
         count = len(node.outputs)
         return inputs[1 : 1 + count] if inputs[0] else inputs[1 + count :]

@@ -53,7 +53,7 @@ def _function(name: str, count: int) -> str:
 
 
 def _by_lane(w: Writer, name: str, arguments: Sequence[Value]) -> Value:
-    scalar, lanes = Writer(body=w), zip(*map(_parted, arguments), strict=True)
+    scalar, lanes = Writer(body=w), zip(*map(lanes_of, arguments), strict=True)
     return _joined(w, [scalar.function(name, *lane) for lane in lanes])
 
 
@@ -66,25 +66,27 @@ def _gather() -> str:
 
 def _scatter() -> str:
     terms = Value(w := Writer(LANES), "%terms", "double")
-    for lane, term in enumerate(_parted(terms)):
+    for lane, term in enumerate(lanes_of(terms)):
         term.writer.add_to(_element(term.writer, lane), term)
     return w.definition("kernel", f"ptr %array, ptr %positions, {terms}")
 
 
 def _add_lanes() -> str:
     terms = Value(w := Writer(LANES), "%terms", "double")
-    parts = _parted(terms)
+    parts = lanes_of(terms)
     parts[0].writer.add_to("%total", sum(parts[1:], parts[0]))
     return w.definition("kernel", f"ptr %total, {terms}")
 
 
 def _element(scalar: Writer, lane: int) -> str:
-    return scalar.at("%array", scalar.load(scalar.at("%positions", lane), "i64").name)
+    return scalar.at("%array", scalar.load(scalar.at("%positions", lane), "i64"))
 
 
-def _parted(vector: Value) -> list[Value]:
+def lanes_of(vector: Value) -> list[Value]:
     scalar = Writer(body=vector.writer)
-    return [scalar.emit(f"extractelement {vector}, i64 {lane}") for lane in range(LANES)]
+    return [
+        scalar.emit(f"extractelement {vector}, i64 {lane}") for lane in range(vector.writer.lanes)
+    ]
 
 
 def _joined(w: Writer, numbers: Sequence[Value]) -> Value:

@@ -6,95 +6,78 @@ and the frame; then the number of copies, the size of one, and the side of one s
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
 
-from llvmlite import ir
+from bayes_est.compiler.assembly import Value, Writer
+from bayes_est.compiler.vectors import lanes_of
 
-_WORD, _REAL, _POINTER = ir.IntType(64), ir.DoubleType(), ir.PointerType()
 _NOT_FINITE = 4  # tells nutpie that the step diverged
-
-
-class _Builder(ir.IRBuilder):
-    def at(self, array: Any, index: Any, kind: Any = _REAL) -> Any:
-        return self.gep(array, [index], source_etype=kind)
-
-    def read(self, array: Any, index: Any, kind: Any = _REAL) -> Any:
-        return self.load(self.at(array, index, kind), typ=kind)
-
-    def accumulate(self, target: Any, value: Any) -> None:
-        self.store(self.fadd(self.load(target, typ=_REAL), value), target)
-
-    @contextmanager
-    def each(self, count: Any) -> Iterator[Any]:
-        """A loop from 0 to `count`, which is at least 1."""
-        before, body = self.block, self.append_basic_block()
-        self.branch(body)
-        self.position_at_end(body)
-        index = self.phi(_WORD)
-        index.add_incoming(_WORD(0), before)
-        yield index
-        following, after = self.add(index, _WORD(1)), self.append_basic_block()
-        index.add_incoming(following, self.block)
-        self.cbranch(self.icmp_signed("<", following, count), body, after)
-        self.position_at_end(after)
-
-
-def _function(module: Any, name: str, returns: Any, *takes: Any) -> Any:
-    return ir.Function(module, ir.FunctionType(returns, takes), name)
+_LANES = 8
 
 
 def driver_assembly() -> str:
-    module = ir.Module()
-    _write_logp(module)
-    expand = _function(module, "expand", _WORD, _WORD, _WORD, _POINTER, _POINTER, _POINTER)
-    b = _Builder(expand.append_basic_block())
-    size, _, z, out, _ = expand.args
-    with b.each(size) as i:
-        b.store(b.read(z, i), b.at(out, i))
-    b.ret(_WORD(0))
-    return str(module)
+    w = Writer()
+    with w.each("%size") as i:
+        w.store(w.at("%out", i), w.load(w.at("%z", i)))
+    parameters = "i64 %size, i64 %same, ptr %z, ptr %out, ptr %settings"
+    return "\n".join([_logp(), w.definition("expand", parameters, w.operand(0, "i64"))])
 
 
-def _write_logp(module: Any) -> None:
-    calloc = _function(module, "calloc", _POINTER, _WORD, _WORD)
-    free = _function(module, "free", ir.VoidType(), _POINTER)
-    function = _function(module, "logp", _WORD, _WORD, *[_POINTER] * 4)
-    total, z, gradient, logp, settings = function.args
-    b = _Builder(function.append_basic_block())
-    words = [b.read(settings, _WORD(i), _WORD) for i in range(7)]
-    kernel_type = ir.FunctionType(ir.VoidType(), [_WORD, _WORD, *[_POINTER] * 3])
-    kernel = b.inttoptr(words[0], kernel_type.as_pointer())
-    data, centre, frame = (b.inttoptr(word, _POINTER) for word in words[1:4])
+def _logp() -> str:
+    w = Writer(fused=True)
+    wide, total = Writer(_LANES, fused=True, body=w), Value(w, "%total", "i64")
+    w.lines += [f"%sums = alloca {wide.type_of()}", "%check = alloca double"]
+    words = [w.load(w.at("%settings", i), "i64") for i in range(7)]
+    kernel, data, centre, frame = (word.to("ptr", "inttoptr").name for word in words[:4])
     copies, size, side = words[4:]
-    check = b.alloca(_REAL)
-    x = b.call(calloc, [b.add(b.add(total, total), copies), _WORD(8)])
-    out = b.at(x, total)
+    squares, zero = w.emit(f"udiv {total}, {side.name}", "i64"), w.operand(0)
+    w.declarations.add("declare ptr @malloc(i64)")
+    x = w.emit(f"call ptr @malloc({8 * (total + total + copies)})").name
+    out = w.at(x, total)
 
-    with b.each(total) as i:
-        corner = b.sub(i, b.urem(i, side))
-        with b.each(side) as j:
-            entry = b.read(frame, b.add(b.mul(i, side), j))
-            b.accumulate(b.at(x, i), b.fmul(entry, b.read(z, b.add(corner, j))))
-        b.accumulate(b.at(x, i), b.read(centre, i))
+    with w.each(squares) as square, w.each(side) as row:
+        corner = square * side
+        i, z = corner + row, w.at("%z", corner)
+        entries = w.at(frame, i * side)
+        w.store(w.at(x, i), zero)
+        wide.store("%sums", wide.operand(0))
+        for each, j in _along(w, wide, side):
+            term = each.load(w.at(entries, j)) * each.load(w.at(z, j))
+            each.add_to("%sums" if each is wide else w.at(x, i), term)
+        with w.each((side >= _LANES).to("i64", "zext")):
+            w.add_to(w.at(x, i), sum(lanes_of(wide.load("%sums")), zero))
+        w.add_to(w.at(x, i), w.load(w.at(centre, i)))
         # Not 0, because nutpie gives up on a start at which any slope is exactly that.
-        b.store(_REAL(1e-100), b.at(gradient, i))
+        w.store(w.at("%gradient", i), w.operand(1e-100))
 
-    b.call(kernel, [copies, copies, x, data, out])
+    w.lines.append(f"call void {kernel}({copies}, {copies}, ptr {x}, ptr {data}, ptr {out})")
 
-    b.store(_REAL(0), logp)
-    with b.each(copies) as copy:
-        b.accumulate(logp, b.read(out, b.mul(copy, b.add(size, _WORD(1)))))
-    b.store(b.load(logp, typ=_REAL), check)
-    with b.each(total) as i:
-        # Each copy's row of `out` starts with its log density.
-        slope = b.read(out, b.add(i, b.add(b.udiv(i, size), _WORD(1))))
-        b.accumulate(check, slope)
-        corner = b.sub(i, b.urem(i, side))
-        with b.each(side) as j:
-            entry = b.read(frame, b.add(b.mul(i, side), j))
-            b.accumulate(b.at(gradient, b.add(corner, j)), b.fmul(entry, slope))
-    b.call(free, [x])
-    everything = b.load(check, typ=_REAL)
-    finite = b.fcmp_ordered("==", b.fsub(everything, everything), _REAL(0))
-    b.ret(b.select(finite, _WORD(0), _WORD(_NOT_FINITE)))
+    # Each copy's row of `out` starts with its log density. Its slopes move to where x was.
+    w.store("%logp", zero)
+    w.store("%check", zero)
+    with w.each(copies) as copy:
+        found = w.at(out, copy * (size + 1))
+        w.add_to("%logp", w.load(found))
+        with w.each(size) as j:
+            w.store(w.at(x, copy * size + j), slope := w.load(w.at(found, j + 1)))
+            w.add_to("%check", slope)
+    with w.each(squares) as square, w.each(side) as row:
+        corner = square * side
+        slope, entries = w.load(w.at(x, corner + row)), w.at(frame, (corner + row) * side)
+        for each, j in _along(w, wide, side):
+            factor = wide.spread(slope) if each is wide else slope
+            each.add_to(w.at("%gradient", corner + j), each.load(w.at(entries, j)) * factor)
+    w.run("free", f"ptr {x}")
+    everything = w.load("%check") + w.load("%logp")
+    status = (everything - everything).differs(0).to("i64", "zext") * _NOT_FINITE
+    return w.definition(
+        "logp", "i64 %total, ptr %z, ptr %gradient, ptr %logp, ptr %settings", status
+    )
+
+
+def _along(w: Writer, wide: Writer, count: Value) -> Iterator[tuple[Writer, Value]]:
+    """Two loops over so many positions: by vectors as far as those go, and then singly."""
+    vectors = w.emit(f"udiv {count}, {_LANES}", "i64")
+    with w.each(vectors) as j:
+        yield wide, j * _LANES
+    with w.each(count - vectors * _LANES) as j:
+        yield w, vectors * _LANES + j

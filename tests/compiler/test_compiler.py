@@ -20,7 +20,19 @@ def hollow(x):
     return pt.stack([pt.maximum(x[0], 0), x[1], x[1], -abs(x[2])]).reshape((2, 2))
 
 
+def recurrence(x, d):
+    """With two lags, an index from a sequence, and an output that no later step reads."""
+
+    def step(position, older, old, x):
+        return pt.tanh(x[position] * old + x[0] * older), old * older
+
+    state = {"initial": x[:2], "taps": [-2, -1]}
+    positions = pt.constant(np.arange(30) % 6)
+    return pt.mul(*pytensor.scan(step, positions, [state, None], x, return_updates=False))
+
+
 GRAPHS = {
+    "a scan": recurrence,
     "arithmetic": lambda x, d: x[0] * x[1] - x[2] / d[0] + x[3] ** 3 + d[1] ** x[0] - 1 / x[1],
     "logs": lambda x, d: pt.log(x**2) + pt.log1p(pt.exp(x)) + pt.expm1(x) + pt.log1mexp(-abs(x)),
     "squashing": lambda x, d: pt.sigmoid(x) * pt.tanh(x) + pt.arctan(x) + pt.sin(x) * pt.cos(x),
@@ -83,6 +95,14 @@ def test_slopes_at_zero_and_far_out():
     points = np.array([0.0, -900, 900])
     out = kernel(points.reshape(3, 1, 1), np.ones((1, 1)))[:, 0]
     np.testing.assert_allclose(out.T, [special.log_expit(points), special.expit(-points)])
+
+
+def test_a_slope_where_erfc_is_subnormal():
+    x, d = pt.tensor(shape=(1,)), pt.tensor(shape=(1,))
+    kernel = Kernel(x, d, pt.log(pt.erfc(x)).sum(), (np.ones(1), np.ones(1)), gradient=True)
+    slope = kernel(np.array([[26.6]]), np.ones((1, 1)))[0, 1]
+    above, below = special.log_ndtr(-np.sqrt(2) * np.array([26.601, 26.599]))
+    assert slope == pytest.approx((above - below) / 0.002, rel=1e-8)
 
 
 def test_bounds_that_cross():

@@ -42,6 +42,11 @@ def near(centre):
     return centre + RNG.choice([-1, 1], COUNT) * sizes(-17, -0.3)
 
 
+def erfcx(x):
+    with mpmath.workprec(800):
+        return mpmath.erfc(x) * mpmath.exp(x * x)
+
+
 def powers():
     """With results from the subnormal to the largest."""
     x = np.r_[sizes(-307, 308), between(0.5, 2), between(1.39, 1.44), 1 + sizes(-15, -1)]
@@ -61,6 +66,8 @@ CASES = {
     "pow": (mpmath.power, np.pow, powers(), 3),
     "lgamma": (mpmath.loggamma, special.gammaln, [POSITIVE], 8),
     "psi": (mpmath.digamma, special.psi, [POSITIVE[POSITIVE > TINY]], 4),
+    "erfc": (mpmath.erfc, special.erfc, [np.r_[between(-7, 27.2), between(-2, 2), near(0)]], 8),
+    "erfcx": (erfcx, special.erfcx, [np.r_[between(-26, 30), near(0), sizes(0, 100)]], 8),
 }
 
 

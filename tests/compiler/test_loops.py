@@ -89,6 +89,11 @@ MODELS = {
     "forty named terms": lambda: pm.Bernoulli(
         "y", logit_p=sum(pm.Normal(f"b{i}") * np.roll(Y, i) for i in range(40)), observed=Y > 0
     ),
+    "effects that sum to zero": lambda: pm.Normal(
+        "y", pm.ZeroSumNormal("z", pm.HalfNormal("tau"), shape=2000)[LEVEL % 2000], observed=Y
+    ),
+    "probit": lambda: pm.Bernoulli("y", pm.math.invprobit(linear() / 9), observed=Y > 0),
+    "hurdle": lambda: pm.HurdlePoisson("y", 0.9, pt.exp(linear() / 3), observed=COUNTS),
     "a potential": lambda: pm.Potential("y", -pt.sum(abs(Y - linear()) ** 1.5)),
 }
 
