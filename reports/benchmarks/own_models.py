@@ -7,19 +7,18 @@ from reports.benchmarks.estimation import draws_agree
 PREDICTORS = 10
 
 
-def _sides(rows, observe):
+def sampling_sides(rows, draw, observe):
     """Both sides build the model, compile it, and take 4 chains of 1000 draws."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(rows, PREDICTORS))
-    signal = 0.5 + X @ rng.normal(0, 0.5, PREDICTORS)
-    gaussian, logistic = signal + rng.normal(size=rows), signal + rng.logistic(size=rows) > 0
+    y = draw(rng, 0.5 + X @ rng.normal(0, 0.5, PREDICTORS))
 
     def build():
         import pymc as pm
 
         with pm.Model() as model:
             beta = pm.StudentT("beta", nu=3, sigma=2, shape=PREDICTORS)
-            observe(pm, pm.Cauchy("intercept", 0, 5) + X @ beta, gaussian, logistic)
+            observe(pm, pm.Cauchy("intercept", 0, 5) + X @ beta, y)
         return model
 
     def series(tree):
@@ -43,19 +42,7 @@ def _sides(rows, observe):
     repeats=1,
 )
 def own_regression():
-    def observe(pm, mean, y, _):
+    def observe(pm, mean, y):
         pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=y)
 
-    return _sides(1_000_000, observe)
-
-
-@benchmark(
-    "`from_pymc` + `sample`, logistic regression, 2,000 rows × 10",
-    "`pm.sample`",
-    1,
-    draws_agree,
-    judged_on="first",
-    repeats=1,
-)
-def own_logistic():
-    return _sides(2000, lambda pm, eta, _, y: pm.Bernoulli("y", logit_p=eta, observed=y))
+    return sampling_sides(1_000_000, lambda rng, mean: rng.normal(mean), observe)
