@@ -20,6 +20,7 @@ from bayes_est.compiler.unroll import Unknown, Unroller
 _CONJUNCTIONS = ("All", "AND", "MakeVector", "ScalarFromTensor", "DimShuffle", "Join", "Reshape")
 _LARGEST_WRITTEN_OUT = 64  # elements of an array that rows draw on; past it, each computes its own
 _FEWEST_ROWS, _WIDEST_ROW = 12, 200
+_MOST_INPUTS = 2000  # of one row; each has a vector of sums on the stack of a sampler's thread
 _MOST_GATHERED = 20_000_000  # elements
 
 
@@ -97,6 +98,8 @@ class _OneRow(Picker):
             place = Place(array, start + int(column[0]), steps)
             slot = self.places.setdefault(place, len(self.places))
             nodes.append(self.tape.load("x", slot, fixed))
+            if slot >= _MOST_INPUTS:
+                raise CannotUnroll("too wide")
         return nodes
 
     def _size(self, variable: Tensor) -> int:

@@ -136,7 +136,7 @@ class Tape:
                     # "gate" is a product in which 0 beats ∞ and NaN, as a branch not taken must.
                     term = self("gate", adjoints[node], partial)
                     adjoints[operand] = self("add", adjoints.get(operand, self.zero), term)
-        return [adjoints.get(node, self.zero) for node in inputs]
+        return [adjoints.get(i, self.zero) if self._depends_on_x[i] else self.zero for i in inputs]
 
     def _partials(self, node: int) -> list[tuple[int, int]]:
         if node in self._stated:

@@ -105,6 +105,15 @@ def test_a_slope_where_erfc_is_subnormal():
     assert slope == pytest.approx((above - below) / 0.002, rel=1e-8)
 
 
+def test_a_sum_of_the_data_alone_has_no_slope():
+    x, d = pt.tensor(shape=(1,)), pt.tensor(shape=(32,))
+    data = np.arange(32.0)
+    kernel = Kernel(x, d, x[0] ** 2 + d.sum(), (np.ones(1), data), gradient=True)
+    assert kernel.unrolled
+    found = kernel(np.array([[3.0], [4.0]]), np.array([data, 2 * data]))
+    assert found.tolist() == [[9 + 496, 6], [16 + 992, 8]]
+
+
 def test_bounds_that_cross():
     """PyTensor takes the lower one first, though its gradient counts both."""
     x, d = pt.tensor(shape=(3,)), pt.tensor(shape=(1,))
