@@ -40,7 +40,11 @@ class NotConjugate(BayesEstError):
 
 
 class NoReference(BayesEstError):
-    """Quadrature cannot give this posterior."""
+    """A route to the posterior cannot be trusted for this model."""
+
+
+class NoClosedForm(NoReference, NotConjugate):
+    """There is no closed form, and no other route may or can stand in for one."""
 
 
 class ImproperPosterior(BayesEstError):
@@ -71,3 +75,7 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     """Items for a message, cut short when there are many."""
     head = [str(item) for item in islice(items, most + 1)]
     return ", ".join(head[:most]) + (", …" if len(head) > most else "")
+
+
+def first_sentence(error: Exception) -> str:
+    return str(error).partition(". ")[0].removesuffix(".") + "."

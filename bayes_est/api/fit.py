@@ -60,8 +60,8 @@ class Fit(Tabular):
 
     @property
     def route(self) -> list[str]:
-        """What was recognised, in sentences."""
-        return self.problem.statement.route
+        """What was recognised, and how the latest posterior was found, in sentences."""
+        return self.problem.route
 
     @property
     def rows_used(self) -> str:
@@ -80,13 +80,15 @@ class Fit(Tabular):
         return self.problem.exact()
 
     def quadrature(self) -> Posterior:
-        """The posterior of one or two unknowns by numerical integration, or NoReference."""
+        """The posterior of a few unknowns by numerical integration, or NoReference."""
         return self.problem.quadrature()
 
-    def posterior(self, seed: Seed = None) -> Posterior:
-        """The closed form where there is one, otherwise the same interface backed by draws, or
-        by quadrature where that is possible and draws cannot be trusted."""
-        return self.problem.posterior(seed)
+    def posterior(self, seed: Seed = None, source: str | None = None) -> Posterior:
+        """By the first route that can be trusted: "exact", "quadrature", "importance" or "mcmc".
+
+        `source` asks for one of them, and raises NoReference if it cannot be trusted.
+        """
+        return self.problem.posterior(seed, source)
 
     def sample(
         self,

@@ -33,7 +33,7 @@ def scale_of(row: Any) -> float:
     """For a row of a summary, a spread that exists even where the sd does not."""
     widths = [
         (row.get(f"{s}_97.5%", math.nan) - row.get(f"{s}_2.5%", math.nan)) / 4
-        for s in ("exact", "quadrature", "mcmc")
+        for s in ("exact", "quadrature", "importance", "mcmc")
     ]
     return next((float(width) for width in widths if width > 0), math.nan)
 

@@ -11,6 +11,7 @@ from bayes_est.base.lazy import pd
 from bayes_est.errors import BayesEstError, DataError, RowsNeeded
 from bayes_est.inference.problem import Problem
 from bayes_est.results.posterior import Posterior
+from bayes_est.results.sampled import SampledPosterior
 
 _UNPAIRED = "The fits have their rows in different orders, so the difference has no standard error."
 
@@ -30,7 +31,7 @@ def compare_posteriors(
     for name, posterior in posteriors.items():
         evidence[name], pointwise[name], notes[name] = _scores(posterior, again[name], len(weights))
         pointwise[name] = pointwise[name][orders[name]]
-    table = pd.DataFrame({"log_evidence": pd.Series(evidence, dtype=float)})
+    table = pd.DataFrame(evidence, ["log_evidence", "log_evidence_se"], dtype=float).T
     table["log_evidence_diff"] = table.log_evidence - table.log_evidence.max()
     table["bayes_factor"] = np.exp(table.log_evidence_diff)
     table["elpd_loo"] = [weights @ rows for rows in pointwise.values()]
@@ -44,7 +45,9 @@ def compare_posteriors(
         if any((_varies(rows, tie) & _varies(best, tie)).any() for tie in unpaired):
             table.loc[name, "elpd_loo_diff_se"] = np.nan
             notes[name] = f"{notes[name]} {_UNPAIRED}".strip()
-    table["loo_method"] = [p.source.replace("mcmc", "psis") for p in posteriors.values()]
+    table["loo_method"] = [
+        "psis" if isinstance(p, SampledPosterior) else p.source for p in posteriors.values()
+    ]
     table["note"] = list(notes.values())
     return table.rename_axis("model")
 
@@ -59,10 +62,12 @@ def _error_of_sum(values: Array, weights: Array) -> float:
     return float(np.sqrt(weights @ (values - np.average(values, weights=weights)) ** 2))
 
 
-def _scores(posterior: Posterior, again: dict[str, Any], rows: int) -> tuple[float, Array, str]:
-    evidence, pointwise, notes = np.nan, np.full(rows, np.nan), []
+def _scores(
+    posterior: Posterior, again: dict[str, Any], rows: int
+) -> tuple[list[float], Array, str]:
+    evidence, pointwise, notes = [np.nan] * 2, np.full(rows, np.nan), []
     try:
-        evidence = posterior.log_evidence
+        evidence = [posterior.log_evidence, posterior.log_evidence_se]
     except BayesEstError as error:
         notes.append(str(error))
     try:

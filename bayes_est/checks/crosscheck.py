@@ -7,16 +7,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bayes_est.base.arguments import whole_seed
+from bayes_est.base.arguments import generator, whole_seed
 from bayes_est.base.arrays import Frozen, Seed, Values
 from bayes_est.base.lazy import pd
 from bayes_est.base.text import Tabular
 from bayes_est.checks.draws import Comparisons, compare
+from bayes_est.checks.identities import identities
 from bayes_est.checks.references import ClaimReference, Reference, reference_for
 from bayes_est.checks.summary import subset_note
 from bayes_est.errors import DataError, LimitExceeded, NoOptimum, NoReference
 from bayes_est.inference.problem import Problem
 from bayes_est.results.convergence import Convergence, Run
+from bayes_est.results.posterior import Posterior
 
 _MODE_TOLERANCE = 1e-4  # standard errors
 _COLUMNS = ["check", "quantity", "observed", "expected", "mcse", "z", "limit", "passed"]
@@ -35,7 +37,7 @@ class CrossCheck(Tabular):
     verdict: Verdict
     reason: str
     reference: str | None
-    """"exact", "quadrature" or "claim"; None where there was nothing to check against."""
+    """The source of `posterior`, or "claim"; None where there was nothing to check against."""
     table: Any
     """One row for each comparison. `limit` bounds |z| where there is one, else the difference."""
     detectable_shift: float
@@ -46,6 +48,8 @@ class CrossCheck(Tabular):
     notes: tuple[str, ...]
     """Parts of the check that did not apply, and why."""
     comparisons: int = 0
+    posterior: Posterior | None = None
+    """The reference, unless that was a claim."""
 
     @property
     def converged(self) -> bool:
@@ -67,9 +71,11 @@ def crosscheck(
         return replace(check, reason=" ".join([check.reason, *subset_note(part, problem)]))
     reference: Reference | None = None
     try:
-        reference = reference_for(problem) if claim is None else ClaimReference(problem, claim)
+        # A stream of its own, so that draws made from the same seed are independent of it.
+        rng = generator(seed).spawn(1)[0]
+        reference = reference_for(problem, rng) if claim is None else ClaimReference(problem, claim)
     except NoReference as error:
-        no_reference = f"There is no closed form to check the draws against. {error}"
+        no_reference = f"There is no reference to check the draws against. {error}"
     program = problem.target.density.program
     unrolled = program.unrolls
     run = problem.run_long_enough(seed) if samples is None else None
@@ -80,19 +86,26 @@ def crosscheck(
         return crosscheck(problem, samples, claim, seed)
     unconverged = f"The draws cannot be trusted: {'; '.join(convergence.problems)}."
     if reference is None:
-        reason = unconverged if convergence.problems else no_reference
-        table = pd.DataFrame(columns=_COLUMNS)
-        return CrossCheck("inconclusive", reason, None, table, math.nan, convergence, run, ())
+        tests = identities(problem.target, draws)
+        table = pd.DataFrame(_sampled_rows(tests), columns=_COLUMNS)
+        check = CrossCheck(
+            "inconclusive", no_reference, None, table, math.nan, convergence, run, ()
+        )
+        if convergence.problems:
+            return replace(check, reason=unconverged, notes=(no_reference,))
+        if tests.rows and (failures := tests.failures):
+            reason = (
+                f"The draws do not follow the density: a {failures[0].quantity} and its reverse "
+                f"should be accepted equally often, and differ by {abs(failures[0].z):.1f} Monte "
+                f"Carlo standard errors against a limit of {tests.threshold:.1f}."
+            )
+            return replace(check, verdict="disagree", reason=reason, notes=(no_reference,))
+        return check
 
     notes: list[str] = []
     exact_rows = list(_without_sampling(problem, reference, np.random.default_rng(seed), notes))
     comparisons = compare(draws, reference, problem.layout)
-    limit = comparisons.threshold
-    sampled_rows = [
-        [r.check, r.quantity, r.observed, r.expected, r.mcse, r.z, limit, abs(r.z) <= limit]
-        for r in comparisons.rows
-    ]
-    table = pd.DataFrame(exact_rows + sampled_rows, columns=_COLUMNS)
+    table = pd.DataFrame(exact_rows + _sampled_rows(comparisons), columns=_COLUMNS)
 
     verdict: Verdict
     if wrong := [row for row in exact_rows if not row[-1]]:
@@ -112,7 +125,15 @@ def crosscheck(
             "posterior sd would have been caught."
         )
     found = (comparisons.detectable_shift, convergence, run, tuple(notes), comparisons.count)
-    return CrossCheck(verdict, reason, reference.name, table, *found)
+    return CrossCheck(verdict, reason, reference.name, table, *found, reference.posterior)
+
+
+def _sampled_rows(comparisons: Comparisons) -> list[list[Any]]:
+    limit = comparisons.threshold if comparisons.rows else math.nan
+    return [
+        [r.check, r.quantity, r.observed, r.expected, r.mcse, r.z, limit, abs(r.z) <= limit]
+        for r in comparisons.rows
+    ]
 
 
 def _supplied(problem: Problem, samples: Any) -> tuple[Values, Convergence]:

@@ -4,22 +4,31 @@ Passing draws through the reference's CDF and then the normal's quantile functio
 standard normal if they are right, whether or not the posterior has moments.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from bayes_est.base.arrays import Array, Frozen, Values
-from bayes_est.checks.references import Reference
+from bayes_est.checks.references import Reference, error_of_mean
 from bayes_est.errors import DataError
 from bayes_est.results.convergence import effective_draws
 from bayes_est.results.layout import Layout
 
-FALSE_ALARM_RATE = 0.002
-"""Over all comparisons together."""
+FALSE_ALARM_RATE = 0.0005
+"""Over all comparisons together, if their errors were normal and known. They are only nearly so."""
 _TAIL = 0.025
-_PAIRS_SHOWN = 45
+_PAIRS_SHOWN, _MOST_PAIRED = 45, 600
+_EDGE, _RARE = -special.ndtri(_TAIL), (_TAIL, (_TAIL * (1 - _TAIL)) ** 0.5)
+_FUNCTIONS: dict[str, tuple[Callable[[Array], Array], float, float]] = {
+    "location": (lambda z: z, 0.0, 1.0),
+    "spread": (np.square, 1.0, 2**0.5),
+    "middle half": (lambda z: 1.0 * (abs(z) < special.ndtri(0.75)), 0.5, 0.5),
+    "lower tail": (lambda z: 1.0 * (z < -_EDGE), *_RARE),
+    "upper tail": (lambda z: 1.0 * (z > _EDGE), *_RARE),
+}
+"""Of a standard normal score, each with its mean and sd."""
 
 
 @dataclass(frozen=True)
@@ -91,19 +100,35 @@ def compare(draws: Values, reference: Reference, layout: Layout) -> Comparisons:
             _label_conditionals(reference.independent_uniforms(draws), layout, draws)
         )
         probes = list(reference.probes(draws))
-    if not marginal:
+    ours, theirs = _ranked(draws, reference.sample(), layout)
+    if not (marginal or ours):
         raise DataError("The reference gives no probability to any of the draws.")
-    rows = [row for label, z in marginal.items() for row in _of_marginal(label, z)]
+    rows = [row for label, z in (marginal | ours).items() for row in _of_marginal(label, z, theirs)]
     for label, z in conditional.items():
         if label not in marginal or not np.allclose(z, marginal[label], atol=1e-6):
-            rows.append(_mean("dependence", f"{label}, conditional location", z, 0.0, 1.0))
-            rows.append(_mean("dependence", f"{label}, conditional spread", z**2, 1.0, 2**0.5))
-    pairs = list(_of_pairs(conditional))
+            rows.append(mean_of("dependence", f"{label}, conditional location", z, 0.0, 1.0))
+            rows.append(mean_of("dependence", f"{label}, conditional spread", z**2, 1.0, 2**0.5))
+    pairs, screened = _of_pairs(conditional or ours, theirs)
     for probe in probes:
         # Special functions are good to about 1e-10, which is all that a vast sample leaves.
         spread = max(float(probe.series.std()), 1e-7)
-        rows.append(_mean(probe.check, probe.label, probe.series, probe.expected, spread))
-    return Comparisons(rows + pairs, len(rows) + len(conditional) * (len(conditional) - 1) // 2)
+        rows.append(
+            mean_of(probe.check, probe.label, probe.series, probe.expected, spread, probe.error)
+        )
+    return Comparisons(rows + pairs, len(rows) + screened)
+
+
+def _ranked(draws: Values, sample: Values, layout: Layout) -> tuple[Values, Values]:
+    """The normal scores of the draws, and of the reference's sample, by their ranks in it."""
+    drawn, ours, theirs = layout.flatten({name: draws[name] for name in sample}, lead=2), {}, {}
+    for label, own in layout.flatten(sample, lead=1).items():
+        levels, where, counts = np.unique(own, return_inverse=True, return_counts=True)
+        if len(levels) > 1:
+            middles = (np.cumsum(counts) - counts / 2) / len(own)
+            impossible = np.nan_to_num(drawn[label], nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+            ours[label] = special.ndtri(np.interp(impossible, levels, middles))
+            theirs[label] = special.ndtri(middles)[where]
+    return ours, theirs
 
 
 def _cdf(name: str, marginal: Frozen, draws: Values) -> Array:
@@ -134,32 +159,51 @@ def _scores(uniforms: Values) -> Values:
     }
 
 
-def _mean(check: str, label: str, series: Array, expected: float, sd: float) -> Comparison:
-    """`sd` is that of one draw if the reference is right."""
+def mean_of(
+    check: str, label: str, series: Array, expected: float, sd: float, error: float = 0.0
+) -> Comparison:
+    """`sd` is that of one draw if the reference is right, and `error` that of `expected`."""
     effective: float = series.size
     if series.shape[1] >= 8 and (spread := series.std()) > 0:
         # NUTS can beat independent draws, but estimates of by how much are too noisy to lean on.
         effective = min(effective, float(effective_draws((series - series.mean()) / spread)))
-    return Comparison(check, label, float(series.mean()), expected, sd / effective**0.5)
+    mcse = float(np.hypot(sd / effective**0.5, error))
+    return Comparison(check, label, float(series.mean()), expected, mcse)
 
 
-def _of_marginal(label: str, z: Array) -> Iterator[Comparison]:
-    yield _mean("location", label, z, 0.0, 1.0)
-    yield _mean("spread", label, z**2, 1.0, 2**0.5)
-    yield _mean("middle half", label, (abs(z) < special.ndtri(0.75)).astype(float), 0.5, 0.5)
-    for check, side in (("lower tail", -1), ("upper tail", 1)):
-        beyond = (side * z > -special.ndtri(_TAIL)).astype(float)
-        yield _mean(check, label, beyond, _TAIL, (_TAIL * (1 - _TAIL)) ** 0.5)
+def _against(check: str, label: str, series: Array, own: Array) -> Comparison:
+    """`own` is the same function of the reference's sample."""
+    sd = max(float(own.std()), len(own) ** -0.5)
+    return mean_of(check, label, series, float(own.mean()), sd, float(error_of_mean(own)))
 
 
-def _of_pairs(scores: Values) -> Iterator[Comparison]:
-    """The most correlated pairs of scores that should be independent."""
-    labels = list(scores)
+def _of_marginal(label: str, z: Array, theirs: Values) -> Iterator[Comparison]:
+    for check, (function, expected, sd) in _FUNCTIONS.items():
+        if label in theirs:
+            yield _against(check, label, function(z), function(theirs[label]))
+        else:
+            yield mean_of(check, label, function(z), expected, sd)
+
+
+def _of_pairs(scores: Values, theirs: Values) -> tuple[list[Comparison], int]:
+    """The pairs of scores whose correlation is furthest from the sample's, or from zero if there
+    is none; and how many were screened."""
+    labels = list(scores)[:: 1 + len(scores) // (_MOST_PAIRED + 1)]
     if len(labels) < 2:
-        return
-    flat = np.stack([z.ravel() for z in scores.values()])
+        return [], 0
+
+    def products(values: Values) -> Array:
+        flat = np.stack([values[label].ravel() for label in labels])
+        return flat @ flat.T / flat.shape[1]
+
     first, second = np.triu_indices(len(labels), 1)
-    strength = abs(flat @ flat.T)[first, second]
+    expected = products(theirs) if theirs else 0.0
+    strength = (abs(products(scores) - expected) / np.hypot(1, expected))[first, second]
+    rows = []
     for pair in np.sort(np.argsort(-strength)[:_PAIRS_SHOWN]):
         a, b = labels[first[pair]], labels[second[pair]]
-        yield _mean("dependence", f"{a} × {b}", scores[a] * scores[b], 0.0, 1.0)
+        found = "dependence", f"{a} × {b}", scores[a] * scores[b]
+        rows.append(
+            _against(*found, theirs[a] * theirs[b]) if theirs else mean_of(*found, 0.0, 1.0)
+        )
+    return rows, len(first)

@@ -10,15 +10,20 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array, Frozen, Values
+from bayes_est.base.arrays import Array, Frozen, Seed, Values, count_of
 from bayes_est.conjugate.block import Block
 from bayes_est.conjugate.density import Gap
 from bayes_est.distributions.base import is_discrete, log_density
-from bayes_est.errors import ImproperPosterior, ModelError, NotConjugate
-from bayes_est.inference.problem import Problem
+from bayes_est.errors import ImproperPosterior, ModelError
+from bayes_est.inference.problem import EFFECTIVE_DRAWS, Problem
 from bayes_est.inference.statement import Statement
 from bayes_est.results.layout import merged_chains
 from bayes_est.results.outcomes import Specimen
+from bayes_est.results.posterior import Posterior
+from bayes_est.results.sampled import SampledPosterior
+
+_EFFECTIVE, _CELLS = 20_000, 10_000_000  # so that its error is small beside that of NUTS
+_RUNS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,8 @@ class Probe:
     series: Array
     expected: float
     check: str = "predictive"
+    error: float = 0.0
+    """The standard error of `expected`."""
 
 
 class Reference(ABC):
@@ -36,6 +43,7 @@ class Reference(ABC):
 
     name: str
     description: str
+    posterior: Posterior | None = None
 
     @abstractmethod
     def marginals(self) -> Mapping[str, Frozen]:
@@ -43,6 +51,11 @@ class Reference(ABC):
 
     def independent_uniforms(self, draws: Values) -> Values:
         """Conditional CDFs, for testing dependence."""
+        return {}
+
+    def sample(self) -> Values:
+        """Draws of its own, along one axis, of variables to test that have no marginal here.
+        Neighbouring draws may be alike."""
         return {}
 
     def probes(self, draws: Values) -> Iterator[Probe]:
@@ -94,6 +107,7 @@ class ExactReference(Reference):
 
     def __init__(self, problem: Problem) -> None:
         self._statement, self._exact = problem.statement, problem.exact()
+        self.posterior = self._exact
 
     def marginals(self) -> Mapping[str, Any]:
         return {
@@ -119,43 +133,39 @@ class ExactReference(Reference):
         return None
 
 
-class QuadratureReference(Reference):
-    name = description = "quadrature"
+class _Approximate(Reference):
+    """Both it and the sampler see the collapsed density, so that is tested against PyMC's."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._posterior = problem, problem.quadrature()
+    def __init__(self, problem: Problem, posterior: Posterior) -> None:
+        self._problem, self.posterior, self.name = problem, posterior, posterior.source
+        self.description = posterior.source.replace("importance", "importance sampling")
 
-    def marginals(self) -> Mapping[str, Frozen]:
-        return {name: self._posterior[name] for name in self._problem.target.variables}
+    @abstractmethod
+    def _points(self) -> tuple[Values, Array]:
+        """Values of the unknowns, and their weights."""
 
-    def _scores(self, values: Values, lead: int) -> Values:
-        uniforms = {name: marginal.cdf(values[name]) for name, marginal in self.marginals().items()}
-        flat = self._problem.layout.flatten(uniforms, lead)
-        return {label: special.ndtri(np.clip(u, 1e-15, 1 - 1e-15)) for label, u in flat.items()}
+    def _error_of_mean(self, values: Array) -> float:
+        return 0.0
 
     def probes(self, draws: Values) -> Iterator[Probe]:
-        problem, nodes, weights = self._problem, self._posterior.nodes, self._posterior.weights
-        sampled, exact = self._scores(draws, lead=2), self._scores(nodes, lead=1)
-        for a, b in combinations(sampled, 2):
-            for i, j in ((1, 1), (2, 1), (1, 2)):
-                label = f"{a}{'²' * (i - 1)} × {b}{'²' * (j - 1)}"
-                expected = weights @ (exact[a] ** i * exact[b] ** j)
-                yield Probe(label, sampled[a] ** i * sampled[b] ** j, expected, "dependence")
-        for specimen in islice(problem.outcomes.specimens(), 1):
+        (points, weights), lead = self._points(), next(iter(draws.values())).shape[:2]
+        for specimen in islice(self._problem.outcomes.specimens(), 1):
             at_draws = specimen.at(merged_chains(draws))
             if hasattr(at_draws, "ppf") and np.isfinite(middle := np.median(at_draws.ppf(0.5))):
                 point = middle - (is_discrete(at_draws) and not at_draws.sf(middle).any())
-                series = at_draws.cdf(point).reshape(next(iter(sampled.values())).shape)
-                expected = weights @ specimen.at(nodes).cdf(point).ravel()
-                yield Probe(f"P({specimen.label} ≤ {point:.6g})", series, expected)
+                own, series = specimen.at(points).cdf(point).ravel(), at_draws.cdf(point)
+                label, error = f"P({specimen.label} ≤ {point:.6g})", self._error_of_mean(own)
+                yield Probe(label, series.reshape(lead), weights @ own, error=error)
 
     def density_gap(self, rng: np.random.Generator) -> Gap | None:
-        """Both quadrature and the sampler see the collapsed density, so that is what to test."""
         if (own := self._problem.statement.on_own_rows(proper_only=False)) is None:
             return None
-        flattened = np.sqrt(self._posterior.weights)  # reaches further into the tails
+        points, weights = self._points()
+        flattened = np.sqrt(weights)  # reaches further into the tails
         chosen = rng.choice(len(flattened), 8, p=flattened / flattened.sum())
-        points = {name: value[chosen] for name, value in self._posterior.nodes.items()}
+        points = {name: value[chosen] for name, value in points.items()}
+        if own.improper_groups or self._problem.statement.improper_groups:
+            return None
         with np.errstate(all="ignore"):
             by_row, rounding = own.graph.log_joint(points)
             collapsed = np.add(*own.target.terms(points, (8,))).reshape(8, -1).sum(axis=1)
@@ -164,6 +174,60 @@ class QuadratureReference(Reference):
         return _on_a_sample(
             Gap(float(size), float(tolerance), "is zero"), own, self._problem.statement
         )
+
+
+class QuadratureReference(_Approximate):
+    posterior: Any
+
+    def marginals(self) -> Mapping[str, Frozen]:
+        return {name: self.posterior[name] for name in self._problem.target.variables}
+
+    def _points(self) -> tuple[Values, Array]:
+        return self.posterior.nodes, self.posterior.weights
+
+    def _scores(self, values: Values, lead: int) -> Values:
+        uniforms = {name: marginal.cdf(values[name]) for name, marginal in self.marginals().items()}
+        flat = self._problem.layout.flatten(uniforms, lead)
+        return {label: special.ndtri(np.clip(u, 1e-15, 1 - 1e-15)) for label, u in flat.items()}
+
+    def probes(self, draws: Values) -> Iterator[Probe]:
+        nodes, weights = self._points()
+        sampled, exact = self._scores(draws, lead=2), self._scores(nodes, lead=1)
+        for a, b in combinations(sampled, 2):
+            for i, j in ((1, 1), (2, 1), (1, 2)):
+                label = f"{a}{'²' * (i - 1)} × {b}{'²' * (j - 1)}"
+                expected = weights @ (exact[a] ** i * exact[b] ** j)
+                yield Probe(label, sampled[a] ** i * sampled[b] ** j, expected, "dependence")
+        yield from super().probes(draws)
+
+
+class DrawnReference(_Approximate):
+    """One that is known by its draws, whose own error counts in every comparison."""
+
+    def __init__(self, problem: Problem, posterior: Posterior, draws: Values) -> None:
+        super().__init__(problem, posterior)
+        self._draws = draws
+
+    def marginals(self) -> Mapping[str, Frozen]:
+        return {}
+
+    def sample(self) -> Values:
+        return {name: self._draws[name] for name in self._problem.target.variables}
+
+    def _points(self) -> tuple[Values, Array]:
+        return self._draws, np.full(count_of(self._draws), 1 / count_of(self._draws))
+
+    def _error_of_mean(self, values: Array) -> float:
+        return float(error_of_mean(values))
+
+
+def error_of_mean(values: Array) -> Array:
+    """Along the last axis, from the means of runs, within which all likeness of neighbours lies."""
+    length = max(1, values.shape[-1] // _RUNS)
+    runs = values[..., : values.shape[-1] // length * length].reshape(
+        *values.shape[:-1], -1, length
+    )
+    return runs.mean(axis=-1).std(axis=-1) / runs.shape[-2] ** 0.5
 
 
 class ClaimReference(Reference):
@@ -181,9 +245,13 @@ class ClaimReference(Reference):
         return self._claim
 
 
-def reference_for(problem: Problem) -> Reference:
-    """The closed form, else quadrature, else NoReference."""
-    try:
-        return ExactReference(problem)
-    except NotConjugate:
-        return QuadratureReference(problem)
+def reference_for(problem: Problem, seed: Seed = None) -> Reference:
+    """By the route of `posterior`, but never NUTS. Raises NoReference."""
+    density = problem.target.live
+    effective = np.clip(_CELLS // (density.copies * density.size), EFFECTIVE_DRAWS, _EFFECTIVE)
+    posterior = problem.analytic(seed, int(effective))
+    if isinstance(posterior, SampledPosterior):
+        return DrawnReference(problem, posterior, posterior.sample)
+    if posterior.source == "quadrature":
+        return QuadratureReference(problem, posterior)
+    return ExactReference(problem)

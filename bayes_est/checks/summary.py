@@ -1,7 +1,6 @@
 """The four estimates side by side."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from bayes_est.errors import (
     NoOptimum,
     NoReference,
     NotConjugate,
+    first_sentence,
     listing,
 )
 from bayes_est.inference.problem import Problem
@@ -24,9 +24,16 @@ from bayes_est.results.layout import merged_chains
 from bayes_est.results.posterior import Posterior, moments_and_ends
 
 
-def summarise(problem: Problem, run: Run, prob: float = 0.95, part: Problem | None = None) -> Any:
+def summarise(
+    problem: Problem,
+    run: Run,
+    prob: float = 0.95,
+    part: Problem | None = None,
+    analytic: Posterior | None = None,
+) -> Any:
     """One row for each element. What could not be computed is NaN, with the reason in `note`
-    and in `attrs["notes"]`. The run may be of a `part` of the groups."""
+    and in `attrs["notes"]`. The run may be of a `part` of the groups, and so may the
+    `analytic` posterior, which is sought if none is given."""
     notes: list[str] = []
     columns: dict[str, Values] = {}
     for method, find in (("mle", problem.mle), ("map", problem.map)):
@@ -42,19 +49,24 @@ def summarise(problem: Problem, run: Run, prob: float = 0.95, part: Problem | No
     try:
         exact = problem.exact()
     except NotConjugate as error:
-        notes.append(str(error).partition(". ")[0].removesuffix(".") + ".")
+        notes.append(why_not_exact := first_sentence(error))
     columns |= _moments("exact", dict(exact or {}), prob, notes, problem)
-    if exact is None:
-        with suppress(NoReference):
-            columns |= _moments("quadrature", dict(problem.quadrature()), prob, notes, problem)
     if improper := problem.statement.improper_groups:
         notes.append(f"These groups have an improper posterior: {listing(improper)}.")
     part = part or problem
     notes += subset_note(part, problem)
     flat = {name: _floats(problem.layout.flatten(values)) for name, values in columns.items()}
-    sampled = {name: Drawn(value) for name, value in merged_chains(run.values).items()}
-    for name, values in _moments("mcmc", sampled, prob, notes, part).items():
-        flat[name] = _floats(part.layout.flatten(values))
+    sides: dict[str, Mapping[str, Frozen]] = {}
+    try:
+        if exact is None:
+            analytic = analytic or part.analytic(run.settings["seed"])
+            sides[analytic.source] = analytic
+    except NoReference as error:
+        notes.append(str(error).removeprefix(why_not_exact).strip())
+    sides["mcmc"] = {name: Drawn(value) for name, value in merged_chains(run.values).items()}
+    for source, marginals in sides.items():
+        for name, values in _moments(source, marginals, prob, notes, part).items():
+            flat[name] = _floats(part.layout.flatten(values))
 
     order = ["mcmc_mean", *flat] if part is problem else flat
     index = list(dict.fromkeys(label for name in order for label in flat[name]))

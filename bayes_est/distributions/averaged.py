@@ -234,3 +234,40 @@ class Drawn(Empirical):
 
     def std(self) -> Array:
         return np.where(self._tail_shape > _NO_VARIANCE, np.nan, super().std())[()]
+
+
+class AtNodes(Drawn):
+    """Of a function that is known at weighted nodes, which give its moments; and at draws, which
+    are made when they are first needed."""
+
+    def __init__(
+        self,
+        nodes: Array,
+        weights: Array,
+        draws: Callable[[], Array],
+        ends: tuple[Numbers, Numbers],
+    ) -> None:
+        self._nodes, self._draw, self._ends = nodes, draws, ends
+        self._weights = expand(weights / weights.sum(), nodes.ndim - 1)
+
+    @cached_property
+    def draws(self) -> Array:  # type: ignore[override]
+        return self._draw()
+
+    def _moment(self, values: Array) -> Array:
+        """NaN where the lightest nodes still add to it: it may not exist."""
+        terms, order = values * self._weights, np.argsort(self._weights.ravel())
+        far = order[np.cumsum(self._weights.ravel()[order]) < 1e-7]
+        settled = abs(terms[far]).sum(axis=0) <= 0.01 * abs(terms).sum(axis=0)
+        return np.where(settled, terms.sum(axis=0), np.nan)[()]
+
+    def mean(self) -> Array:
+        centre = self._nodes[self._weights.argmax()]
+        with np.errstate(all="ignore"):
+            return centre + self._moment(self._nodes - centre)
+
+    def std(self) -> Array:
+        with np.errstate(all="ignore"):
+            deviations = self._nodes - self.mean()
+            unit = _unit((abs(deviations) * self._weights).sum(axis=0))
+            return unit * np.sqrt(self._moment((deviations / unit) ** 2))

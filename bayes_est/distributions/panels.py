@@ -40,6 +40,12 @@ class Axis:
     def rule(self) -> tuple[Array, Array]:
         return self.nodes, self.weights
 
+    @cached_property
+    def cell_starts(self) -> Array:
+        """Each node lies in a cell as wide as its weight."""
+        before = np.cumsum(_WEIGHTS) - _WEIGHTS
+        return (self.edges[:-1, None] + self.half_widths[:, None] * before).ravel()
+
     def coefficients(self, values: Array) -> Array:
         """Of the Legendre series through the values in each panel: (order, panels, ...)."""
         panels = values.reshape(-1, _ORDER, *values.shape[1:])
@@ -67,6 +73,25 @@ class Grid:
     def masses(self) -> Array:
         weights = [axis.weights for axis in self.axes]
         return self.density * (np.outer(*weights) if len(weights) == 2 else weights[0])
+
+    def weighted_points(self) -> tuple[Array, Array]:
+        where = np.nonzero(self.masses > 1e-13 / self.masses.size)
+        points = [axis.nodes[i] for axis, i in zip(self.axes, where, strict=True)]
+        return np.stack(points, axis=-1), self.masses[where]
+
+    def jittered(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Points from each node's cell as often as its mass says, and their log density."""
+        flat = rng.choice(self.masses.size, count, p=self.masses.ravel() / self.masses.sum())
+        where = np.unravel_index(flat, self.masses.shape)
+        points = [
+            axis.cell_starts[i] + axis.weights[i] * rng.random(count)
+            for axis, i in zip(self.axes, where, strict=True)
+        ]
+        return np.stack(points, axis=-1), np.log(self.density[where])
+
+    def along_first(self) -> tuple[Axis, Array]:
+        flat = len(self.axes) == 1
+        return self.axes[0], self.density if flat else self.density @ self.axes[1].weights
 
 
 def integrate(

@@ -11,7 +11,7 @@ from numpy.polynomial import legendre
 from scipy import special
 from scipy.optimize.elementwise import find_root
 
-from bayes_est.base.arrays import Array, Frozen, Numbers
+from bayes_est.base.arrays import Array, Frozen, Numbers, at
 from bayes_est.distributions.base import Distribution, forwarded
 from bayes_est.distributions.panels import Axis
 
@@ -119,17 +119,19 @@ class Tabulated(Distribution):
 
 
 class Elementwise(Distribution):
-    """Marginals of the elements of a vector, as one distribution."""
+    """Marginals of the elements of an array, as one distribution."""
 
-    def __init__(self, parts: Sequence[Frozen]) -> None:
-        self._parts = parts
+    def __init__(self, parts: Sequence[Frozen], shape: tuple[int, ...]) -> None:
+        self._parts, self._shape = parts, shape
 
     def _at(self, method: str, x: Numbers) -> Array:
-        x = np.broadcast_to(x, np.broadcast_shapes(np.shape(x), (len(self._parts),)))
-        return np.stack([getattr(p, method)(x[..., i]) for i, p in enumerate(self._parts)], axis=-1)
+        x = np.broadcast_to(x, np.broadcast_shapes(np.shape(x), self._shape))
+        pairs = zip(self._parts, np.ndindex(self._shape), strict=True)
+        found = [getattr(part, method)(at(x, index)) for part, index in pairs]
+        return np.stack(found, axis=-1).reshape(x.shape)
 
     def _of(self, method: str) -> Array:
-        return np.array([getattr(part, method)() for part in self._parts])
+        return np.reshape([getattr(part, method)() for part in self._parts], self._shape)
 
     cdf, logpdf, ppf = forwarded(_at, "cdf logpdf ppf")
     mean, std = forwarded(_of, "mean std")

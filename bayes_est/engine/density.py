@@ -17,6 +17,7 @@ type Objective = Callable[[Array], tuple[Array, Array]]
 
 _DRAWS_CONFIRMED, _WIDENED = 4, 3.0
 _CALLS_IN_A_SEARCH, _CORNERS = 500, 64
+_WORTH_A_KERNEL = 200_000  # cells, past which leaving out the gradient repays compiling again
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,31 @@ class Density:
             return np.where(np.isfinite(out).all(axis=-1), out[..., 0], -np.inf), out[..., 1:]
 
         return objective
+
+    @property
+    def seconds(self) -> float:
+        """Roughly what one copy's value and gradient take. It follows from sizes alone, so that one
+        seed gives one result on any machine."""
+        kernel = self.program.sampling_objective
+        return 1e-7 + kernel.cells * (5e-10 if kernel.unrolled else 5e-9)
+
+    @property
+    def has_quick_gradient(self) -> bool:
+        return True
+
+    def heights(self, x: Array) -> Array:
+        """The log density of coordinates, whose integral is that of prior times likelihood."""
+        program = self.program
+        kernel = program.sampling_objective
+        if kernel.unrolled and kernel.cells > _WORTH_A_KERNEL:
+            kernel = program.sampling_height
+        found = kernel(x, self.data, calls=_CALLS_IN_A_SEARCH)[..., 0] - program.log_anchors
+        return np.where(np.isfinite(found), found, -np.inf)
+
+    def prior_draws(self, given: Values, rng: np.random.Generator) -> Values:
+        """For the first copy, of each variable that can be drawn, with the others as given."""
+        numbers = self.program.data.unpack(self.data[0])
+        return self.program.prior_draws({k: v[0] for k, v in given.items()}, numbers, rng)
 
     def values(self, x: Array) -> Values:
         return self.program.reported.unpack(self.program.to_reported(x, self.data))

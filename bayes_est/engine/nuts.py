@@ -1,5 +1,6 @@
 """nutpie's NUTS on a compiled density, in standardised coordinates, with no Python in the loop."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,9 +11,8 @@ import nutpie
 from bayes_est.base.arrays import Array, Values, transform
 from bayes_est.engine.density import Density
 from bayes_est.engine.frame import scales
-from bayes_est.engine.newton import Climb
+from bayes_est.engine.hills import Hill, possible_starts
 from bayes_est.engine.nutpie_model import nutpie_model
-from bayes_est.engine.optimise import explore, feasible_starts, ranked
 from bayes_est.errors import ModelError
 
 _DENSE_UP_TO = 150  # coordinates in a copy; past this a full frame costs more than it saves
@@ -43,33 +43,20 @@ class Geometry:
         return np.linalg.solve(self.frame / scale, pieces / scale).ravel()
 
 
-def survey(density: Density) -> Geometry:
-    objective, bounded = density.objective(jacobian=True), density.program.bounded
-    with np.errstate(all="ignore"):
-        starts = feasible_starts(density, objective)
-        if not np.isfinite(objective(starts[0])[0]).all():
-            raise ModelError(
-                "The posterior density is zero or undefined at every starting point tried. "
-                "Check that the priors allow the data."
-            )
-        rough = scales(objective, starts[0], bounded)
-        if density.size > _DENSE_UP_TO:
-            return Geometry(starts[0], rough.reshape(-1, 1, 1), [(starts[0], rough)])
-        peaks = ranked(explore(objective, starts, bounded))
-        # Without a proper summit, as in a funnel, the start and its scales must do.
-        fallback = Climb(objective, starts[0], bounded).peak()
-        usable = [peak.verified & ~peak.held.any(axis=-1) for peak in peaks]
-        masses = np.array([peak.logp + np.linalg.slogdet(peak.frame)[1] for peak in peaks])
-        masses = np.where(usable, masses, -np.inf)
-        main = fallback
-        for rank, peak in enumerate(peaks):
-            main = peak.where(usable[rank] & (masses.argmax(axis=0) == rank), main)
-        weighty = np.array(usable) & (masses > masses.max(axis=0) - _NEGLIGIBLE)
-    modes = [
-        peak.where(keep, main) for peak, keep in zip(peaks, weighty, strict=True) if keep.any()
-    ]
-    spreads = [(peak.x, peak.frame) for peak in modes or [main]]
-    return Geometry(main.x, main.frame, spreads)
+def survey(density: Density, hills: Callable[[], list[Hill]]) -> Geometry:
+    if density.size > _DENSE_UP_TO:
+        with np.errstate(all="ignore"):
+            start = possible_starts(density)[0]
+            rough = scales(density.objective(jacobian=True), start, density.program.bounded)
+        return Geometry(start, rough.reshape(-1, 1, 1), [(start, rough)])
+    found = hills()
+    masses = np.nan_to_num([hill.log_mass for hill in found], nan=-np.inf, neginf=-np.inf)
+    x, frames = np.stack([hill.x for hill in found]), np.stack([hill.frame for hill in found])
+    main, copies = masses.argmax(axis=0), np.arange(density.copies)
+    weighty = masses > masses.max(axis=0) - _NEGLIGIBLE
+    ranks = [np.where(keep, rank, main) for rank, keep in enumerate(weighty) if keep.any()]
+    modes = [(x[rank, copies], frames[rank, copies]) for rank in ranks or [main]]
+    return Geometry(x[main, copies], frames[main, copies], modes)
 
 
 def run(

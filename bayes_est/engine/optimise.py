@@ -1,7 +1,7 @@
 """Modes by `pm.find_MAP` in standardised coordinates, refined and verified."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -21,6 +21,7 @@ from bayes_est.engine.density import Density, Objective
 from bayes_est.engine.failure import why_not
 from bayes_est.engine.frame import restandardise, rounding_noise, scales
 from bayes_est.engine.newton import Climb, Peak
+from bayes_est.engine.scout import further_peaks
 from bayes_est.engine.summit import is_summit
 from bayes_est.errors import LimitExceeded
 
@@ -50,10 +51,10 @@ def maximise(density: Density) -> Optimum:
             f"A mode is verified for at most {MAX_UNKNOWNS:,} unknowns that depend on each other, "
             f"and this model has {density.size:,}. Use posterior() instead."
         )
-    objective, bounded = density.objective(jacobian=False), density.program.bounded
+    objective = density.objective(jacobian=False)
     with np.errstate(all="ignore"):
         first, *_ = starts = feasible_starts(density, objective)
-        peaks = _search(objective, starts, bounded)
+        peaks = _search(density, objective, starts)
         peaks = [replace(peak, verified=_is_maximum(density, peak)) for peak in peaks]
         best, *lower = ranked(peaks)
         highest = max_by(peaks, lambda peak: peak.logp)
@@ -101,15 +102,22 @@ def explore(objective: Objective, starts: list[Array], bounded: Array) -> list[P
     return peaks
 
 
-def _search(objective: Objective, starts: list[Array], bounded: Array) -> list[Peak]:
+def _search(density: Density, objective: Objective, starts: list[Array]) -> list[Peak]:
     """The highest of these is where `pm.find_MAP` ended, polished by Newton's method.
 
     Further starts are only scouted, which is quicker, and the best of them is then run in full.
     """
+    bounded = density.program.bounded
     peaks = explore(objective, [_find_map(objective, starts[0], bounded)], bounded)
     best, origin = peaks[0], starts[0]
-    for start in starts[1:]:
-        if scout := Climb(objective, start, bounded).run(known=peaks):
+
+    def scouts() -> Iterator[tuple[Array, Peak | None]]:
+        for start in starts[1:]:
+            yield start, Climb(objective, start, bounded).run(known=peaks)
+        yield from ((peak.x, peak) for peak in further_peaks(density, objective, ranked(peaks)))
+
+    for start, scout in scouts():
+        if scout:
             wins = scout.verified & (~best.verified | (scout.logp > best.logp + 1e-9))
             best, origin = scout.where(wins, best), np.where(wins[:, None], start, origin)
             peaks.append(scout)

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import Ordered
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob import transforms
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor.random.type import RandomGeneratorType
 
-from bayes_est.base.arrays import Array, Numbers, Tensor, Values
+from bayes_est.base.arrays import LOG_2PI, Array, Numbers, Tensor, Values
 from bayes_est.base.quiet import quietly
 from bayes_est.compiler.exclusive import built_once, quiet_rewrites
 from bayes_est.compiler.kernel import Kernel
@@ -21,9 +24,10 @@ from bayes_est.compiler.stable import stabilised
 from bayes_est.compiler.unroll import evaluate
 from bayes_est.engine.between import Between, Circle
 from bayes_est.engine.logp import log_densities
-from bayes_est.errors import ModelError
+from bayes_est.errors import ImproperPrior, ModelError
 
 _ELEMENTWISE = (transforms.LogTransform, transforms.LogOddsTransform, transforms.IntervalTransform)
+PRIOR_DRAWS, _MOST_DRAWN = 2000, 1_000_000  # and numbers, of one variable
 
 
 class Packing:
@@ -257,11 +261,11 @@ class Program:
             values[self._placeholders[name]] = value
         return vector, values, _total(jacobians), _total(anchors)
 
-    def _objective(self, jacobian: bool) -> Kernel:
+    def _objective(self, jacobian: bool, gradient: bool = True) -> Kernel:
         vector, values, log_jacobian, anchors = self._unconstrained
         logp, *rest = replaced([self._terms[0], *self._terms[1]], values)
         logp = logp + anchors + (log_jacobian if jacobian else 0)
-        return self._kernel([logp, *rest], vector, self._example_x, self.coordinates, gradient=True)
+        return self._kernel([logp, *rest], vector, self._example_x, self.coordinates, gradient)
 
     @built_once
     def mode_objective(self) -> Kernel:
@@ -272,6 +276,40 @@ class Program:
     def sampling_objective(self) -> Kernel:
         """Coordinates to their own log density, and its gradient."""
         return self._objective(jacobian=True)
+
+    @built_once
+    def sampling_height(self) -> Kernel:
+        return self._objective(jacobian=True, gradient=False)
+
+    @property
+    def log_anchors(self) -> float:
+        """What the spare coordinate of each simplex adds to the log integral."""
+        shapes = (self.declared.shapes[name][:-1] for name in self.simplexes)
+        return sum(map(math.prod, shapes)) * LOG_2PI / 2
+
+    def prior_draws(self, given: Values, numbers: Values, rng: np.random.Generator) -> Values:
+        """Of each variable by itself, given the others. One that cannot be drawn is left out."""
+        known = {self._placeholders[name]: np.asarray(given[name]) for name in self._free}
+        known |= {shared: numbers[name] for name, shared in self._inputs.items()}
+        drawn = {}
+        for name, graph in self._batched_priors.items():
+            streams = [v for v in graph_inputs([graph]) if isinstance(v.type, RandomGeneratorType)]
+            fresh = dict(zip(streams, rng.spawn(len(streams)), strict=True))
+            with suppress(NotImplementedError, ValueError, ImproperPrior), quietly():
+                (some,) = evaluate([graph], known | fresh)
+                drawn[name] = np.resize(some, (PRIOR_DRAWS, *some.shape[1:]))
+        return drawn
+
+    @built_once
+    def _batched_priors(self) -> dict[str, Tensor]:
+        """Not of constrained matrices, whose draws may have to be compiled."""
+        found = {}
+        for name, rv in self._free.items():
+            if (shape := self.declared.shapes[name]) == self.coordinates.shapes[name]:
+                count = int(np.clip(_MOST_DRAWN // max(1, math.prod(shape)), 1, PRIOR_DRAWS))
+                with suppress(NotImplementedError, TypeError, ValueError), quiet_rewrites():
+                    (found[name],) = self._of_declared([change_dist_size(rv, count, expand=True)])
+        return found
 
     @built_once
     def to_reported(self) -> Kernel:

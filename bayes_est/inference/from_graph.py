@@ -159,6 +159,14 @@ class GraphStatement(Statement):
                 "State a proper one."
             )
 
+    def require_evidence(self) -> None:
+        super().require_evidence()
+        if potentials := [term.name for term in self.graph.model.potentials]:
+            raise ImproperPrior(
+                f"The Potential {listing(potentials)} may leave the prior improper, so the "
+                "evidence is undefined. State a likelihood by pm.CustomDist."
+            )
+
     def prior_draws(self, draws: int, rng: np.random.Generator) -> Values:
         graph, free = self.graph, self.graph.model.free_RVs
         hidden = [

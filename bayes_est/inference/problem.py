@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +18,12 @@ from bayes_est.errors import (
     ConvergenceWarning,
     LimitExceeded,
     ModelError,
+    NoClosedForm,
     NoOptimum,
     NoReference,
     NotConjugate,
+    first_sentence,
+    listing,
 )
 from bayes_est.inference.statement import Statement
 from bayes_est.results.convergence import MIN_EFFECTIVE, Run
@@ -33,6 +37,7 @@ if TYPE_CHECKING:
     from bayes_est.inference.quadrature import QuadraturePosterior
     from bayes_est.inference.target import Target
 
+SOURCES = ("exact", "quadrature", "importance", "mcmc")
 DEFAULT_TUNE = 400
 EFFECTIVE_DRAWS = 4000
 MAX_SAMPLED_CELLS = 150_000_000
@@ -48,6 +53,7 @@ class Problem:
         self.layout, self.outcomes = statement.layout, statement.outcomes
         self.n, self.groups = statement.n, statement.groups
         self._answers: dict[str, Any] = {}
+        self._method: list[str] = []
 
     @property
     def target(self) -> Target:
@@ -62,10 +68,43 @@ class Problem:
     def exact(self) -> ExactPosterior:
         return self._once("exact", lambda: ExactPosterior(self.statement.blocks, self.statement))
 
-    def quadrature(self) -> QuadraturePosterior:
+    def quadrature(self, asked: bool = True) -> QuadraturePosterior:
+        """Unless it is `asked` for, it is refused where importance sampling is far quicker."""
         from bayes_est.inference.quadrature import QuadraturePosterior
 
+        if not asked or "quadrature" not in self._answers:
+            with suppress(*[NoReference] * asked):
+                return self._once(
+                    "quick", lambda: QuadraturePosterior(self.statement, self.map, False)
+                )
         return self._once("quadrature", lambda: QuadraturePosterior(self.statement, self.map))
+
+    def importance(self, seed: Seed, effective: int = EFFECTIVE_DRAWS) -> Posterior:
+        from bayes_est.inference.importance import ImportancePosterior
+
+        return ImportancePosterior(self.statement, self.map, generator(seed), effective)
+
+    def analytic(self, seed: Seed = None, effective: int = EFFECTIVE_DRAWS) -> Posterior:
+        """The first route that needs no NUTS and can be trusted. Raises NoReference."""
+        try:
+            return self.exact()
+        except NotConjugate as error:
+            reasons = [first_sentence(error)]
+        for route in (partial(self.quadrature, False), partial(self.importance, seed, effective)):
+            try:
+                return self._taken(route(), reasons)
+            except NoReference as error:
+                reasons.append(str(error))
+        raise NoReference(" ".join(dict.fromkeys(reasons)))
+
+    def _taken(self, posterior: Posterior, reasons: list[str]) -> Posterior:
+        posterior.reason, self._method = " ".join(reasons), [posterior.method]
+        return posterior
+
+    @property
+    def route(self) -> list[str]:
+        """What was recognised, and how the latest posterior was found."""
+        return self.statement.route + self._method
 
     def sampled_part(self) -> Problem:
         part = self.statement.sampled_part()
@@ -127,32 +166,33 @@ class Problem:
                 return run
             draws = min(most, int(draws * shortfall * 1.25))
 
-    def posterior(self, seed: Seed = None) -> Posterior:
-        """The closed form where there is one, otherwise the same interface backed by draws, or
-        by quadrature where that is possible and draws cannot be trusted."""
-        with suppress(NotConjugate):
-            return self.exact()
+    def posterior(self, seed: Seed = None, source: str | None = None) -> Posterior:
+        if source not in (None, *SOURCES):
+            raise ModelError(
+                f"source must be one of {listing(map(repr, SOURCES))}, not {source!r}."
+            )
+        rng, reason = generator(seed), ""
+        if source == "exact":
+            try:
+                return self.exact()
+            except NotConjugate as error:
+                raise NoClosedForm(str(error)) from None
+        if source in ("quadrature", "importance"):
+            return self._taken(
+                self.quadrature() if source == "quadrature" else self.importance(rng), []
+            )
+        if source is None:
+            try:
+                return self.analytic(rng)
+            except NoReference as error:
+                reason = str(error)
         run = self.run_long_enough(seed)
-        posterior = self.posterior_given(run)
-        if isinstance(posterior, SampledPosterior):
-            warned(run)
-        return posterior
-
-    def posterior_given(self, run: Run) -> Posterior:
-        # Chains cross between modes too rarely to weigh them well.
-        if run.convergence.problems or self.target.has_several_modes:
-            with suppress(NoReference):
-                return self.quadrature()
-        return self.posterior_from(run.values)
+        if source and (problems := run.convergence.problems):
+            raise NoReference(f"The draws cannot be trusted: {'; '.join(problems)}.")
+        return self._taken(self.posterior_from(warned(run).values), [reason])
 
     def posterior_from(self, chains: Values) -> SampledPosterior:
-        return SampledPosterior(
-            chains,
-            self.statement,
-            self.map,
-            lambda: self.quadrature().log_evidence,
-            self.target.ends(),
-        )
+        return SampledPosterior(chains, self.statement, self.map, self.target.ends())
 
     def tree(self, run: Run, pointwise: bool = False) -> Any:
         """A run as a DataTree."""

@@ -93,6 +93,9 @@ class Statement(ABC):
     @abstractmethod
     def require_proper_prior(self, consequence: str) -> None: ...
 
+    def require_evidence(self) -> None:
+        self.require_proper_prior("the evidence is undefined")
+
     @abstractmethod
     def prior_draws(self, draws: int, rng: np.random.Generator) -> Values:
         """Of the unknowns, under a proper prior."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayes_est.base.arrays import Array, Values, subscript
 from bayes_est.engine.density import Density
+from bayes_est.engine.hills import Hill, find_hills
 from bayes_est.engine.optimise import maximise
 from bayes_est.errors import NoOptimum
 from bayes_est.results.convergence import Convergence, Run
@@ -71,12 +72,19 @@ class Target:
         prior, likelihood = self.density.terms(single, batch)
         return prior[..., 0], likelihood[..., 0]
 
+    def _of_live(self, values: Values, lead: int) -> Values:
+        """The declared variables, with the copy axis after the first `lead`."""
+        where = subscript(*[slice(None)] * lead, None if self.groups is None else self._kept)
+        return {name: values[name][where] for name in self.variables}
+
+    def locate(self, values: Values, lead: int) -> Array:
+        return self.live.locate(self._of_live(values, lead), values[self.variables[0]].shape[:lead])
+
     def confirm(self, draws: Values) -> bool:
         """`Density.confirm`, for draws that lead with chain and draw."""
-        merged = merged_chains({name: draws[name] for name in self.variables})
-        copies = None if self.groups is None else self._kept
-        if not (confirmed := self.live.confirm({k: v[:, copies] for k, v in merged.items()})):
+        if not (confirmed := self.live.confirm(merged_chains(self._of_live(draws, lead=2)))):
             vars(self).pop("_geometry", None)
+            vars(self).pop("hills", None)
         return confirmed
 
     def ends(self) -> dict[str, tuple[Array, Array]]:
@@ -145,10 +153,14 @@ class Target:
         return None
 
     @cached_property
+    def hills(self) -> list[Hill]:
+        return find_hills(self.live)
+
+    @cached_property
     def _geometry(self) -> Geometry:
         from bayes_est.engine.nuts import survey
 
-        return survey(self.live)
+        return survey(self.live, lambda: self.hills)
 
     @property
     def has_several_modes(self) -> bool:

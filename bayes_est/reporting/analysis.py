@@ -40,7 +40,7 @@ class Analysis:
         assert self.check.run is not None
         self.run = self.check.run
         self.draws: Values = merged_chains(self.run.values)
-        self.summary = summarise(problem, self.run, part=self.problem)
+        self.summary = summarise(problem, self.run, part=self.problem, analytic=self.reference)
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
@@ -63,19 +63,20 @@ class Analysis:
     def exact(self) -> Posterior | None:
         return _if_any(self.problem.exact)
 
-    @cached_property
+    @property
     def reference(self) -> Posterior | None:
-        """The closed form, or else quadrature."""
-        return self.problem.quadrature() if self.check.reference == "quadrature" else self.exact
+        """The analytic side, by whichever route gave it."""
+        return self.check.posterior
 
     @cached_property
     def posterior(self) -> Posterior:
-        return self.exact or self.problem.posterior_given(self.run)
+        return self.reference or self.problem.posterior_from(self.run.values)
 
     @cached_property
     def posterior_draws(self) -> Values:
-        """The sampler's draws, unless quadrature has had to stand in for them."""
-        if self.posterior.source != "quadrature":
+        """The sampler's draws, unless the reference has had to stand in for them."""
+        sound = self.check.converged and not self.problem.target.has_several_modes
+        if sound or self.reference is None:
             return self.draws
         return merged_chains(self.posterior.draw_values(self.rng(), 4, 2500))
 

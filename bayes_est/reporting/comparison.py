@@ -16,6 +16,7 @@ from bayes_est.inference.problem import Problem
 from bayes_est.reporting import estimates
 from bayes_est.reporting import figures as f
 from bayes_est.reporting.analysis import Analysis
+from bayes_est.reporting.diagnostics import evidence_text
 from bayes_est.reporting.page import (
     Finding,
     Item,
@@ -153,7 +154,7 @@ def _scores(analyses: dict[str, Analysis]) -> Section:
     rows = [
         [
             str(name),
-            number(row.log_evidence, 1),
+            evidence_text(row) if np.isfinite(row.log_evidence) else "–",
             number(row.bayes_factor, row.bayes_factor),
             with_error(row.elpd_loo, row.elpd_loo_se, 1),
             with_error(row.elpd_loo_diff, row.elpd_loo_diff_se, 1),

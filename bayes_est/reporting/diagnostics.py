@@ -17,7 +17,7 @@ from bayes_est.reporting import figures as f
 from bayes_est.reporting.analysis import Analysis, Element
 from bayes_est.reporting.page import Finding, Item, Picture, Pictures, Section, Table, Text
 from bayes_est.results.convergence import MAX_R_HAT, MIN_EFFECTIVE, Convergence
-from bayes_est.results.layout import merged_chains
+from bayes_est.results.layout import evenly, merged_chains
 
 _CHAIN_PLOTS, _SENSITIVITIES, _SENSITIVE = 4, 60, 0.05
 _POWERS, _CONFLICT = (0.99, 1.01), 3
@@ -26,6 +26,10 @@ _FINDINGS = {
     "prior and data both pull": "The prior, as well as the data, has a real pull on",
     "the prior decides": "The prior, more than the data, decides",
 }
+_IDENTITIES = (
+    "With no reference, each row is how much more often a Metropolis move from the draws is "
+    "accepted than its reverse. That should be zero. Passing does not confirm the draws."
+)
 _LOO_CELLS, _LOO_OPERATIONS = 50_000_000, 5e9
 
 
@@ -53,9 +57,10 @@ def cross_check_table(table: Any) -> Table:
 
 def cross_check(analysis: Analysis) -> Section:
     check = analysis.check
-    if check.reference is None:
+    if check.table.empty:
         return Section.not_applicable("Cross-check", check.reason)
-    return Section("Cross-check", [cross_check_table(check.table), *map(Text, check.notes)])
+    notes = [*check.notes, *[_IDENTITIES] * (check.reference is None)]
+    return Section("Cross-check", [cross_check_table(check.table), *map(Text, notes)])
 
 
 def convergence(analysis: Analysis) -> Section:
@@ -216,9 +221,8 @@ def leave_one_out(analysis: Analysis) -> Section:
     if posterior is None:
         chains, draws = analysis.run.statistics["diverging"].shape
         draws = int(np.clip(_LOO_CELLS / (chains * max(problem.n, 1)), 100, min(draws, 1000)))
-        posterior = problem.posterior_from(
-            {k: v[:, :draws] for k, v in analysis.run.values.items()}
-        )
+        some = evenly(analysis.posterior_draws, chains * draws)
+        posterior = problem.posterior_from({name: value[None] for name, value in some.items()})
     try:
         densities, caveat = posterior.left_out(None, {})
     except BayesEstError as error:
@@ -237,7 +241,7 @@ def leave_one_out(analysis: Analysis) -> Section:
         "of the same data."
     )
     try:
-        text += f" The log evidence is {posterior.log_evidence:,.2f}."
+        text += f" The log evidence is {evidence_text(analysis.posterior)}."
     except BayesEstError as reason:
         notes.append(str(reason))
     figure, axes = f.panel(2.6)
@@ -248,3 +252,9 @@ def leave_one_out(analysis: Analysis) -> Section:
     caption = "Rows far below the rest are those that the model predicts worst."
     pictures = Pictures([f.picture(figure, "Leave-one-out log density of each row")], caption)
     return Section(title, [Text(text), pictures, *map(Text, notes)])
+
+
+def evidence_text(posterior: Any) -> str:
+    """Of anything with `log_evidence` and its error."""
+    error = posterior.log_evidence_se
+    return f"{posterior.log_evidence:,.2f}" + f" ± {error:.1g}" * bool(error > 1e-3)

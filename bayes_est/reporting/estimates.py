@@ -21,7 +21,8 @@ def posterior_cell(row: Any, source: str) -> str:
 
 
 def reference_title(analysis: Analysis) -> str:
-    return "By quadrature" if analysis.check.reference == "quadrature" else "Exact posterior"
+    titles = {"quadrature": "By quadrature", "importance": "By importance sampling"}
+    return titles.get(analysis.check.reference or "", "Exact posterior")
 
 
 def estimates(analysis: Analysis) -> Section:
@@ -62,5 +63,7 @@ def estimates(analysis: Analysis) -> Section:
 def model(analysis: Analysis) -> Section:
     statement = analysis.whole.statement
     description = statement.description
-    about = " ".join([f"The fit uses {statement.rows_used}.", *description.about])
+    about = " ".join(
+        [f"The fit uses {statement.rows_used}.", *description.about, analysis.posterior.method]
+    )
     return Section("The model", [Code(description.notation), Text(about)])

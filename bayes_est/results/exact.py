@@ -16,7 +16,7 @@ from bayes_est.results.posterior import Posterior, Subject, about_rows
 
 
 class ExactPosterior(Posterior):
-    source = "exact"
+    source, method = "exact", "The posterior is a closed form."
 
     def __init__(self, blocks: Sequence[Block], subject: Subject) -> None:
         self.blocks = blocks
@@ -36,7 +36,7 @@ class ExactPosterior(Posterior):
         return by_name(self._subject.complete(mode))
 
     @property
-    def log_evidence(self) -> float:
+    def _evidence(self) -> tuple[float, float]:
         self._subject.require_proper_prior("the evidence is undefined")
         total = sum(block.log_evidence for block in self.blocks) + self.outcomes.log_constant()
         rounding = 4e-16 * sum(block.cancelled for block in self.blocks)
@@ -45,7 +45,7 @@ class ExactPosterior(Posterior):
                 f"With counts this large, rounding leaves the log evidence uncertain by "
                 f"{rounding:.1g}. Compare such fits by loo(), which keeps its digits."
             )
-        return total
+        return total, 0.0
 
     def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
         return self.outcomes.integrated(self.blocks, **given(conditions, X=X))

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from bayes_est.base.arguments import generator, require_counts
-from bayes_est.base.arrays import Array, Frozen, Seed, Values, at
+from bayes_est.base.arrays import Array, Frozen, Numbers, Seed, Values, at
 from bayes_est.base.lazy import pd
 from bayes_est.base.text import Tabular, interval_labels, with_error
 from bayes_est.distributions.averaged import Drawn
@@ -69,7 +69,9 @@ class Posterior(Tabular, ByName[Frozen], ABC):
     """
 
     source: str
-    """"exact", or how the posterior was approximated."""
+    """"exact", "quadrature", "importance" or "mcmc"."""
+    reason: str = ""
+    """Why no better route was taken."""
     degenerate: bool = False
     """Whether the data fit perfectly, so that the spread is zero."""
 
@@ -96,8 +98,27 @@ class Posterior(Tabular, ByName[Frozen], ABC):
 
     @property
     @abstractmethod
+    def _evidence(self) -> tuple[float, float]: ...
+
+    @property
     def log_evidence(self) -> float:
-        """The log marginal likelihood, with all constants."""
+        """The log marginal likelihood, with all constants. Raises ImproperPrior or NoReference."""
+        return self._evidence[0]
+
+    @property
+    def log_evidence_se(self) -> float:
+        """0 for a closed form, and otherwise the measured error."""
+        return self._evidence[1]
+
+    @property
+    @abstractmethod
+    def method(self) -> str:
+        """How it was found, in a sentence."""
+
+    def mcse(self, of: Callable[["Posterior"], Numbers]) -> Array:
+        """The Monte Carlo standard error of anything that is computed from it, such as
+        `lambda post: post["mu"].mean()`. It is 0 for a closed form and for quadrature."""
+        return np.zeros_like(of(self), dtype=float)[()]
 
     @abstractmethod
     def predictive(self, X: Any = None, **conditions: Any) -> Frozen:

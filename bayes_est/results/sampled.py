@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array, Frozen, Values, count_of
+from bayes_est.base.arrays import Array, Frozen, Numbers, Values, count_of
 from bayes_est.base.quiet import quietly
 from bayes_est.distributions.averaged import Drawn
-from bayes_est.errors import NoReference, NotConjugate
+from bayes_est.errors import NoClosedForm
 from bayes_est.results.layout import merged_chains
 from bayes_est.results.named import given
 from bayes_est.results.posterior import Posterior, Subject, about_rows
+
+_BATCHES = 16
 
 
 class SampledPosterior(Posterior):
@@ -24,32 +26,43 @@ class SampledPosterior(Posterior):
         chains: Values,
         subject: Subject,
         mode: Callable[[], Mapping[str, Array]],
-        log_evidence: Callable[[], float],
         ends: Mapping[str, tuple[Array, Array]],
     ) -> None:
-        self._chains, self._find_mode, self._log_evidence = chains, mode, log_evidence
-        self._many = self._draws = merged_chains(chains)
-        self._count = count_of(self._draws)
-        super().__init__({k: Drawn(v, ends[k]) for k, v in self._draws.items()}, subject)
+        self._chains, self._find_mode, self._ends = chains, mode, ends
+        self._many = self.sample = merged_chains(chains)
+        """All the draws, along one axis. Neighbours may be alike."""
+        self._count = count_of(self.sample)
+        super().__init__({k: Drawn(v, ends[k]) for k, v in self.sample.items()}, subject)
 
     @cached_property
     def mode(self) -> Mapping[str, Array]:
         return self._find_mode()
 
     @property
-    def log_evidence(self) -> float:
-        """By quadrature, because draws do not give it."""
-        try:
-            return self._log_evidence()
-        except NoReference as error:
-            raise NotConjugate(f"The evidence has no closed form. {error}") from None
+    def _evidence(self) -> tuple[float, float]:
+        self._subject.require_proper_prior("the evidence is undefined")
+        raise NoClosedForm(f"Draws from NUTS give no evidence. {self.reason}".strip())
+
+    @property
+    def method(self) -> str:
+        return f"The posterior is given by {self._count:,} draws from NUTS."
+
+    def mcse(self, of: Callable[[Posterior], Numbers]) -> Array:
+        """From how it differs between runs of neighbouring draws."""
+
+        def of_part(where: Array) -> Numbers:
+            chains = {name: value[None, where] for name, value in self.sample.items()}
+            return of(SampledPosterior(chains, self._subject, self._find_mode, self._ends))
+
+        parts = np.array(list(map(of_part, np.array_split(np.arange(self._count), _BATCHES))))
+        return parts.std(axis=0, ddof=1) / _BATCHES**0.5
 
     def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
-        return self.outcomes.averaged(self._draws, np.ones(self._count), **given(conditions, X=X))
+        return self.outcomes.averaged(self.sample, np.ones(self._count), **given(conditions, X=X))
 
     def left_out(self, data: Any, columns: dict[str, Any]) -> tuple[Array, str]:
         """By Pareto-smoothed importance sampling. Warns about rows for which that is unreliable."""
-        densities, shapes = psis_loo(self.outcomes.log_likelihoods(self._draws, data, **columns))
+        densities, shapes = psis_loo(self.outcomes.log_likelihoods(self.sample, data, **columns))
         return densities, about_rows(
             shapes > 0.7, "leave-one-out from draws is unreliable (Pareto k > 0.7)"
         )
@@ -58,7 +71,7 @@ class SampledPosterior(Posterior):
         if (chains, draws) == next(iter(self._chains.values())).shape[:2]:
             return {name: value.copy() for name, value in self._chains.items()}
         chosen = rng.choice(self._count, (chains, draws), replace=chains * draws > self._count)
-        return {name: value[chosen] for name, value in self._draws.items()}
+        return {name: value[chosen] for name, value in self.sample.items()}
 
 
 def psis_loo(log_likelihoods: Any) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@ import pytest
 
 import bayes_est as be
 from bayes_est import Prior
+from bayes_est.checks.comparison import compare_posteriors
 
 COUNTS = np.array([2, 0, 7, 3, 1, 4, 3, 3])
 NEAR, FAR = (be.Poisson(mu=Prior("Gamma", alpha=a, beta=2)) for a in (6, 40))
@@ -33,9 +34,10 @@ def test_one_model_in_two_families():
     np.testing.assert_allclose(table[["log_evidence_diff", "elpd_loo_diff"]], 0, atol=1e-12)
 
 
-def test_a_sampled_fit_uses_psis():
+def test_importance_draws_use_psis():
     fit = be.Poisson(mu=Prior("LogNormal", mu=1, sigma=1)).fit(np.tile(COUNTS, 4))
-    row = be.compare({"sampled": fit}, seed=1).loc["sampled"]
+    posteriors = {"sampled": fit.posterior(seed=1, source="importance")}
+    row = compare_posteriors({"sampled": fit.problem}, posteriors).loc["sampled"]
     assert row.loo_method == "psis"
     # The sum moves with the draws' mean square, whose Monte Carlo error is about √(2/4000).
     assert row.elpd_loo == pytest.approx(fit.quadrature().loo().sum(), abs=4 * (2 / 4000) ** 0.5)

@@ -121,10 +121,10 @@ def test_a_posterior_without_moments():
     assert be.Normal().fit([1.0, 2.0]).crosscheck(seed=1).verdict != "disagree"
 
 
-def test_no_reference_is_inconclusive():
+def test_five_unknowns_have_a_reference():
     fit = be.MvNormal(mu=Prior("Cauchy", alpha=0, beta=5)).fit(RNG.normal(size=(30, 2)))
     check = fit.crosscheck(seed=1)
-    assert (check.verdict, check.reference, check.converged) == ("inconclusive", None, True)
+    assert (check.verdict, check.reference, check.converged) == ("agree", "importance", True)
 
 
 def test_the_density_test_uses_the_sample_of_a_large_fit():

@@ -17,6 +17,7 @@ from bayes_est.classify.core.decisions import normalised
 from bayes_est.classify.core.parts import Method, Part
 from bayes_est.classify.core.rules import Rules
 from bayes_est.errors import LimitExceeded, listing
+from bayes_est.inference.problem import SOURCES
 from bayes_est.results.convergence import Convergence, effective_draws
 from bayes_est.results.layout import merged_chains
 
@@ -72,7 +73,7 @@ def crosscheck(classifier: Rules, X: Any, seed: int) -> CrossCheck:
     table.loc[sampled, "limit"] = limit
     table["passed"] = np.where(sampled, table.z.abs() <= limit, table.passed).astype(bool)
     shift = float((limit + special.ndtri(0.9)) * table.mcse[table.check == "location"].max())
-    reference = "exact" if all(c.reference == "exact" for _, c in compared) else "quadrature"
+    reference = max((str(check.reference) for _, check in compared), key=SOURCES.index)
     result = CrossCheck(
         "agree", "", reference, table, shift, convergence, None, tuple(notes), count
     )
@@ -107,7 +108,7 @@ def _judged(result: CrossCheck, parts: list[Part], checks: list[CrossCheck]) -> 
         reason = f"Nothing confirms the draws for {names}. {unsettled[0][1].reason}"
         return replace(result, verdict="inconclusive", reason=reason)
     probabilities = int((table.check == "probability").sum())
-    against = "the closed form" if result.reference == "exact" else "closed forms and quadrature"
+    against = "the closed form" if result.reference == "exact" else "each part's reference"
     reason = (
         f"{result.convergence.effective:,.0f} effective draws match {against} in all {n:,} "
         f"comparisons, {probabilities:,} of them of class probabilities. A shift of "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from zlib import crc32
@@ -14,7 +15,7 @@ from bayes_est.base.arrays import Array, Numbers, Values, count_of
 from bayes_est.classify.core.decisions import Rule
 from bayes_est.classify.core.targets import ClassTally
 from bayes_est.conjugate.law import Law
-from bayes_est.errors import ConvergenceWarning
+from bayes_est.errors import ConvergenceWarning, NoReference
 from bayes_est.families.categorical import Categorical
 from bayes_est.model.family import Family
 from bayes_est.priors.prior import Prior
@@ -96,8 +97,13 @@ class Part:
 
     @cached_property
     def sampled(self) -> Values:
-        """The unknowns' NUTS draws, along one axis."""
-        draws = merged_chains(self.run.values)
+        """Draws of the unknowns along one axis: by the best route, unless NUTS was asked for."""
+        chains = None
+        if self.method.engine != "pymc":
+            with suppress(NoReference):
+                rng = np.random.default_rng(self.seed)
+                chains = self.fit.problem.analytic(rng).draw_values(rng, 1, DRAWS_AVERAGED)
+        draws = merged_chains(chains or self.run.values)
         return evenly({name: draws[name] for name in self.estimator.unknowns}, DRAWS_AVERAGED)
 
     def mean(self, name: str) -> Array:

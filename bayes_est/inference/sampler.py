@@ -1,0 +1,219 @@
+"""Adaptive importance sampling of one density, which gives up early when it cannot be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayes_est.base.arrays import Array
+from bayes_est.base.quiet import quietly
+from bayes_est.engine.density import Density
+from bayes_est.engine.hills import Hill
+from bayes_est.engine.scout import MAX_MODES
+from bayes_est.errors import NoReference
+from bayes_est.inference.annealing import LEAPFROGS, annealed
+from bayes_est.inference.proposal import Proposal, effective
+from bayes_est.inference.warp import Warp
+
+MAX_PARETO_K = 0.7
+LEAST_EFFECTIVE = 4000
+_SAFE_PARETO_K = 0.5  # below it the weights have a variance, and errors can be taken as stated
+_GOOD_SHARE, _POOR_SHARE = 0.6, 0.03
+_ROUNDS, _PATIENCE, _POOLED, _RETRIES = 14, 3, 4, 3
+_LEVELS, _PILOT = (8, 16, 32), 400
+_MOST_EVALUATIONS = 1_500_000
+_SECONDS_FOR_MORE = 2.0  # that may go on draws beyond the least
+_CELLS_AT_ONCE = 1 << 21
+
+
+def pareto_k(log_weights: Array) -> float:
+    from arviz_stats.base import array_stats
+
+    weights = np.exp(log_weights - log_weights.max())
+    with quietly(), np.errstate(all="ignore"):
+        shape = float(array_stats.pareto_khat(weights[None], r_eff=1, tail="right"))
+    return shape if np.isfinite(shape) else np.inf
+
+
+def resampled(log_weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Positions, in order, each as often as its weight says to within one."""
+    ends = np.cumsum(np.exp(log_weights - log_weights.max()))
+    marks = (np.arange(count) + rng.random()) * (ends[-1] / count)
+    return np.minimum(np.searchsorted(ends, marks, side="right"), len(ends) - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted:
+    """Independent draws of the coordinates."""
+
+    x: Array
+    log_weights: Array
+    pareto_k: float
+
+    @property
+    def effective(self) -> float:
+        return effective(self.log_weights)
+
+    @property
+    def log_total(self) -> float:
+        return float(special.logsumexp(self.log_weights) - np.log(len(self.x)))
+
+    @property
+    def log_total_se(self) -> float:
+        return float(np.sqrt(max(1 / self.effective - 1 / len(self.x), 0)))
+
+
+class Sampler:
+    """Of a density of one copy. It works in the units of the highest mode."""
+
+    def __init__(self, density: Density, hills: list[Hill], rng: np.random.Generator) -> None:
+        hills = [hills[0], *(hill for hill in hills[1:] if np.isfinite(hill.log_mass[0]))]
+        if len(hills) > MAX_MODES:
+            raise NoReference(
+                f"The posterior has more than {MAX_MODES} modes. If they are a mixture's "
+                "components changing places, put these in order."
+            )
+        if not all(np.isfinite(hill.log_mass[0]) for hill in hills):
+            raise NoReference("Importance sampling could not measure the posterior's peak.")
+        self._density, self._warp = density, Warp.linear(hills[0].x[0], hills[0].frame[0])
+        self._frame = self._warp.frame
+        self._log_volume = np.linalg.slogdet(self._frame)[1]
+        self._pool: list[tuple[Proposal, Array, Array]] = []
+        self.modes, self.levels, self._step = len(hills), 1, 0.8 / density.size**0.125
+        with np.errstate(all="ignore"):
+            self._proposal, self._share = self._on(hills), 0.0
+            self._require_falling_tails()
+            if len(hills) == 1:
+                self._warp = self._warp.fitted(lambda x: density.heights(x[:, None]))
+            if not self._adapt(rng):
+                self._temper(rng)
+
+    def _on(self, hills: list[Hill]) -> Proposal:
+        units = np.linalg.norm(self._frame, axis=1, keepdims=True)
+        masses = np.array([hill.log_mass[0] for hill in hills])
+        both = [np.column_stack([h.x[0] - self._warp.origin, h.frame[0]]) / units for h in hills]
+        own = np.linalg.solve(self._frame / units, both)
+        upper = np.linalg.qr(own[..., 1:].mT, mode="r")
+        roots = upper.mT * np.sign(np.diagonal(upper, axis1=1, axis2=2))[:, None, :]
+        shares = np.maximum(special.softmax(masses), 0.02)
+        return Proposal(shares / shares.sum(), own[..., 0], roots)
+
+    def _heights(self, z: Array) -> Array:
+        x, slopes, _ = self._warp.at(z)
+        return (
+            self._density.heights(x[:, None])[:, 0] + np.log(slopes).sum(axis=1) + self._log_volume
+        )
+
+    def _sloped(self, z: Array) -> tuple[Array, Array]:
+        x, slopes, bends = self._warp.at(z)
+        logp, gradient = self._density.objective(jacobian=True)(x[:, None])
+        shift = np.log(slopes).sum(axis=1) + self._log_volume - self._density.program.log_anchors
+        return logp[:, 0] + shift, gradient[:, 0] @ self._frame * slopes + bends
+
+    def _require_falling_tails(self) -> None:
+        """Draws seldom reach a far plateau, which would leave the posterior improper."""
+        frame, bounded = self._frame, self._density.program.bounded
+        units = np.linalg.norm(frame, axis=1, keepdims=True)
+        rays = np.vstack([frame / units, np.linalg.pinv(frame / units).T])
+        rays = np.vstack([rays, -rays])
+        # Far, yet short of where a logarithm overflows.
+        far = np.minimum(1e7, 60 / (abs(rays @ frame.T) * bounded).max(axis=1))[:, None]
+        top, (near, beyond) = self._heights(0 * rays[:1]), (far / 2, far)
+        inner, outer = (self._heights(rays * d) + np.log(d[:, 0]) - top for d in (near, beyond))
+        if ((outer > -7) & (outer > inner - 0.1) & (far[:, 0] > 6)).any():
+            raise NoReference("The posterior's tails do not fall fast enough to integrate.")
+
+    def _weigh(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        if self.levels > 1:
+            z, log_weights, _ = annealed(
+                self._sloped, self._proposal, count, self.levels, self._step, rng
+            )
+            return z, log_weights
+        z = self._proposal.draw(count, rng)
+        heights = self._heights(z)
+        self._pool = [*self._pool[1 - _POOLED :], (self._proposal, z, heights)]
+        return z, heights - self._proposal.log_density(z)
+
+    def _refit(self, grow: bool) -> None:
+        """To the latest draws together, weighed against all the proposals that made them."""
+        z, heights = (np.concatenate([batch[i] for batch in self._pool]) for i in (1, 2))
+        each = [q.log_density(z) + np.log(len(own)) for q, own, _ in self._pool]
+        if np.isfinite(heights).sum() < 20:
+            raise NoReference("The posterior density is zero at nearly every importance draw.")
+        self._proposal = self._proposal.refitted(z, heights - np.logaddexp.reduce(each), grow)
+
+    def _adapt(self, rng: np.random.Generator) -> bool:
+        """Whether the proposal has become good enough to be used in one step."""
+        count, best, waited = max(1000, 20 * self._density.size), (0.0, self._proposal), 0
+        for attempt in range(_ROUNDS):
+            _, log_weights = self._weigh(count, rng)
+            share = effective(log_weights) / count
+            shape = pareto_k(log_weights) if share > _POOR_SHARE else np.inf
+            if share > _GOOD_SHARE + 0.15 * (attempt == 0) and shape < _SAFE_PARETO_K:
+                self._share = share
+                return True
+            merit = share * (1 if shape < _SAFE_PARETO_K else 0.5 if shape < MAX_PARETO_K else 0.1)
+            waited = 0 if merit > 1.15 * best[0] else waited + 1
+            if merit > best[0]:
+                best, self._share = (merit, self._proposal), share
+            if waited >= _PATIENCE + 2 * (self._share < _POOR_SHARE):
+                break
+            self._refit(grow=attempt > 0)
+            count = max(count, min(2 * count, 4000 if share < _GOOD_SHARE else 2000))
+        self._proposal = best[1]
+        return best[0] > _POOR_SHARE
+
+    def _temper(self, rng: np.random.Generator) -> None:
+        direct, before = self._share, 0.0
+        for levels in _LEVELS if self._density.has_quick_gradient else ():
+            _, log_weights, self._step = annealed(
+                self._sloped, self._proposal, _PILOT, levels, self._step, rng
+            )
+            self.levels, self._share = levels, effective(log_weights) / _PILOT
+            if self._share > 0.45:
+                return
+            if levels > _LEVELS[0] and self._share * 2 < before + 0.06:
+                break  # more levels would not pay
+            before = self._share
+        if self._share < 0.15:
+            raise NoReference(
+                f"Importance sampling found no proposal that fits: at best "
+                f"{max(direct, self._share):.1%} of its draws count."
+            )
+
+    def sample(self, rng: np.random.Generator, wanted: int = LEAST_EFFECTIVE) -> Weighted:
+        """So many effective draws, or else fewer if they are costly, but at least 4,000."""
+        for _ in range(_RETRIES):
+            with np.errstate(all="ignore"):
+                z, log_weights = self._enough(rng, wanted)
+                if (shape := pareto_k(log_weights)) <= MAX_PARETO_K:
+                    if (count := effective(log_weights)) >= LEAST_EFFECTIVE:
+                        return Weighted(self._warp.at(z)[0], log_weights, shape)
+                    raise NoReference(
+                        f"Importance sampling gave only {count:,.0f} effective draws."
+                    )
+                if self.levels > 1:
+                    break
+                self._refit(grow=True)
+        raise NoReference(
+            f"The importance weights have too heavy a tail (Pareto k is {shape:.2f}, above 0.7)."
+        )
+
+    def _enough(self, rng: np.random.Generator, wanted: int) -> tuple[Array, Array]:
+        each = 1 if self.levels == 1 else self.levels * LEAPFROGS
+        cheap = _SECONDS_FOR_MORE / (self._density.seconds * each) * self._share
+        # Resampling to equal weights loses a little.
+        goal = 1.15 * max(LEAST_EFFECTIVE, min(wanted, cheap))
+        z, log_weights = np.empty((0, self._density.size)), np.empty(0)
+        at_once = max(1000, _CELLS_AT_ONCE // (self._density.size * len(self._proposal.shares)))
+        while (count := effective(log_weights) if len(z) else 0) < goal:
+            share = count / len(z) if len(z) else self._share
+            hopeless = LEAST_EFFECTIVE / max(share, 1e-9) * each > _MOST_EVALUATIONS
+            if hopeless or len(z) * each > 2 * _MOST_EVALUATIONS:
+                break
+            most = at_once if len(z) or each == 1 else 3 * _PILOT  # a costly share is checked early
+            more = self._weigh(int(np.clip(1.05 * (goal - count) / share, 300, most)), rng)
+            z, log_weights = np.concatenate([z, more[0]]), np.append(log_weights, more[1])
+        if not len(z):
+            raise NoReference("Importance sampling would need too many evaluations of this model.")
+        return z, log_weights
