@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from bayes_est.base.arrays import Array, Values, count_of
+from bayes_est.compiler.kernel import Kernel
 from bayes_est.engine.program import Program
 
 type Objective = Callable[[Array], tuple[Array, Array]]
@@ -17,7 +18,7 @@ type Objective = Callable[[Array], tuple[Array, Array]]
 
 _DRAWS_CONFIRMED, _WIDENED = 4, 3.0
 _CALLS_IN_A_SEARCH, _CORNERS = 500, 64
-_WORTH_A_KERNEL = 200_000  # cells, past which leaving out the gradient repays compiling again
+_WORTH_A_KERNEL = 1_000_000  # cells, past which leaving out the gradient repays compiling again
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +62,7 @@ class Density:
     def seconds(self) -> float:
         """Roughly what one copy's value and gradient take. It follows from sizes alone, so that one
         seed gives one result on any machine."""
-        kernel = self.program.sampling_objective
-        return 1e-7 + kernel.cells * (5e-10 if kernel.unrolled else 5e-9)
-
-    @property
-    def has_quick_gradient(self) -> bool:
-        return True
+        return 1e-7 + kernel_seconds(self.program.sampling_objective)
 
     def heights(self, x: Array) -> Array:
         """The log density of coordinates, whose integral is that of prior times likelihood."""
@@ -167,3 +163,7 @@ class Density:
         jump = np.random.default_rng(0).uniform(0.5, 1.5, self.size) * reach
         starts += [first + jump, first - jump]
         return list({start.tobytes(): start for start in starts}.values())
+
+
+def kernel_seconds(kernel: Kernel) -> float:
+    return kernel.cells * (2e-10 if kernel.unrolled else 5e-9)

@@ -114,7 +114,10 @@ def _search(density: Density, objective: Objective, starts: list[Array]) -> list
     def scouts() -> Iterator[tuple[Array, Peak | None]]:
         for start in starts[1:]:
             yield start, Climb(objective, start, bounded).run(known=peaks)
-        yield from ((peak.x, peak) for peak in further_peaks(density, objective, ranked(peaks)))
+        for peak in further_peaks(density, objective, known := ranked(peaks)):
+            # An improper prior may outgrow any likelihood, beyond all that floats can mean.
+            remote = (bounded & (abs(peak.x - known[0].x) > _FAR)).any(axis=-1) & ~peak.verified
+            yield peak.x, replace(peak, logp=np.where(remote, -np.inf, peak.logp))
 
     for start, scout in scouts():
         if scout:

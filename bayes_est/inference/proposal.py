@@ -13,7 +13,7 @@ from bayes_est.base.arrays import Array
 _DEFENCE = 0.06  # of each component is Cauchy, which bounds the weights under most posteriors
 _EM_STEPS, _LEAST_SHARE = 6, 0.01
 _DRAWS_FOR_EACH_DIMENSION = 15  # effective ones, for a component to be worth adding
-_MOST_COMPONENTS = 10
+_MOST_COMPONENTS = 16
 
 
 def effective(log_weights: Array) -> float:

@@ -19,7 +19,7 @@ MAX_PARETO_K = 0.7
 LEAST_EFFECTIVE = 4000
 _SAFE_PARETO_K = 0.5  # below it the weights have a variance, and errors can be taken as stated
 _GOOD_SHARE, _POOR_SHARE = 0.6, 0.03
-_ROUNDS, _PATIENCE, _POOLED, _RETRIES = 14, 3, 4, 3
+_ROUNDS, _PATIENCE, _POOLED, _RETRIES = 14, 2, 6, 4
 _LEVELS, _PILOT = (8, 16, 32), 400
 _MOST_EVALUATIONS = 1_500_000
 _SECONDS_FOR_MORE = 2.0  # that may go on draws beyond the least
@@ -134,38 +134,44 @@ class Sampler:
         self._pool = [*self._pool[1 - _POOLED :], (self._proposal, z, heights)]
         return z, heights - self._proposal.log_density(z)
 
-    def _refit(self, grow: bool) -> None:
-        """To the latest draws together, weighed against all the proposals that made them."""
+    def _pooled(self) -> tuple[Array, Array, list[Array]]:
+        """The latest draws together, weighed against all the proposals that made them; and the log
+        weights that each of these would give them."""
         z, heights = (np.concatenate([batch[i] for batch in self._pool]) for i in (1, 2))
-        each = [q.log_density(z) + np.log(len(own)) for q, own, _ in self._pool]
-        if np.isfinite(heights).sum() < 20:
+        if (possible := np.isfinite(heights)).sum() < 20:
             raise NoReference("The posterior density is zero at nearly every importance draw.")
-        self._proposal = self._proposal.refitted(z, heights - np.logaddexp.reduce(each), grow)
+        z, heights = z[possible], heights[possible]
+        each = [proposal.log_density(z) for proposal, *_ in self._pool]
+        sizes = np.log([[len(own)] for _, own, _ in self._pool])
+        return z, heights - np.logaddexp.reduce(each + sizes), [heights - logq for logq in each]
 
     def _adapt(self, rng: np.random.Generator) -> bool:
-        """Whether the proposal has become good enough to be used in one step."""
-        count, best, waited = max(1000, 20 * self._density.size), (0.0, self._proposal), 0
+        """Whether the proposal has become good enough to be used in one step.
+
+        A proposal's own draws flatter it when they miss a ridge, so all are judged on the pool.
+        """
+        count, waited = max(1000, 20 * self._density.size), 0
         for attempt in range(_ROUNDS):
-            _, log_weights = self._weigh(count, rng)
-            share = effective(log_weights) / count
-            shape = pareto_k(log_weights) if share > _POOR_SHARE else np.inf
-            if share > _GOOD_SHARE + 0.15 * (attempt == 0) and shape < _SAFE_PARETO_K:
-                self._share = share
+            _, own = self._weigh(count, rng)
+            z, pooled, each = self._pooled()
+            total = special.logsumexp(pooled)
+            shares = np.exp([2 * total - special.logsumexp(pooled + logs) for logs in each])
+            self._share = min(shares[-1], effective(own) / count)
+            safe = self._share > _POOR_SHARE and pareto_k(own) < _SAFE_PARETO_K
+            if safe and self._share > _GOOD_SHARE + 0.15 * (len(shares) == 1):
                 return True
-            merit = share * (1 if shape < _SAFE_PARETO_K else 0.5 if shape < MAX_PARETO_K else 0.1)
-            waited = 0 if merit > 1.15 * best[0] else waited + 1
-            if merit > best[0]:
-                best, self._share = (merit, self._proposal), share
-            if waited >= _PATIENCE + 2 * (self._share < _POOR_SHARE):
+            waited = 0 if shares[-1] > 1.15 * shares[:-1].max(initial=0) else waited + 1
+            patience = _PATIENCE + 2 * (not safe) + 2 * (shares.max() < 3 * _POOR_SHARE)
+            if waited >= patience or attempt == _ROUNDS - 1:
                 break
-            self._refit(grow=attempt > 0)
-            count = max(count, min(2 * count, 4000 if share < _GOOD_SHARE else 2000))
-        self._proposal = best[1]
-        return best[0] > _POOR_SHARE
+            self._proposal = self._proposal.refitted(z, pooled, grow=len(shares) > 1)
+            count = max(count, min(2 * count, 4000 if self._share < _GOOD_SHARE else 2000))
+        self._proposal, self._share = self._pool[shares.argmax()][0], min(shares.max(), 1.0)
+        return self._share > _POOR_SHARE
 
     def _temper(self, rng: np.random.Generator) -> None:
         direct, before = self._share, 0.0
-        for levels in _LEVELS if self._density.has_quick_gradient else ():
+        for levels in _LEVELS:
             _, log_weights, self._step = annealed(
                 self._sloped, self._proposal, _PILOT, levels, self._step, rng
             )
@@ -183,37 +189,38 @@ class Sampler:
 
     def sample(self, rng: np.random.Generator, wanted: int = LEAST_EFFECTIVE) -> Weighted:
         """So many effective draws, or else fewer if they are costly, but at least 4,000."""
-        for _ in range(_RETRIES):
-            with np.errstate(all="ignore"):
-                z, log_weights = self._enough(rng, wanted)
-                if (shape := pareto_k(log_weights)) <= MAX_PARETO_K:
-                    if (count := effective(log_weights)) >= LEAST_EFFECTIVE:
-                        return Weighted(self._warp.at(z)[0], log_weights, shape)
-                    raise NoReference(
-                        f"Importance sampling gave only {count:,.0f} effective draws."
-                    )
-                if self.levels > 1:
+        with np.errstate(all="ignore"):
+            for left in range(_RETRIES)[::-1]:
+                z, log_weights = self._enough(rng, wanted, fussy=left > 0 and self.levels == 1)
+                shape, count = pareto_k(log_weights), effective(log_weights)
+                if shape <= MAX_PARETO_K and count >= LEAST_EFFECTIVE:
+                    return Weighted(self._warp.at(z)[0], log_weights, shape)
+                if self.levels > 1 or not left:
                     break
-                self._refit(grow=True)
+                # The larger sample has shown where the proposal is thin.
+                self._proposal = self._proposal.refitted(*self._pooled()[:2], grow=True)
+                if not self._adapt(rng):
+                    self._temper(rng)
         raise NoReference(
-            f"The importance weights have too heavy a tail (Pareto k is {shape:.2f}, above 0.7)."
+            f"The importance weights cannot be trusted: they give {count:,.0f} effective draws, "
+            f"with a Pareto k of {shape:.2f}, where 4,000 and at most 0.7 are needed."
         )
 
-    def _enough(self, rng: np.random.Generator, wanted: int) -> tuple[Array, Array]:
-        each = 1 if self.levels == 1 else self.levels * LEAPFROGS
-        cheap = _SECONDS_FOR_MORE / (self._density.seconds * each) * self._share
+    def _enough(self, rng: np.random.Generator, wanted: int, fussy: bool) -> tuple[Array, Array]:
+        """It stops short if the draws prove too costly; or, if `fussy`, worse than expected."""
+        each, share = 1 if self.levels == 1 else self.levels * LEAPFROGS, self._share
+        cheap = _SECONDS_FOR_MORE / (self._density.seconds * each) * share
         # Resampling to equal weights loses a little.
         goal = 1.15 * max(LEAST_EFFECTIVE, min(wanted, cheap))
-        z, log_weights = np.empty((0, self._density.size)), np.empty(0)
-        at_once = max(1000, _CELLS_AT_ONCE // (self._density.size * len(self._proposal.shares)))
-        while (count := effective(log_weights) if len(z) else 0) < goal:
-            share = count / len(z) if len(z) else self._share
-            hopeless = LEAST_EFFECTIVE / max(share, 1e-9) * each > _MOST_EVALUATIONS
-            if hopeless or len(z) * each > 2 * _MOST_EVALUATIONS:
-                break
-            most = at_once if len(z) or each == 1 else 3 * _PILOT  # a costly share is checked early
+        z, log_weights, count = np.empty((0, self._density.size)), np.empty(0), 0.0
+        at_once = _CELLS_AT_ONCE // (self._density.size * len(self._proposal.shares))
+        while count < goal:
+            most = max(1000, min(at_once, max(len(z), 40_000 // each)))
             more = self._weigh(int(np.clip(1.05 * (goal - count) / share, 300, most)), rng)
             z, log_weights = np.concatenate([z, more[0]]), np.append(log_weights, more[1])
-        if not len(z):
-            raise NoReference("Importance sampling would need too many evaluations of this model.")
+            count = effective(log_weights)
+            share = max(count / len(z), 1e-9)
+            needed = max(LEAST_EFFECTIVE / share, len(z) / 2) * each
+            if needed > _MOST_EVALUATIONS or (fussy and share < self._share / 3):
+                break
         return z, log_weights

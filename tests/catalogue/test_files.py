@@ -14,15 +14,6 @@ from bayes_est.catalogue.pymc_models import fit_model_file
 from bayes_est.cli import main
 
 MODELS = Path(__file__).parents[2] / "models"
-VERDICTS = {
-    "normal_conjugate": "agree",
-    "normal_heavy_tails": "agree",
-    "logit_normal_rate": "agree",
-    "student_t": "inconclusive",
-    "lkj_covariance": "inconclusive",
-    "eight_schools": "inconclusive",
-    "logistic_regression": "inconclusive",
-}
 
 
 @pytest.mark.parametrize("path", sorted(MODELS.glob("*.py")), ids=lambda path: path.stem)
@@ -34,7 +25,7 @@ def test_the_command_in_the_docstring(path, tmp_path, monkeypatch, capsys):
         main([*shlex.split(command), "--seed", "1"])
     assert not stop.value.code
     shown = "".join([capsys.readouterr().out, *(p.read_text() for p in tmp_path.glob("*.html"))])
-    assert VERDICTS[path.stem] in shown
+    assert "Verdict: agree" in shown
     assert command.startswith("fit") or "Posterior predictive check" in shown
 
 

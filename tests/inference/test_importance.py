@@ -122,15 +122,25 @@ def test_without_a_reference_wrong_draws_are_still_refuted(fit, run, monkeypatch
         _ = post.log_evidence
 
 
-def test_many_skewed_unknowns_are_tempered():
+def test_many_skewed_unknowns_are_unskewed():
     counts = np.random.default_rng(0).poisson(0.7, 50)
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 1, 1, shape=50), observed=counts)
     post = be.from_pymc(model, recognise=False).posterior(seed=1)
-    assert "tempered" in post.method
     expected = stats.nbinom(1, 0.5).logpmf(counts).sum()
     assert abs(post.log_evidence - expected) < 4 * post.log_evidence_se < 0.07
     gaps = (post["rate"].mean() - (1 + counts) / 2) / np.sqrt((1 + counts) / 4)
+    assert abs(gaps).max() < 4.5 / post.effective**0.5
+
+
+def test_skew_that_no_proposal_fits_is_tempered():
+    turn = stats.ortho_group(60).rvs(random_state=0)
+    with pm.Model() as model:
+        u = pm.Deterministic("u", turn @ pm.Flat("x", shape=60))
+        pm.Potential("log gammas", 2 * u - pm.math.exp(u))
+    post = be.from_pymc(model).posterior(seed=1)
+    assert "tempered" in post.method and abs(post.log_total) < 4 * post.log_total_se
+    gaps = (post["u"].mean() - special.psi(2)) / special.polygamma(1, 2) ** 0.5
     assert abs(gaps).max() < 4.5 / post.effective**0.5
 
 

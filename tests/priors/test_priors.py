@@ -102,8 +102,8 @@ def test_a_prior_wider_than_the_domain_is_truncated_to_it():
     fit = be.Bernoulli(p=Prior("Normal", mu=1.2, sigma=0.5)).fit([1, 1, 1])
     assert fit.map()["p"] == 1
     post = fit.posterior(seed=1)
-    assert post.source == "mcmc"
-    assert post["p"].draws.max() < 1
+    assert post.source == "quadrature" and post["p"].ppf(1) == 1
+    assert fit.posterior(seed=1, source="mcmc")["p"].draws.max() < 1
     assert fit.prior_predictive(50, seed=1).prior["p"].max() <= 1
     assert np.isfinite(fit.model.compile_logp(mode=PYTHON)(fit.model.initial_point()))
 

@@ -67,7 +67,7 @@ def test_a_fit_does_not_follow_later_changes(line):
 
 
 def test_predictions_at_new_data(line):
-    posterior, new = line.posterior(seed=1), np.array([0.0, 20.0])
+    posterior, new = line.posterior(seed=1, source="importance"), np.array([0.0, 20.0])
     a, b, s = (posterior[name].draws[:, None] for name in "abs")
     expected = stats.t(5, a + b * new, s).cdf([2, 12]).mean(axis=0)
     np.testing.assert_allclose(posterior.predictive(x=new).cdf([2, 12]), expected, rtol=1e-12)
