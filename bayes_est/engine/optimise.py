@@ -116,8 +116,8 @@ def _search(density: Density, objective: Objective, starts: list[Array]) -> list
             yield start, Climb(objective, start, bounded).run(known=peaks)
         for peak in further_peaks(density, objective, known := ranked(peaks)):
             # An improper prior may outgrow any likelihood, beyond all that floats can mean.
-            remote = (bounded & (abs(peak.x - known[0].x) > _FAR)).any(axis=-1) & ~peak.verified
-            yield peak.x, replace(peak, logp=np.where(remote, -np.inf, peak.logp))
+            remote = (bounded & (abs(peak.x - known[0].x) > _FAR)).any(axis=-1)
+            yield peak.x, known[0].where(remote & ~_is_maximum(density, peak), peak)
 
     for start, scout in scouts():
         if scout:

@@ -227,7 +227,7 @@ def test_other_priors_match_posteriordb(reference_data):
     estimator = be.LinearRegression(sigma=Prior("HalfCauchy", beta=2.5))
     fit = estimator.fit(pd.read_csv(folder / entry["file"]), "kid_score")
     post = fit.posterior(seed=1)
-    assert post.source == "mcmc"
+    assert post.source == "quadrature"
     found = [*post["beta"].mean(), post["sigma"].mean()]
     for mean, truth in zip(found, entry["parameters"].values(), strict=True):
         assert abs(mean - truth["quadrature_mean"]) < 4 * truth["quadrature_sd"] / 4000**0.5
