@@ -35,6 +35,7 @@ from .families import Exponential as Exponential
 from .families import Gamma as Gamma
 from .families import Geometric as Geometric
 from .families import HalfNormal as HalfNormal
+from .families import Hurdle as Hurdle
 from .families import InverseGamma as InverseGamma
 from .families import Laplace as Laplace
 from .families import LinearRegression as LinearRegression

@@ -52,7 +52,7 @@ class Case:
         for name in ("n", "n_missing", "groups", "labels"):
             assert getattr(fit, name) == getattr(whole, name)
         ours, theirs = fit.exact(), whole.exact()
-        for name in theirs:
+        for name in set(theirs) - set(theirs.by_draws):
             for moment in ("mean", "std"):
                 np.testing.assert_allclose(
                     getattr(ours[name], moment)(), getattr(theirs[name], moment)(), rtol=1e-10

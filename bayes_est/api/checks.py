@@ -8,8 +8,9 @@ import numpy as np
 
 from bayes_est.api.estimator import Estimator
 from bayes_est.api.fit import Fit
+from bayes_est.api.template import placeholder_rows
 from bayes_est.base.arguments import generator, require_counts
-from bayes_est.base.arrays import Array, Seed
+from bayes_est.base.arrays import Seed
 from bayes_est.checks.calibration import Ranking, estimator_trials, ranked_trials
 from bayes_est.checks.comparison import compare_posteriors
 from bayes_est.errors import ModelError
@@ -76,7 +77,8 @@ def calibrate(
     require_counts(n=n, runs=runs)
     rng = generator(seed)
     if isinstance(model, Estimator):
-        trials = estimator_trials(_template(model, n, data, columns).reduced(), runs, rng)
+        rows = placeholder_rows(model, n, columns) if data is None else data
+        trials = estimator_trials(model.fit(rows, **columns).reduced(), runs, rng)
     else:
         from bayes_est.checks.simulated_models import model_trials
 
@@ -84,29 +86,3 @@ def calibrate(
             raise ModelError(f"Only an estimator takes {', '.join(columns)}=; put them in data=.")
         trials = model_trials(model, np.ones(n) if data is None else data, runs, rng)
     return Calibration(**vars(ranked_trials(trials, rng)))
-
-
-def _template(estimator: Estimator, n: int, data: Any, columns: dict[str, Any]) -> Fit:
-    if data is None:
-        if estimator.takes_predictors:
-            raise ModelError(f"{estimator.family} needs its predictors: pass data=X, y=y.")
-        example = np.asarray(estimator.examples[0].data)
-        if estimator.label_dim:
-            example = _of_the_priors_width(estimator, example, columns.pop("trials", 20))
-        data = example[np.arange(n) % len(example)]
-        # Only the number of trials matters, and no count may exceed it.
-        data = np.zeros(n) if "trials" in estimator.extras else data
-    return estimator.fit(data, **columns)
-
-
-def _of_the_priors_width(estimator: Estimator, example: Array, trials: int) -> Array:
-    if declared := estimator.arguments.get("categories"):
-        return np.array(declared, dtype=object)
-    arrays = [*estimator.stated_values.values()]
-    arrays += [value for prior in estimator.all_priors for value in prior.arguments.values()]
-    widths = [array.shape[-1] for array in arrays if isinstance(array, np.ndarray) and array.ndim]
-    if not widths:
-        raise ModelError(
-            f"The priors do not say how many {estimator.label_dim} values there are: pass data=."
-        )
-    return np.arange(widths[0]) if example.ndim == 1 else np.eye(widths[0]) * trials

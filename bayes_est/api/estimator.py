@@ -8,11 +8,28 @@ from inspect import Parameter as Keyword
 from inspect import Signature
 from typing import Any, ClassVar
 
+import numpy as np
+
 from bayes_est.api.fit import Fit
+from bayes_est.api.template import placeholder_rows
+from bayes_est.base.arguments import generator, require_counts
+from bayes_est.base.arrays import Seed
+from bayes_est.base.lazy import xr
+from bayes_est.inference.from_family import FamilyStatement
 from bayes_est.model.batches import digest_batches
 from bayes_est.model.family import Family
+from bayes_est.results.outcomes import require_room
 
-_SHOWN = {"fit", "replace", "arguments", "priors", "known", "unknowns", "has_proper_prior"}
+_SHOWN = {
+    "fit",
+    "prior_predictive",
+    "replace",
+    "arguments",
+    "priors",
+    "known",
+    "unknowns",
+    "has_proper_prior",
+}
 
 
 def _shown(names: Iterable[str]) -> list[str]:
@@ -54,7 +71,8 @@ class Estimator(Family, metaclass=_Listing):
         data: a value for each row, or a table for a family of vectors; or an iterator of batches,
             or a Dask collection.
         weights: a frequency for each row.
-        by: a group's label for each row. `shared` names parameters that all groups have in common.
+        by: a group's label for each row; of several columns, the groups are their combinations.
+        shared: names of parameters that all groups have in common.
 
         Any other keyword is one number, or one for each row. A row with a missing value is left
         out and counted; a value outside the support raises DataError.
@@ -62,6 +80,38 @@ class Estimator(Family, metaclass=_Listing):
         estimator = self if shared is None else self.replace(shared=shared)
         estimator, columns = estimator.with_row_values({"weights": weights, "by": by} | extras)
         return Fit.of(estimator, digest_batches(estimator, data, **columns))
+
+    def prior_predictive(
+        self,
+        draws: int = 500,
+        seed: Seed = None,
+        n: int | None = None,
+        data: Any = None,
+        **columns: Any,
+    ) -> Any:
+        """Unknowns from the prior and the data that they lead to, as a DataTree, before any fit.
+
+        Each data set has `n` rows: by default as many as the `columns` have, or else 20. Those
+        are the other arguments of `fit`, such as `trials=` or `by=`. `data` gives a regression its
+        predictors, or a table its form. Raises ImproperPrior.
+
+        >>> be.Binomial().prior_predictive(seed=1, n=3, trials=50).prior_predictive["y"].shape
+        (1, 500, 3)
+        """
+        if n is None:
+            beside = [v for k, v in self.with_row_values(columns)[1].items() if k != "shared"]
+            n = max((len(column) for column in beside if np.ndim(column)), default=20)
+        require_counts(draws=draws, n=n)
+        require_room(draws, n)
+        if data is None:
+            data = placeholder_rows(self, n, columns)
+        elif self.takes_predictors:
+            columns.setdefault("y", np.zeros(len(data)))
+        form, rng = self.fit(data, **columns).reduced(), generator(seed)
+        # Placeholders must not narrow a range, as data do that of a uniform's end.
+        values, prior = FamilyStatement(form.estimator, form.digest.emptied()).prior(draws, rng)
+        simulated = form.outcomes.prior_predictive(values, rng)["prior_predictive"]
+        return xr.DataTree.from_dict({"prior": prior, "prior_predictive": simulated})
 
     def __dir__(self) -> list[str]:
         return _shown(super().__dir__())

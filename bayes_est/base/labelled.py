@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array
-from bayes_est.base.containers import as_column, as_exact_array, beyond_whole_numbers
+from bayes_est.base.containers import (
+    as_array,
+    as_column,
+    as_exact_array,
+    as_pandas,
+    beyond_whole_numbers,
+)
 from bayes_est.base.lazy import pd
 from bayes_est.errors import DataError
 
@@ -141,6 +147,38 @@ def factorise(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:
         return codes, tuple(labels.tolist())
     _refuse_rounded(np.asarray(labels), what)
     return codes, tuple(map(plain_label, labels.tolist()))
+
+
+def factorise_rows(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:
+    """As `factorise`, but the labels of several columns are their combinations, as tuples."""
+    if hasattr(values, "to_pandas") and hasattr(values, "column_names"):
+        values = as_pandas(values)
+    if hasattr(values, "columns"):
+        names = list(values.columns)
+        columns = [
+            values.iloc[:, i] if hasattr(values, "iloc") else values[name]
+            for i, name in enumerate(names)
+        ]
+    elif isinstance(values, pd.MultiIndex):
+        columns = [values.get_level_values(level) for level in range(values.nlevels)]
+    elif isinstance(values, list | tuple) and values and isinstance(values[0], list | tuple):
+        as_array(values, what)  # refuses rows of different lengths
+        columns = [list(column) for column in zip(*values, strict=True)]
+    else:
+        columns = list(values.T) if getattr(values, "ndim", 1) == 2 else []
+    if len(columns) < 2:
+        return factorise(columns[0] if columns else values, what)
+    codes, labels = zip(*(factorise(column, what) for column in columns), strict=True)
+    complete = np.min(codes, axis=0, initial=0) == 0
+    joint = np.zeros(np.count_nonzero(complete), dtype=np.intp)
+    for own, names in zip(codes, labels, strict=True):
+        joint, _ = pd.factorize(joint * len(names) + own[complete], sort=True)
+    rows = np.empty(joint.max(initial=-1) + 1, dtype=np.intp)
+    rows[joint] = np.flatnonzero(complete)
+    combined = np.full(len(complete), -1)
+    combined[complete] = joint
+    parts = ([names[code] for code in own[rows]] for own, names in zip(codes, labels, strict=True))
+    return combined, tuple(zip(*parts, strict=True))
 
 
 def _refuse_rounded(labels: Array, what: str) -> None:

@@ -38,6 +38,15 @@ def scale_of(row: Any) -> float:
     return next((float(width) for width in widths if width > 0), math.nan)
 
 
+def label_text(label: Any) -> str:
+    """A combination of labels is written without its brackets and quotes."""
+    return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+
+
+def percent(chance: float) -> str:
+    return "> 99.9%" if chance > 0.999 else "< 0.1%" if chance < 0.001 else f"{chance:.1%}"
+
+
 def counted(count: float, noun: str) -> str:
     return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"
 

@@ -96,7 +96,8 @@ def same_data(
     }
     (first, expected), orders, ties = next(iter(tables.items())), {}, {}
     for name, table in tables.items():
-        if problems[name].outcomes.discrete != problems[first].outcomes.discrete:
+        a, b = problems[name].outcomes, problems[first].outcomes
+        if (a.discrete, a.has_mass_at_zero) != (b.discrete, b.has_mass_at_zero):
             raise DataError(
                 f"One of {first} and {name} gives probabilities and the other densities, "
                 "which cannot be compared."

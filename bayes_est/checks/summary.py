@@ -77,6 +77,8 @@ def summarise(
     if problems := run.convergence.problems:
         notes.append(f"Do not rely on the MCMC columns: {'; '.join(problems)}.")
     table["n"], table["n_missing"] = problem.n, problem.statement.n_missing
+    if problem.statement.n_events is not None:
+        table["n_events"] = problem.statement.n_events
     if notes := list(dict.fromkeys(notes)):
         table["note"] = " ".join(notes)
     table.attrs = {"notes": notes, "interval": f"{100 * prob:.10g}% equal-tailed"}

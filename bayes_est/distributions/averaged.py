@@ -32,6 +32,7 @@ def quantile_between(cdf: Any, q: Numbers, below: Array, above: Array, discrete:
     with np.errstate(invalid="ignore"):
         if discrete:
             return whole_quantile(cdf, q, below - 1, above)[()]
+        above = np.where(cdf(below) >= q, below, above)  # as where the least value has mass
         for _ in range(200):
             middle = below / 2 + above / 2
             if not np.any((below < middle) & (middle < above)):
@@ -185,7 +186,9 @@ class Empirical(Distribution):
             np.take_along_axis(ordered, side(rank).astype(np.intp), axis=0)
             for side in (np.floor, np.ceil)
         )
-        return np.where(valid, (low + (high - low) * (rank % 1))[0], np.nan)[()]
+        with np.errstate(invalid="ignore"):  # a mean may be infinite in some draws
+            between = np.where(low == high, low, low + (high - low) * (rank % 1))
+        return np.where(valid, between[0], np.nan)[()]
 
     def cdf(self, x: Numbers) -> Array:
         return np.where(np.isnan(self.draws[0]), np.nan, (self._against(x) <= x).mean(axis=0))[()]

@@ -16,6 +16,7 @@ from bayes_est.errors import ModelError
 _STEPS = np.arange(-3, 3.01, 1 / 16)
 _LEVELS = special.expit(np.pi * np.sinh(_STEPS))
 _WEIGHTS = np.cosh(_STEPS) * _LEVELS * _LEVELS[::-1]
+_GOLDEN, _SECTIONS = (3 - 5**0.5) / 2, 26
 
 
 def sample_shape(size: int | Sequence[int] | None, batch: tuple[int, ...]) -> tuple[int, ...]:
@@ -31,6 +32,23 @@ def tails(confidence: Numbers) -> tuple[Array, Array]:
     if not np.all((share >= 0) & (share <= 1)):
         raise ModelError(f"An interval's probability must lie between 0 and 1, not {share}.")
     return (1 - share) / 2, (1 + share) / 2
+
+
+def _least(cost: Callable[[Array], Array], most: Array, points: int) -> Array:
+    """Where between 0 and `most` the cost is lowest, elementwise: on a grid, then by golden
+    section. The best point seen is kept, so an end comes back exactly."""
+    grid = expand(np.linspace(0, 1, points), most.ndim) * most
+    costs = cost(grid)
+    best, level = np.take_along_axis(grid, costs.argmin(axis=0)[None], 0)[0], costs.min(axis=0)
+    step = most / (points - 1)
+    low, high = np.maximum(best - step, 0), np.minimum(best + step, most)
+    for _ in range(_SECTIONS):
+        trial = best + _GOLDEN * np.where(high - best > best - low, high - best, low - best)
+        better = (found := cost(trial)) < level
+        loser = np.where(better, best, trial)
+        best, level = np.where(better, trial, best), np.minimum(found, level)
+        low, high = np.where(loser < best, loser, low), np.where(loser > best, loser, high)
+    return best
 
 
 def is_discrete(distribution: Frozen) -> bool:
@@ -103,6 +121,43 @@ class Distribution(Frozen):
         """Equal-tailed."""
         low, high = tails(confidence)
         return self.ppf(low), self.ppf(high)
+
+    def hdi(self, prob: float = 0.95) -> tuple[Array, Array]:
+        """The shortest interval that holds this probability. It is one interval, so with several
+        modes it may span a valley.
+
+        >>> [round(float(end), 4) for end in be.Bernoulli().fit([0] * 9).exact()["p"].hdi()]
+        [0.0, 0.2589]
+        """
+        outside, batch = 2 * tails(prob)[0], np.shape(self.median())
+
+        def ends(below: Array) -> tuple[Array, Array]:
+            low, high = self.ppf(np.stack([below, np.minimum(1 - (outside - below), 1)]))
+            return np.maximum(low, self.support()[0]) if self.discrete else low, high
+
+        def width(below: Array) -> Array:
+            low, high = ends(below)
+            # Of equally short runs of whole numbers, the one that holds most.
+            held = self.prob_between(low, high) / 2 if self.discrete else 0
+            return np.where(np.isnan(high - low), np.inf, high - low - held)
+
+        with np.errstate(invalid="ignore"):
+            low, high = ends(_least(width, np.full(batch, outside), 201 if self.discrete else 9))
+        return low[()], high[()]
+
+    def prob_between(self, lo: Numbers, hi: Numbers) -> Array:
+        """The probability of a value from `lo` to `hi`, both included. Raises ModelError if `lo`
+        is the greater.
+
+        >>> round(float(be.Bernoulli().fit([1]).exact()["p"].prob_between(0.4, 0.6)), 6)
+        0.2
+        """
+        if np.any(np.greater(lo, hi)):
+            raise ModelError(f"A range runs from its lower end to its upper, not {lo} to {hi}.")
+        before = np.ceil(lo) - 1 if self.discrete else np.nextafter(lo, -np.inf)
+        below = self.cdf(before)
+        upper = self.sf(before) - self.sf(hi)  # which keeps its digits in the upper tail
+        return np.maximum(np.where(below > 0.5, upper, self.cdf(hi) - below), 0)[()]
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
         shape = sample_shape(size, np.shape(self.median()))

@@ -8,12 +8,13 @@ import numpy as np
 from scipy import special, stats
 
 from bayes_est.base.arrays import Array, Frozen, Numbers, expand
-from bayes_est.distributions.averaged import Empirical
+from bayes_est.distributions.averaged import Drawn, Empirical
 from bayes_est.distributions.base import (
     Distribution,
     Standard,
     as_distribution,
     forwarded,
+    is_discrete,
     sample_shape,
 )
 from bayes_est.distributions.blend import NumberBlend
@@ -42,6 +43,17 @@ class Simulated(Empirical):
             return special.logsumexp(logs, axis=0) - np.log(len(logs))
 
 
+class Deferred(Drawn):
+    """Draws that are made when they are first needed."""
+
+    def __init__(self, draw: Callable[[], Array], ends: tuple[Numbers, Numbers]) -> None:
+        self._draw, self._ends = draw, ends
+
+    @cached_property
+    def draws(self) -> Array:  # type: ignore[override]
+        return self._draw()
+
+
 def elements(marginal: Frozen, shape: tuple[int, ...], index: Array) -> Frozen:
     """The elements at flat positions `index` of a distribution over an array of this shape."""
     marginal = as_distribution(marginal)
@@ -49,17 +61,22 @@ def elements(marginal: Frozen, shape: tuple[int, ...], index: Array) -> Frozen:
         return marginal
     if isinstance(marginal, Standard):
         return marginal.picked(lambda value: np.broadcast_to(value, shape).ravel()[index])
+    if type(marginal) in (Drawn, Deferred):
+        low, high = (np.ravel(end)[index] for end in marginal.support())
+        return Drawn(marginal.draws.reshape(len(marginal.draws), -1)[:, index], (low, high))
     return _Elements(marginal, shape, index)
 
 
 class _Elements(Distribution):
     def __init__(self, marginal: Frozen, shape: tuple[int, ...], index: Array) -> None:
         self._marginal, self._shape, self._index = marginal, shape, index
+        self.discrete = is_discrete(marginal)
 
     def _at(self, method: str, x: Numbers) -> Array:
         x, index = np.broadcast_arrays(x, self._index)
         everything = getattr(self._marginal, method)(expand(x, len(self._shape)))
-        return np.take_along_axis(everything.reshape(*x.shape, -1), index[..., None], -1)[..., 0]
+        own = np.take_along_axis(everything.reshape(*x.shape, -1), index[..., None], -1)
+        return own[..., 0][()]
 
     def _of(self, method: str) -> Array:
         return np.ravel(getattr(self._marginal, method)())[self._index]

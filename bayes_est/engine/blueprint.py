@@ -108,6 +108,8 @@ class Blueprint:
             domain = estimator.parameter(form).domain
             pool = self.ranges[form] if f"{form}:precision" in numbers else None
             add(form, declarer.declare(form, prior, domain, pool, **options(form)))
+        for name, value in estimator.derive_jointly(theta).items():
+            pm.Deterministic(name, value, dims=self._placement(name, grouped, for_user).get("dims"))
         return theta
 
     def _space(self, form: str) -> Space:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from pymc.distributions.mixture import _Hurdle
 from pymc.distributions.multivariate import _LKJCholeskyCovRV
 from pymc.distributions.transforms import _default_transform
 
@@ -26,3 +27,8 @@ def is_packed_lkj(rv: Tensor) -> bool:
 def printed_name(rv: Tensor) -> str | None:
     names = getattr(rv.owner.op, "_print_name", None)
     return str(names[0]) if names else None
+
+
+def hurdle(name: str, chance: Tensor, amount: Tensor, **options: Any) -> Tensor:
+    """What `pm.HurdleGamma` declares, for any distribution of amounts."""
+    return _Hurdle._create(name=name, nonzero_p=chance, nonzero_dist=amount, **options)

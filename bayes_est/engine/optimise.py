@@ -61,7 +61,8 @@ def maximise(density: Density) -> Optimum:
         values, errors, boundary = _describe(density, best)
         noise = rounding_noise(objective, best.x, best.frame)
         exceeded = highest.logp > best.logp + 1e-4 + 1e-11 * abs(best.logp) + noise
-    finite = np.all([np.isfinite(v.reshape(density.copies, -1)).all(1) for v in values.values()], 0)
+    declared = (values[name] for name in density.program.declared.shapes)  # a mean may be infinite
+    finite = np.all([np.isfinite(v.reshape(density.copies, -1)).all(1) for v in declared], 0)
     failed = ~best.verified | exceeded | ~finite
     failures = {int(b): why_not(density, highest, first, int(b)) for b in np.flatnonzero(failed)}
     others = [

@@ -8,6 +8,7 @@ from bayes_est.families.gamma import Gamma as Gamma
 from bayes_est.families.gamma import InverseGamma as InverseGamma
 from bayes_est.families.geometric import Geometric as Geometric
 from bayes_est.families.halfnormal import HalfNormal as HalfNormal
+from bayes_est.families.hurdle import Hurdle as Hurdle
 from bayes_est.families.laplace import Laplace as Laplace
 from bayes_est.families.lognormal import LogNormal as LogNormal
 from bayes_est.families.multinomial import Multinomial as Multinomial

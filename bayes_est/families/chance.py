@@ -23,6 +23,7 @@ def times(count: Tensor, log_value: Tensor) -> Tensor:
 class ChanceFamily(Estimator):
     parameters: ClassVar[tuple[Parameter, ...]] = (CHANCE,)
     suggestion = "p=Prior('Beta', alpha=, beta=)"
+    compared = {"p": "chance of success"}
     needs = "at least one trial"
 
     def collapsed(self, theta: Values, s: Trials) -> Tensor:

@@ -26,6 +26,7 @@ class HalfNormal(ScaleFamily):
     parameters = (Spread(),)
     scale = "variance"
     support = NON_NEGATIVE
+    compared = {"sigma": "spread"}
     needs = "a value above 0"
     suggestion = "variance=Prior('InverseGamma', alpha=, beta=)"
     examples = (

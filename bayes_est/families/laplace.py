@@ -28,6 +28,7 @@ class Laplace(ScaleFamily):
     scale = "b"
     kinked = ("mu",)
     support = NUMBERS
+    compared = {"mu": "median"}
     needs = "values that differ"
     suggestion = "b=Prior('InverseGamma', alpha=, beta=) with mu known"
     examples = (

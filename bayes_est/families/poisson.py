@@ -25,6 +25,7 @@ class Poisson(RateFamily):
     support = COUNTS
     fit_keywords = ("exposure",)
     kind = "count"
+    compared = {"mu": "rate of events"}
     needs = "at least one row"
     suggestion = "mu=Prior('Gamma', alpha=, beta=)"
     examples = (

@@ -56,6 +56,11 @@ class Uniform(Estimator):
             raise ModelError(f"InverseDistance is the default prior: leave {key}= out.")
         return super()._checked(key, value)
 
+    def _check_together(self) -> None:
+        super()._check_together()
+        if not self.unknowns and not self.possible(self.known):
+            raise ModelError(f"{self} leaves no room between its lower and upper ends.")
+
     def check_rows(self, columns: Values) -> tuple[Array, Callable[[int], str]]:
         y, lower, upper = columns["y"], *self._known_ends
         known = ", ".join(f"{end} = {format_value(value)}" for end, value in self.known.items())

@@ -52,7 +52,9 @@ class FamilyStatement(Statement):
             estimator = aligned(estimator, self.groups, self.labels)
         self.estimator, self.digest = estimator, digest
         self.title, self.has_proper_prior = str(estimator), estimator.has_proper_prior
-        self.outcomes = FamilyOutcomes(estimator, digest)
+        self.outcomes, self.derived = FamilyOutcomes(estimator, digest), estimator.derived
+        if "censored" in estimator.extras:
+            self.n_events = float(digest.statistic.arrays()["events"].sum())
         self.layout = Layout(self.outcomes.shapes.dims, self.outcomes.shapes.coords)
         if not self.is_shapeless:
             _ = self.outcomes.shapes.per_group_numbers  # refuses priors that do not fit the data
@@ -93,7 +95,7 @@ class FamilyStatement(Statement):
 
     def powers(self, name: str) -> dict[str, float]:
         forms = self.complete({name: np.array(np.e)})
-        return {form: round(float(np.log(value)), 9) for form, value in forms.items()}
+        return {k: round(float(np.log(v)), 9) for k, v in forms.items() if k not in self.derived}
 
     def block(self, estimator: Family) -> Block:
         """Under this estimator's priors, whether or not the posterior is proper."""
@@ -103,6 +105,7 @@ class FamilyStatement(Statement):
         bindings = {
             name: Binding(name, name, (shapes.width,) * sum(dim != "group" for dim in dims))
             for name, dims in shapes.dims.items()
+            if name not in self.derived
         }
         unknowns = [bindings.pop(name) for name in estimator.unknowns]
         observation = Observation("y", estimator, statistic, self.digest.rows, np.zeros(1))
@@ -169,6 +172,7 @@ class FamilyStatement(Statement):
         return Target(density, layout, groups, dict.fromkeys(copies.tolist(), why))
 
     def maximum(self, method: Literal["MLE", "MAP"]) -> Estimate:
+        self.require_unknowns()
         estimator = self.estimator.flat if method == "MLE" else self.estimator
         if degenerate := self._degenerate(estimator, method):
             return degenerate
@@ -182,7 +186,8 @@ class FamilyStatement(Statement):
         # A flat prior on shares is a proper density, whose constant is no part of the likelihood.
         constant = target.density.terms(target.density.guesses[0])[0][0] if method == "MLE" else 0.0
         estimate, kinked = target.estimate(method, self.outcomes, constant), estimator.kinked
-        estimate.se = by_name({k: v * np.nan if k in kinked else v for k, v in estimate.se.items()})
+        errors = {k: v * np.nan if k in kinked else v for k, v in estimate.se.items()}
+        estimate.se = by_name(errors, self.layout)
         return estimate
 
     def require_proper_prior(self, consequence: str) -> None:
@@ -273,14 +278,18 @@ class FamilyStatement(Statement):
 
         if not any(map(overflows, estimator.priors)):
             return None
-        nothing = digest.statistic.take(slice(0)).spread(np.arange(0), len(digest.statistic.count))
-        rows = digest.rows and digest.rows[:0]
-        empty = replace(digest, statistic=nothing, n=0.0, n_rows=0, rows=rows)
-        return self._blueprint(estimator, empty).density(one_mode=False)
+        return self._blueprint(estimator, digest.emptied()).density(one_mode=False)
 
     @property
     def is_shapeless(self) -> bool:
         return self.labels == () or self.groups == ()
+
+    def require_unknowns(self) -> None:
+        if not self.estimator.unknowns:
+            raise ModelError(
+                f"{self.estimator} has nothing to estimate: give a prior, or leave a parameter "
+                "unstated. As it is, its exact() has an evidence and a predictive, for be.compare."
+            )
 
     def _require_shape(self) -> None:
         if self.is_shapeless:
@@ -297,6 +306,7 @@ class FamilyStatement(Statement):
         from bayes_est.engine.blueprint import Blueprint
 
         self._require_shape()
+        self.require_unknowns()
         return Blueprint(estimator, digest or self.digest)
 
     def _summit(self, estimator: Family, advice: str) -> Target:

@@ -49,6 +49,10 @@ class Statement(ABC):
     layout: Layout
     outcomes: Outcomes
     has_proper_prior: bool
+    derived: Mapping[str, str] = {}
+    """Functions of several unknowns that every posterior lists, each with any caveat."""
+    n_events: float | None = None
+    """Of times that may be censored, how many ended."""
 
     @property
     @abstractmethod
@@ -138,7 +142,8 @@ class Statement(ABC):
         groups = f" in {counted(len(self.groups), 'group')}" if self.groups is not None else ""
         weight = f" of total weight {self.n:,.10g}" if self.n_rows != self.n else ""
         rows = counted(self.n_rows, "row")
-        return f"{rows}{weight}{groups}, {self.n_missing:,} left out as missing"
+        events = "" if self.n_events is None else f", with {counted(self.n_events, 'event')}"
+        return f"{rows}{weight}{groups}{events}, {self.n_missing:,} left out as missing"
 
     def tree(self, chains: Values, rng: np.random.Generator, pointwise: bool) -> Any:
         """Draws as ArviZ's DataTree."""
@@ -152,10 +157,10 @@ class Statement(ABC):
         dims = {name: self.layout.dims.get(name, ())[: v.ndim - 2] for name, v in logs.items()}
         groups["log_prior"] = Layout(dims, self.layout.coords).dataset(logs)
         with suppress(ModelError, ImproperPrior):
-            groups["prior"] = self._prior(lead[1], rng)[1]
+            groups["prior"] = self.prior(lead[1], rng)[1]
         return xr.DataTree.from_dict(groups)
 
-    def _prior(self, draws: int, rng: np.random.Generator) -> tuple[Values, Any]:
+    def prior(self, draws: int, rng: np.random.Generator) -> tuple[Values, Any]:
         self.require_proper_prior("it cannot be drawn from")
         values = self.complete(self.prior_draws(draws, rng))
         return values, self.layout.dataset({name: value[None] for name, value in values.items()})
@@ -163,7 +168,7 @@ class Statement(ABC):
     def prior_predictive(self, draws: int, rng: np.random.Generator) -> Any:
         require_counts(draws=draws)
         require_room(draws, 1)
-        values, dataset = self._prior(draws, rng)
+        values, dataset = self.prior(draws, rng)
         return xr.DataTree.from_dict(
             {"prior": dataset} | self.outcomes.prior_predictive(values, rng)
         )

@@ -48,6 +48,8 @@ def reduce_batches[S](
     parallel = {name: value for name, value in beside.items() if is_batched(value)}
     fixed = {name: value for name, value in beside.items() if name not in parallel}
     for name, value in beside.items():
+        if name == "by" and _names(value):
+            continue
         if cluster.is_dask(value) != cluster.is_dask(data) if name in parallel else np.ndim(value):
             like = "a Dask collection" if cluster.is_dask(data) else "an iterator"
             raise DataError(
@@ -87,6 +89,12 @@ def _batches(stream: Iterator[Any]) -> Iterator[Any]:
     return items
 
 
+def _names(value: Any) -> list[str]:
+    """The columns of a batch that this names: one, or a list of them."""
+    names = value if isinstance(value, list) else [value]
+    return names if all(isinstance(name, str) for name in names) else []
+
+
 def _summarise[S](
     summarise: Callable[..., S], fixed: Mapping[str, Any], number: int, batch: Any, /, **own: Any
 ) -> S:
@@ -98,14 +106,20 @@ def _summarise[S](
         batch, beside["y"] = batch
     if hasattr(batch, "to_pandas") and hasattr(batch, "column_names"):  # from Arrow
         batch = as_pandas(batch)
-    if named := {name: value for name, value in beside.items() if isinstance(value, str)}:
+    named = {
+        name: value
+        for name, value in beside.items()
+        if isinstance(value, str) or (value is fixed.get(name) and _names(value))
+    }
+    if taken := [column for value in named.values() for column in _names(value)]:
         columns = list(getattr(batch, "columns", ()))
-        if absent := [column for column in named.values() if column not in columns]:
+        if absent := [column for column in taken if column not in columns]:
             raise DataError(
-                f"Batch {number} has no column {absent[0]!r}; it has {listing(columns) or 'none'}."
+                f"Batch {number} has no column {absent[0]!r}; it has {listing(columns) or 'none'}. "
+                "Beside batches, text is the name of a column."
             )
         beside |= {name: batch[column] for name, column in named.items()}
-        batch = batch[[column for column in columns if column not in named.values()]]
+        batch = batch[[column for column in columns if column not in taken]]
     try:
         return summarise(batch, **beside)
     except DataError as error:

@@ -10,8 +10,10 @@ import numpy as np
 
 from bayes_est.base.arrays import Array, Frozen, Numbers, Tensor, Values
 from bayes_est.base.containers import as_column
+from bayes_est.base.lazy import pt
 from bayes_est.conjugate.law import Law
 from bayes_est.conjugate.mixture import Mixture
+from bayes_est.conjugate.product import Product
 from bayes_est.distributions.base import log_density
 from bayes_est.distributions.blend import Blend, NumberBlend, stacked
 from bayes_est.distributions.named_columns import NamedColumns
@@ -51,6 +53,10 @@ class Family(Specification, ABC):
     """Parameters in which the likelihood is piecewise linear, so curvature gives no error."""
     suggestion: ClassVar[str]
     """A conjugate prior, for messages."""
+    wraps: ClassVar[bool] = False
+    """Whether its first argument is another estimator."""
+    compared: ClassVar[Mapping[str, str]] = {}
+    """The results that "higher is better" refers to unless one is named, each with its meaning."""
 
     def __init_subclass__(cls) -> None:
         if "examples" in vars(cls):
@@ -143,6 +149,15 @@ class Family(Specification, ABC):
     @abstractmethod
     def collapsed(self, theta: Values, s: Any) -> Tensor:
         """The log likelihood less `s.log_base`, from a statistic whose fields are tensors."""
+
+    @property
+    def derived(self) -> Mapping[str, str]:
+        """Results that are functions of several parameters, each with any caveat."""
+        return {}
+
+    def derive_jointly(self, theta: Values) -> Values:
+        """Those results, as tensors. `complete` gives them as arrays."""
+        return {}
 
     def conditionals(self, arguments: Values) -> dict[str, Conditional]:
         """The joint prior as a chain of PyMC distributions."""
@@ -244,6 +259,8 @@ class Family(Specification, ABC):
     def prior_law(self, width: int) -> Law:
         """The conjugate prior, or NotConjugate."""
         self.require_no_labels()
+        if not self.unknowns:
+            return Product()
         for form in self.unknowns:
             prior = self.priors.get(form, self.joint)
             if prior is not None and prior.hierarchical:
@@ -274,6 +291,8 @@ class Family(Specification, ABC):
 
     def updated(self, prior: Any, s: Any) -> Law:
         """The posterior, which has the type of the prior."""
+        if not self.unknowns:
+            return prior
         if not isinstance(prior, Mixture):
             return self.update_law(prior, s)
         rests = stacked(self.log_remainder(part, s) + 0 * s.count for part in prior.components)
@@ -282,6 +301,8 @@ class Family(Specification, ABC):
 
     def predictive(self, law: Any, **conditions: Array) -> Frozen:
         """The distribution of a new row, averaged over the law."""
+        if not self.unknowns:
+            return self.likelihood(self.known, **conditions)
         if not isinstance(law, Mixture):
             return self.predict_from(law, **conditions)
         parts = [self.predict_from(part, **conditions) for part in law.components]
@@ -291,6 +312,18 @@ class Family(Specification, ABC):
 
     def log_evidence(self, prior: Any, s: Any) -> Array:
         """Of each group, under a proper prior."""
+        if not self.unknowns:
+            return self._log_likelihood(s)
         ratio = self.updated(prior, s).log_normaliser() - prior.log_normaliser()
         rest = 0.0 if isinstance(prior, Mixture) else self.log_remainder(prior, s)
         return np.asarray(s.log_base + rest + ratio)
+
+    def _log_likelihood(self, s: Any) -> Array:
+        """Of each group, where every parameter is known."""
+        from bayes_est.compiler.unroll import evaluate
+
+        theta, fields = (
+            {name: pt.as_tensor(np.asarray(value, dtype=float)) for name, value in each.items()}
+            for each in (self.known, s.arrays())
+        )
+        return evaluate([self.collapsed(theta, type(s)(**fields))], {})[0] + s.log_base

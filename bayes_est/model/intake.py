@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_est.base.arrays import Array, Values
 from bayes_est.base.containers import as_column
-from bayes_est.base.labelled import factorise, require_paired
+from bayes_est.base.labelled import factorise_rows, require_paired
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.model.alignment import depends_on_order
 from bayes_est.model.family import Family
@@ -223,7 +223,7 @@ def _of_length(column: Array, what: str, length: int) -> Array:
 
 
 def _groups(by: Any, length: int, deleted: Array) -> tuple[Array, Labels]:
-    codes, groups = factorise(by, "by")
+    codes, groups = factorise_rows(by, "by")
     _of_length(codes, "by", length)
     if deleted.any():
         return without_unused(codes, groups, codes[~deleted & (codes >= 0)])

@@ -39,6 +39,8 @@ class Domain:
         if self.constraint == "covariance":
             array = as_covariance(array, name)
         inside = (array > self.lower) & (array < self.upper)
+        if self.constraint == "simplex":
+            inside &= abs(array.sum() - 1) < 1e-8
         if array.ndim > self.ndim or not inside.all():
             raise ModelError(f"{name} must be {self.description}, not {format_value(array)[:200]}.")
         return array

@@ -44,7 +44,7 @@ class Shapes:
             specimen = np.ones((1,) * parameter.domain.ndim)
             for name, value in estimator.derive(form, specimen).items():
                 dims[name] = lead + (dim, f"{dim}_bis")[: np.ndim(value)]
-        return dims
+        return dims | dict.fromkeys(estimator.derived, max(dims.values(), default=()))
 
     def observed_dims(self, rows: Rows) -> tuple[str, ...]:
         return ("row", self._estimator.label_dim)[: rows.y.ndim]

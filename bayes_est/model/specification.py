@@ -88,10 +88,6 @@ class Specification:
                 raise ModelError(f"State only one of {' and '.join(f'{s}=' for s in stated)}.")
             if not stated and parameter.default is None:
                 raise ModelError(f"{self.family} needs {parameter.name}=, a number or a prior.")
-        if not self.unknowns:
-            raise ModelError(
-                f"{self} has nothing to estimate: give a prior, or leave one unstated."
-            )
 
     @property
     def joint(self) -> Prior | None:

@@ -35,10 +35,22 @@ def parse_family(text: str) -> Family:
             f"Cannot read the model {text[:80]!r}: {reason}. "
             "Write it like Normal(mu=Normal(mu=0, sigma=10), sigma=2)."
         ) from None
-    name, arguments = _call(tree, depth=0)
+    return _family(tree, depth=0)
+
+
+def _family(node: ast.expr, depth: int) -> Family:
+    inner = []
+    family = REGISTRY.get(getattr(getattr(node, "func", None), "id", ""))
+    if isinstance(node, ast.Call) and family and family.wraps:
+        wrapped = [*node.args, *(each.value for each in node.keywords if each.arg == "amount")]
+        if depth or len(wrapped) > 1:
+            raise ModelError("A model wraps one other, as in Hurdle(LogNormal()).")
+        inner = [_family(each, depth + 1) for each in wrapped]
+        node = ast.Call(node.func, [], [each for each in node.keywords if each.arg != "amount"])
+    name, arguments = _call(node, depth)
     if name not in REGISTRY:
         raise ModelError(unknown_name("family", name, REGISTRY))
-    return REGISTRY[name](**arguments)
+    return REGISTRY[name](*inner, **arguments)
 
 
 def _call(node: ast.expr, depth: int) -> tuple[str, dict[str, Any]]:

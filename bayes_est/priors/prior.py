@@ -13,6 +13,7 @@ import numpy as np
 from bayes_est.base.arrays import Array, is_positive_definite
 from bayes_est.base.labelled import TAG, Labelled, axes_of, hides_labels, split_labels, with_axes
 from bayes_est.errors import ModelError
+from bayes_est.priors.from_scipy import describe_frozen, is_scipys
 from bayes_est.priors.signatures import IMPROPER, JOINT, SIGNATURES, Bound, Signature
 
 _DISTRIBUTION_ARGUMENTS = frozenset({"dist", "sd_dist", "comp_dists"})
@@ -192,8 +193,9 @@ class Prior:
 
 
 def is_distribution(value: object) -> bool:
-    """Whether this is a Prior, a PyMC `dist` or a PreliZ distribution."""
-    return isinstance(value, Prior) or hasattr(value, "owner") or hasattr(value, "to_pymc")
+    """Whether this is a Prior, a PyMC `dist`, or a distribution of PreliZ or SciPy."""
+    foreign = hasattr(value, "owner") or hasattr(value, "to_pymc") or is_scipys(value)
+    return isinstance(value, Prior) or foreign
 
 
 def as_prior(value: Any) -> Prior:
@@ -201,6 +203,8 @@ def as_prior(value: Any) -> Prior:
         return value
     if not is_distribution(value):
         raise ModelError(f"Expected a prior such as Prior('Normal', mu=0, sigma=1), not {value!r}.")
+    if is_scipys(value):
+        return _described(*describe_frozen(value))
     if getattr(value, "is_frozen", None) is False:
         raise ModelError(f"Give the PreliZ distribution {type(value).__name__} its parameters.")
     from bayes_est.priors.convert import describe_distribution

@@ -117,7 +117,7 @@ def _template(family: type[Family]) -> Template:
 
 
 def templates_for(op: str, linear: bool) -> list[Template]:
-    families = (family for family in REGISTRY.values() if family.takes_predictors == linear)
+    families = (f for f in REGISTRY.values() if f.takes_predictors == linear and not f.wraps)
     alike = (template for template in map(_template, families) if template.op == op)
     # A parameter that is not an argument by itself would be left to its default prior, unseen.
     return [

@@ -16,8 +16,8 @@ from bayes_est.results.outcomes import Outcomes
 DEGENERATE = "; degenerate, because the data fit perfectly"
 
 
-def by_name(values: Values) -> ByName[Array]:
-    return ByName({name: plain(value) for name, value in values.items()})
+def by_name(values: Values, layout: Layout | None = None) -> ByName[Array]:
+    return ByName({name: plain(value) for name, value in values.items()}, layout)
 
 
 class Mode(ByName[Array]):
@@ -54,8 +54,8 @@ class Estimate(Tabular, ByName[Array]):
     """Groups that have no maximum and are NaN, each with the reason."""
 
     def __post_init__(self) -> None:
-        self._items, self.se = dict(by_name(self._items)), by_name(dict(self.se))
-        self.boundary, self.variables = ByName(self.boundary), tuple(self.variables)
+        self._items, self.se = dict(by_name(self._items)), by_name(dict(self.se), self._layout)
+        self.boundary, self.variables = ByName(self.boundary, self._layout), tuple(self.variables)
         self.on_boundary = any(np.any(flags) for flags in self.boundary.values())
         self.degenerate = self.log_density == np.inf
         """Whether the data fit perfectly, so that the spread is zero."""

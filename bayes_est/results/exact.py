@@ -33,7 +33,7 @@ class ExactPosterior(Posterior):
         mode = {k: v for b in self.blocks for k, v in b.named(b.posterior.mode()).items()}
         if all(np.isnan(value).all() for value in mode.values()):
             raise NoOptimum("The posterior has no single mode: its density is unbounded or flat.")
-        return by_name(self._subject.complete(mode))
+        return by_name(self._subject.complete(mode), self.layout)
 
     @property
     def _evidence(self) -> tuple[float, float]:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array, Frozen, Values, count_of
-from bayes_est.base.labelled import require_paired
+from bayes_est.base.labelled import factorise_rows, require_paired
 from bayes_est.base.lazy import pd
+from bayes_est.base.text import label_text
 from bayes_est.conjugate.block import Block
 from bayes_est.distributions.averaged import Average
 from bayes_est.distributions.base import as_distribution
@@ -34,6 +35,7 @@ class FamilyOutcomes(Outcomes):
         self.shapes = Shapes(estimator, digest)
         self._event_ndim = int(estimator.has_vector_rows)
         self.discrete = estimator.kind in ("count", "category", "count_vector")
+        self.has_mass_at_zero = estimator.wraps
 
     def rows(self, data: Any = None, **columns: Any) -> Rows:
         """Every row: the fit's own copy, or the same data given again."""
@@ -69,6 +71,11 @@ class FamilyOutcomes(Outcomes):
             return np.arange(len(groups)) if groups is not None else np.array(0)
         where = {label: position for position, label in enumerate(groups or ())}
         try:
+            if groups and isinstance(groups[0], tuple):
+                if isinstance(group, tuple | str):
+                    return np.array(where[group])
+                codes, labels = factorise_rows(group, "group")
+                return np.array([where[labels[c] if c >= 0 else None] for c in codes], np.intp)
             return np.vectorize(where.__getitem__, otypes=[np.intp])(
                 np.asarray(group, dtype=object)
             )
@@ -212,7 +219,7 @@ class FamilyOutcomes(Outcomes):
 
         for first in np.unique(rows.codes, return_index=True)[1][:_GROUPS_PROBED] if rows else ():
             row = self.kept_rows()[first : first + 1]
-            label = "y" if groups is None else f"y[{groups[row.codes[0]]}]"
+            label = "y" if groups is None else f"y[{label_text(groups[row.codes[0]])}]"
             yield Specimen(label, partial(self.at_rows, rows=row), partial(predictive, row), row.y)
 
     def replicas(self, draws: Values, rng: np.random.Generator) -> list[Replicas]:

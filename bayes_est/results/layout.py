@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_est.base.arrays import Array, Values, at, count_of
 from bayes_est.base.lazy import pd, xr
+from bayes_est.base.text import label_text
 from bayes_est.errors import DataError, listing
 
 
@@ -31,8 +32,25 @@ class Layout:
         axes = [self.coords.get(dim) or range(size) for dim, size in zip(dims, shape, strict=True)]
         for index in np.ndindex(shape):
             if not (symmetric and index[-2] > index[-1]):
-                labels = ", ".join(str(axis[i]) for axis, i in zip(axes, index, strict=True))
+                labels = ", ".join(label_text(axis[i]) for axis, i in zip(axes, index, strict=True))
                 yield f"{name}[{labels}]" if shape else name, index
+
+    def locate(
+        self, label: Any, shapes: Mapping[str, tuple[int, ...]]
+    ) -> tuple[str, tuple[int, ...]] | None:
+        """The variable and the index of the element that is printed as `label`."""
+        if label in shapes:
+            return label, ()
+        found = [
+            (name, index)
+            for name, shape in shapes.items()
+            if isinstance(label, str) and label.startswith(f"{name}[")
+            for printed, index in self.elements(name, shape)
+            if printed == label
+        ]
+        if len(found) > 1:
+            raise DataError(f"{len(found)} elements are printed as {label}. Take one by position.")
+        return found[0] if found else None
 
     def flatten(self, values: Values, lead: int = 0) -> Values:
         """One entry for each element. The first `lead` axes, such as chain and draw, are kept."""

@@ -47,6 +47,8 @@ class Outcomes(ABC):
     """`draws` lead with one axis of draws, and `chains` with chain and draw."""
 
     discrete: bool
+    has_mass_at_zero: bool = False
+    """Whether a zero has a probability, where other values have a density."""
 
     @abstractmethod
     def plug_in(self, values: Values, **conditions: Any) -> Frozen:

@@ -5,7 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,21 +16,16 @@ from bayes_est.base.lazy import pd
 from bayes_est.base.text import Tabular, interval_labels, with_error
 from bayes_est.distributions.averaged import Drawn
 from bayes_est.distributions.base import Standard, as_distribution
+from bayes_est.distributions.derived import Deferred, elements
 from bayes_est.errors import (
     BayesEstWarning,
-    DataError,
     ImproperPosterior,
     ModelError,
     NotConjugate,
     listing,
 )
-from bayes_est.results.contrast import (
-    Contrast,
-    ExactContrast,
-    SampledContrast,
-    chances_of_highest,
-    require_resolved,
-)
+from bayes_est.results.contrast import Contrast
+from bayes_est.results.decision import Across, group_index, position, sign_of
 from bayes_est.results.estimate import DEGENERATE
 from bayes_est.results.layout import Layout, merged_chains
 from bayes_est.results.named import ByName, given
@@ -44,6 +39,7 @@ class Subject(Protocol):
 
     layout: Layout
     has_proper_prior: bool
+    derived: Mapping[str, str]
 
     @property
     def outcomes(self) -> Outcomes: ...
@@ -61,7 +57,8 @@ class Subject(Protocol):
 
 class Posterior(Tabular, ByName[Frozen], ABC):
     """By parameter, a marginal with the methods of SciPy's frozen distributions, elementwise over
-    the parameter's shape. An unknown name raises a KeyError that lists the others.
+    the parameter's shape, and `hdi` and `prob_between`. Any label that a summary prints, such as
+    "beta[wt]", is a key too. An unknown name raises a KeyError that lists the others.
 
     >>> post = be.Bernoulli().fit([1, 1, 0]).posterior()
     >>> post.source, float(post["p"].mean()), float(post.predictive().pmf(1))
@@ -76,8 +73,13 @@ class Posterior(Tabular, ByName[Frozen], ABC):
     """Whether the data fit perfectly, so that the spread is zero."""
 
     def __init__(self, marginals: Mapping[str, Frozen], subject: Subject) -> None:
+        drawn = {k: Deferred(partial(self._drawn, k), (-np.inf, np.inf)) for k in subject.derived}
+        self.by_draws = tuple(name for name in subject.shapes if name not in marginals)
+        """Results that this route gives only through its draws."""
+        marginals = {**drawn, **marginals}
         super().__init__(
-            {k: as_distribution(marginals[k]) for k in subject.shapes if k in marginals}
+            {k: as_distribution(marginals[k]) for k in subject.shapes if k in marginals},
+            subject.layout,
         )
         self._subject, self.layout, self.outcomes = subject, subject.layout, subject.outcomes
         self.improper_groups = subject.improper_groups
@@ -85,11 +87,21 @@ class Posterior(Tabular, ByName[Frozen], ABC):
         self.simulated = tuple(name for name in subject.shapes if name not in marginals)
         """Deterministics that are not among the keys, and come from draws when looked up."""
 
-    def __getitem__(self, name: str) -> Frozen:
-        return Drawn(self._many[name]) if name in self.simulated else super().__getitem__(name)
+    @property
+    def _shapes(self) -> Mapping[str, tuple[int, ...]]:
+        return self._subject.shapes
 
-    def __contains__(self, name: object) -> bool:
-        return name not in self.simulated and super().__contains__(name)
+    def __getitem__(self, label: str) -> Frozen:
+        name, index = self.locate(label)
+        marginal = Drawn(self._drawn(name)) if name in self.simulated else self._items[name]
+        if not index:
+            return marginal
+        shape = self._shapes[name]
+        return elements(marginal, shape, np.asarray(np.ravel_multi_index(index, shape)))
+
+    def __contains__(self, label: object) -> bool:
+        found = self.layout.locate(label, self._shapes)
+        return found is not None and found[0] not in self.simulated
 
     @property
     @abstractmethod
@@ -145,6 +157,8 @@ class Posterior(Tabular, ByName[Frozen], ABC):
     ) -> Any:
         """Draws as a DataTree that ArviZ accepts."""
         require_counts(draws=draws, chains=chains)
+        if not self._shapes:
+            raise ModelError("The model has nothing to estimate. Draw rows from predictive().")
         rng = generator(seed)
         return self._subject.tree(self.draw_values(rng, chains, draws), rng, pointwise)
 
@@ -155,32 +169,41 @@ class Posterior(Tabular, ByName[Frozen], ABC):
         return pd.DataFrame(flat, pd.Index(list(flat["mean"]), name="parameter"), dtype=float)
 
     def contrast(self, name: str, first: Any, second: Any, label: Any = None) -> Contrast:
-        """One group's parameter minus another's. `label` picks an element of a vector."""
-        groups, element = self._groups_of(name, label)
-        b, a = (_position(group, groups, "groups") for group in (first, second))
+        """The distribution of one group's parameter minus another's. `label` picks an element of
+        a vector."""
+        across = self._across(name, label)
+        b, a = (position(group, across.groups, "groups") for group in (first, second))
         if a == b:
             raise ModelError(f"A contrast needs two different groups, not {first!r} twice.")
         self._require_proper([first, second])
-        if marginals := self._independent(name, element):
-            return ExactContrast(str(first), str(second), *map(marginals, np.array([b, a])))
-        draws = at(self._many[name], element)
-        return SampledContrast(str(first), str(second), draws[:, b], draws[:, a])
+        return across.contrast(b, a)
 
     def prob_best(self, name: str, label: Any = None, lowest: bool = False) -> Any:
         """A Series of each group's probability of having the highest value, or the lowest."""
-        groups, element = self._groups_of(name, label)
-        self._require_proper(groups)
-        sign, chances = -1 if lowest else 1, np.zeros(len(groups))
-        if marginals := self._independent(name, element):
-            chances = chances_of_highest(marginals, np.arange(len(groups)), sign)
-        # A density that jumps or bends sharply can hide mass from quadrature; the total shows it.
-        if not abs(chances.sum() - 1) < 1e-5:
-            draws = sign * at(self._many[name], element)
-            if len(groups) > 1:
-                require_resolved(*np.partition(draws, -2, axis=1).T[[-1, -2]])
-            winners = draws == draws.max(axis=1, keepdims=True)
-            chances = (winners / winners.sum(axis=1, keepdims=True)).mean(axis=0)
-        return pd.Series(chances, pd.Index(list(groups), tupleize_cols=False), name="prob_best")
+        across = self._across(name, label)
+        self._require_proper(across.groups)
+        ranking = across.ranking(np.arange(len(across.groups)), -1 if lowest else 1)
+        return pd.Series(ranking.chances, group_index(across.groups), name="prob_best")
+
+    def decide(self, name: str, better: str, control: Any = None, label: Any = None) -> Any:
+        """A DataFrame by group of `prob_best`, and of `expected_loss` against the best of all.
+
+        better: "higher" or "lower".
+        control: a group. It adds `prob_beats_control`, and the median and 95% interval of the
+            `difference` from it and of the relative `lift`. Where groups are combinations, a label
+            of the first column makes one decision within each combination of the others.
+        A loss that is infinite or that draws cannot settle is explained in `attrs["notes"]`.
+        Raises ImproperPosterior if a group has no posterior.
+
+        >>> post = be.Binomial().fit([30, 45], trials=100, by=["A", "B"]).exact()
+        >>> post.decide("p", better="higher").prob_best.round(3).to_dict()
+        {'A': 0.015, 'B': 0.985}
+        """
+        sign, across = sign_of(better), self._across(name, label)
+        self._require_proper(across.groups)
+        table = across.decide(sign, control)
+        table.attrs["notes"] += filter(None, [self._subject.derived.get(name)])
+        return table
 
     def _require_proper(self, groups: Sequence[Any]) -> None:
         among = set(groups)
@@ -202,10 +225,9 @@ class Posterior(Tabular, ByName[Frozen], ABC):
             return None
         return lambda groups: Standard(marginals(groups)).picked(lambda value: at(value, element))
 
-    def _groups_of(self, name: str, label: Any) -> tuple[Sequence[Any], tuple[int, ...]]:
-        """The labels along the parameter's first axis, and the index of `label` in the others."""
-        _, shape = self[name], self._subject.shapes[name]  # the first refuses an unknown name
-        if not shape:
+    def _across(self, name: str, label: Any) -> Across:
+        """The groups run along the parameter's first axis, and `label` picks from the others."""
+        if self.locate(name)[1] or not (shape := self._shapes[name]):
             raise ModelError(f"{name} is one number. To compare groups, fit with by=.")
         dims = self.layout.dims_of(name, len(shape))
         groups, *rest = (
@@ -215,11 +237,17 @@ class Posterior(Tabular, ByName[Frozen], ABC):
         if len(labels) != len(rest):
             needs = f"needs label=, among {listing(rest[0])}" if rest else "takes no label="
             raise ModelError(f"A comparison of {name} {needs}.")
-        return groups, tuple(_position(*pair, "labels") for pair in zip(labels, rest, strict=True))
+        element = tuple(position(*pair, "labels") for pair in zip(labels, rest, strict=True))
+        return Across(
+            name, groups, self._independent(name, element), lambda: at(self._drawn(name), element)
+        )
+
+    def _drawn(self, name: str) -> Array:
+        return self._many[name]
 
     @cached_property
     def _many(self) -> Values:
-        cells = sum(map(math.prod, self._subject.shapes.values()))
+        cells = max(1, sum(map(math.prod, self._subject.shapes.values())))
         count = int(np.clip(_SIMULATED_CELLS // cells, 1000, _SIMULATED_DRAWS))
         return merged_chains(self.draw_values(generator(0), 1, count))
 
@@ -228,17 +256,11 @@ class Posterior(Tabular, ByName[Frozen], ABC):
         sds = self.layout.first_elements({k: v.std() for k, v in self.items()}, most)
         improper = f"; none for {listing(self.improper_groups)}" if self.improper_groups else ""
         rows = [[label, with_error(mean, sds[label])] for label, mean in means.items()]
-        drawn = f"; {listing(self.simulated)} by draws" * bool(self.simulated)
+        drawn = f"; {listing(self.by_draws)} by draws" * bool(self.by_draws)
         return (
             f"Posterior mean ± sd ({self.source}){improper}{drawn}{DEGENERATE * self.degenerate}",
             rows,
         )
-
-
-def _position(label: Any, among: Sequence[Any], what: str) -> int:
-    if label not in among:
-        raise DataError(f"{label!r} is not among the {what}: {listing(map(repr, among))}.")
-    return among.index(label)
 
 
 def about_rows(flags: Array, problem: str) -> str:

@@ -44,6 +44,11 @@ class Digest:
         """The statistic without the group axis when there are no groups."""
         return self.statistic.take(0) if self.groups is None else self.statistic
 
+    def emptied(self) -> Digest:
+        """The same groups and labels, with no data."""
+        nothing = self.statistic.take(slice(0)).spread(np.arange(0), len(self.statistic.count))
+        return replace(self, statistic=nothing, n=0.0, n_rows=0, rows=self.rows and self.rows[:0])
+
     def with_groups(self, groups: Labels) -> Digest:
         if groups == self.groups:
             return self
@@ -109,7 +114,17 @@ def _merged_rows(first: Digest, second: Digest, most: int | None) -> Rows | None
     return first.rows.thinned(share, total).concatenate(second.rows.thinned(most - share, total))
 
 
+def _form(label: Any) -> list[bool]:
+    """Of a combination, which of its labels are text."""
+    return [isinstance(part, str) for part in label] if isinstance(label, tuple) else []
+
+
 def union(first: Labels, second: Labels) -> Labels:
+    if first and second and _form(first[0]) != _form(second[0]):
+        raise DataError(
+            f"Groups have other columns in one part of the data than in the other: "
+            f"{listing(map(repr, first), 3)} against {listing(map(repr, second), 3)}."
+        )
     kinds = [{isinstance(label, str) for label in labels} for labels in (first, second)]
     if {True} in kinds and {False} in kinds:
         raise DataError(

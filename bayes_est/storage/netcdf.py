@@ -20,6 +20,7 @@ from bayes_est.base.version import __version__
 from bayes_est.errors import DataError, LimitExceeded
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.digest import Digest
+from bayes_est.statistics.hurdled import SUFFIX, with_zeros
 from bayes_est.storage.output import PathLike, as_path, replacing, writable
 from bayes_est.storage.record import Record
 
@@ -159,12 +160,14 @@ def _statistics(base: type[Statistic] = Statistic) -> Iterator[type[Statistic]]:
 
 
 def _digest(group: Any, about: Mapping[str, Any], path: Path) -> Digest:
-    kind = next((each for each in _statistics() if each.__name__ == about["statistic"]), None)
+    stem = about["statistic"].removesuffix(SUFFIX)
+    kind: Any = next((each for each in _statistics() if each.__name__ == stem), None)
     if kind is None:
         raise DataError(
             f"{path} holds a statistic, {about['statistic']}, that this bayes_est lacks. "
             "Upgrade bayes-est, or first import the module that defines it."
         )
+    kind = kind if stem == about["statistic"] else with_zeros(kind)
     statistic = kind(**{name: _get(variable) for name, variable in group.variables.items()})
     about = {"units": (), **about}  # which format 1 lacks
     return Digest(statistic, rows=None, **{field: about[field] for field in _DIGEST_FIELDS})

@@ -35,6 +35,8 @@ def test_help_and_completion_show_what_a_user_calls():
 
 
 def test_a_built_in_fit_and_its_model_run_through_the_same_classes(case):
+    if case.estimator.wraps:
+        pytest.skip("a hurdle is not recognised in a PyMC model")
     fit = case.fit()
     twins = [
         [each, each.problem, each.exact(), *each.exact().blocks, reference_for(each.problem)]

@@ -7,7 +7,7 @@ from scipy import stats
 
 import bayes_est as be
 from bayes_est.checks.study.design import Design, Truth
-from bayes_est.checks.study.methods import Judge
+from bayes_est.checks.study.methods import _RANK_DRAWS, Judge
 from bayes_est.cli import main
 from bayes_est.families import REGISTRY
 
@@ -108,7 +108,8 @@ def test_every_family_matches_fits_made_one_at_a_time(example):
     for name in judge.truth:
         np.testing.assert_allclose(closed.estimates[name], engine.estimates[name], 1e-5, 1e-7)
         np.testing.assert_array_equal(closed.covers[name], engine.covers[name])
-        np.testing.assert_allclose(means[name][3], single[name].mean(), 1e-9)
+        drawn = 4.5 * single[name].std() / _RANK_DRAWS**0.5 if name in single.by_draws else 0
+        np.testing.assert_allclose(means[name][3], single[name].mean(), 1e-9, drawn)
 
 
 def test_intervals_of_a_covariance_come_from_draws():

@@ -51,7 +51,7 @@ def case(request):
 
 
 def assert_same_posterior(first, second):
-    for name in first:
+    for name in set(first) - set(first.by_draws):
         np.testing.assert_allclose(first[name].mean(), second[name].mean(), rtol=1e-10)
         np.testing.assert_allclose(first[name].std(), second[name].std(), rtol=1e-10)
     assert first.log_evidence == pytest.approx(second.log_evidence, rel=1e-10, abs=1e-10)
@@ -131,7 +131,7 @@ def test_nuts_agrees_with_exact(case):
 def test_exact_draws_have_the_exact_moments(case):
     post = case.fit().exact()
     tree = post.draws(draws=5000, seed=3)
-    for name in post:
+    for name in set(post) - set(post.by_draws):
         draws = tree.posterior[name].values.reshape(20_000, *np.shape(post[name].mean()))
         assert np.all(
             abs(draws.mean(0) - post[name].mean()) <= 4.5 * post[name].std() / 20_000**0.5
@@ -161,7 +161,7 @@ def test_predictive_totals_one(case):
             total = predictive.pmf(np.arange(100_000)).sum()
         case _:
             cuts = predictive.ppf([0, 0.01, 0.25, 0.5, 0.75, 0.99, 1])
-            total = sum(
+            total = predictive.cdf(cuts[0]) + sum(  # a hurdle has mass at its least value
                 integrate.quad(predictive.pdf, *ends)[0] for ends in itertools.pairwise(cuts)
             )
     assert total == pytest.approx(1, abs=1e-7)
@@ -207,7 +207,7 @@ def test_groups_are_separate_fits(case):
     parts = [case.fit(by == label) for label in grouped.groups]
     for i, (label, part) in enumerate(zip(grouped.groups, parts, strict=True)):
         np.testing.assert_allclose(grouped.exact().loo()[by == label], part.exact().loo())
-        for name in part.exact():
+        for name in set(part.exact()) - set(part.exact().by_draws):
             np.testing.assert_allclose(grouped.exact()[name].mean()[i], part.exact()[name].mean())
     assert grouped.exact().log_evidence == pytest.approx(sum(p.exact().log_evidence for p in parts))
     check = grouped.crosscheck(seed=2)
@@ -278,9 +278,9 @@ def test_predictive_quantiles_moments_and_draws_agree(name):
         np.testing.assert_allclose(reached, sums, rtol=1e-10)
         assert np.all((predictive.cdf(points - 1) < levels) & (levels <= reached))
     else:
-        np.testing.assert_allclose(reached, levels)
+        np.testing.assert_allclose(reached, np.maximum(levels, predictive.cdf(predictive.ppf(0))))
         between = integrate.quad(predictive.pdf, *points[1:3], points=case.fit().digest.rows.y)
-        assert between[0] == pytest.approx(0.5)
+        assert between[0] == pytest.approx(reached[2] - reached[1])
     shares = (draws[:, None] <= points).mean(axis=0)
     assert np.all(abs(shares - reached) <= 4.5 * np.sqrt(reached * (1 - reached) / 20_000) + 1e-12)
     if np.isfinite(predictive.var()):
@@ -304,7 +304,7 @@ def mixed(case):
     """The case with its prior mixed with another of the same kind; and both alone."""
     key, prior = ("prior", case.estimator.joint)
     if prior is None:
-        ((key, prior),) = case.estimator.priors.items()
+        *_, (key, prior) = case.estimator.priors.items()
     moved = {
         name: value + 1 if name == "mu" else value * 1.7 if name != "beta" else value
         for name, value in prior.arguments.items()
@@ -322,7 +322,8 @@ def test_a_mixture_of_conjugate_priors_is_conjugate(case):
     post, evidences = mixture.fit().exact(), [part.fit().exact().log_evidence for part in parts]
     masses = np.log([0.3, 0.7]) + evidences
     assert post.log_evidence == pytest.approx(np.logaddexp(*masses))
-    np.testing.assert_allclose(post.blocks[0].posterior.weights, np.exp(masses - post.log_evidence))
+    law = getattr(post.law, "parts", [post.law])[-1]
+    np.testing.assert_allclose(law.weights, np.exp(masses - post.log_evidence))
     test_leave_one_out_equals_refits(mixture)
     test_exact_draws_have_the_exact_moments(mixture)
     test_predictive_is_the_likelihood_averaged_over_the_posterior(mixture)
@@ -330,7 +331,7 @@ def test_a_mixture_of_conjugate_priors_is_conjugate(case):
     by = np.resize(["b", "a"], len(case.data))
     grouped, alone = mixture.fit(by=by).exact(), mixture.fit(by == "b").exact()
     np.testing.assert_allclose(grouped.loo()[by == "b"], alone.loo())
-    for name in alone:
+    for name in set(alone) - set(alone.by_draws):
         np.testing.assert_allclose(grouped[name].std()[1], alone[name].std())
         np.testing.assert_allclose(grouped.mode[name][1], alone.mode[name])
 

@@ -14,7 +14,7 @@ SCALAR_PAIRS = {
     f"{name}-{example.prior}": example
     for name, family in REGISTRY.items()
     for example in family.examples
-    if not family.label_dim
+    if not (family.label_dim or family.wraps)
 }
 
 

@@ -177,7 +177,7 @@ def test_vector_priors_give_a_working_posterior(estimator):
         (lambda: Prior("InverseWishart", nu=3, psi=[[1, 2], [2, 1]]), "positive definite"),
         (lambda: be.Normal(sigma=1, tau=1), "only one of"),
         (lambda: be.Normal(sigma=-1), "positive"),
-        (lambda: be.Normal(mu=0, sigma=1), "nothing to estimate"),
+        (lambda: be.Normal(mu=0, sigma=1).fit([1]).mle(), "nothing to estimate"),
         (lambda: be.Normal(sd=1), "has no sd"),
         (lambda: be.Normal(mu=Prior("NormalGamma", mu=0, kappa=1, alpha=1, beta=1)), "prior="),
         (lambda: be.Bernoulli(p=Prior("Uniform", lower=2, upper=3)), "probability"),

@@ -6,7 +6,8 @@ import pytest
 import bayes_est as be
 from bayes_est.families import REGISTRY
 
-EXAMPLES = [example for family in REGISTRY.values() for example in family.examples]
+FAMILIES = [family for family in REGISTRY.values() if not family.wraps]
+EXAMPLES = [example for family in FAMILIES for example in family.examples]
 
 
 @pytest.mark.parametrize("grouped", [False, True], ids=["pooled", "by group"])
@@ -27,7 +28,7 @@ def test_the_model_of_a_fit_has_its_closed_form(example, grouped):
     np.testing.assert_allclose(found.loo(), expected.loo(), rtol=1e-9)
 
 
-@pytest.mark.parametrize("family", REGISTRY.values(), ids=lambda family: family.__name__)
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
 def test_a_default_prior_is_recognised_too(family):
     example = family.examples[0]
     estimator = be.parse(example.model)
@@ -39,7 +40,7 @@ def test_a_default_prior_is_recognised_too(family):
         np.testing.assert_allclose(found[name].mean(), marginal.mean(), rtol=1e-9)
 
 
-@pytest.mark.parametrize("family", REGISTRY.values(), ids=lambda family: family.__name__)
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
 def test_every_family_with_statistics_collapses(family):
     """With as many unknown parameters as it allows, under priors that are not conjugate."""
     example = family.examples[0]

@@ -82,7 +82,7 @@ def test_a_mean_that_does_not_exist_is_missing_everywhere(tmp_path, capsys):
     summary, post = fit.summary(seed=1), fit.posterior(seed=1)
     assert np.isnan(summary.mcmc_mean["beta[B]"]) and np.isnan(post["beta"].mean()[1])
     assert not np.isfinite(post.predictive(group="B").mean())
-    assert np.isnan(post.contrast("beta", "B", "A").mean)
+    assert np.isnan(post.contrast("beta", "B", "A").mean())
     rows = (",".join(map(str, row)) for row in zip(times, censored, by, strict=True))
     (tmp_path / "t.csv").write_text("\n".join(["t,c,g", *rows]))
     options = ["-c", "t", "--censored", "c", "--by", "g", "--seed", "1"]

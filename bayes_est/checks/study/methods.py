@@ -13,6 +13,7 @@ from bayes_est.base.arrays import Array, Values, expand
 from bayes_est.checks.study.curvature import STANDARD_ERRORS
 from bayes_est.checks.study.design import Design
 from bayes_est.conjugate.law import Law
+from bayes_est.distributions.averaged import Drawn
 from bayes_est.errors import (
     BayesEstError,
     ImproperPosterior,
@@ -95,23 +96,27 @@ class Judge:
         return np.where(np.isnan(draws[0]), np.nan, level)
 
     def _exact(self, law: Law, rng: np.random.Generator) -> Answers:
-        marginals, covers = law.marginals(), {}
+        marginals, means, levels = law.marginals(), {}, {}
         for name, true in self.truth.items():
+            if name not in marginals:
+                means[name], levels[name] = self._drawn(law, name, rng)
+                continue
+            means[name] = marginals[name].mean()
             try:
-                level = marginals[name].cdf(true)
+                levels[name] = marginals[name].cdf(true)
             except NotConjugate:
-                level = self._drawn_level(law, name, rng)
-            covers[name] = self._central(level)
-        return Answers({name: marginals[name].mean() for name in self.truth}, covers)
+                levels[name] = self._drawn(law, name, rng)[1]
+        return Answers(means, {name: self._central(level) for name, level in levels.items()})
 
-    def _drawn_level(self, law: Law, name: str, rng: np.random.Generator) -> Array:
+    def _drawn(self, law: Law, name: str, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The mean and the truth's level, from draws."""
         true, proper = self.truth[name], np.flatnonzero(law.proper)
-        levels = self._blank(len(law.proper))[name]
+        means, levels = (self._blank(len(law.proper))[name] for _ in range(2))
         step = max(1, 4096 // true.size)
         for some in (proper[start : start + step] for start in range(0, len(proper), step)):
-            draws = self.design.estimator.complete(law.take(some).draw(rng, (_RANK_DRAWS,)))
-            levels[some] = self._level(draws[name], true, rng)
-        return levels
+            draws = self.design.estimator.complete(law.take(some).draw(rng, (_RANK_DRAWS,)))[name]
+            means[some], levels[some] = Drawn(draws).mean(), self._level(draws, true, rng)
+        return means, levels
 
     def _by_engine(self, method: str, samples: Array, rng: np.random.Generator) -> Answers:
         fit = self.design.fit(samples, grouped=len(samples) > 1)

@@ -1,6 +1,7 @@
 """Proper priors for whatever an estimator leaves unstated."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from bayes_est.classify.core.parts import Method
 from bayes_est.classify.table.shrinkage import covariance_prior, diagonal_prior
 from bayes_est.conjugate.normal import NormalInverseGamma
 from bayes_est.errors import ModelError, NotConjugate
+from bayes_est.families.hurdle import Hurdle
 from bayes_est.model.parameters import Parameter
 from bayes_est.priors.prior import Prior
 from bayes_est.statistics.digest import Digest
+from bayes_est.statistics.hurdled import Hurdled
 from bayes_est.statistics.moments import Moments, VectorMoments
 
 
@@ -22,6 +25,9 @@ def normal_inverse_gamma(law: NormalInverseGamma) -> Prior:
 
 def filled(estimator: Estimator, digest: Digest, method: Method, m: float | None) -> Estimator:
     """`m` is the m-estimate's sample size."""
+    if isinstance(estimator, Hurdle) and isinstance(digest.statistic, Hurdled):
+        amounts = replace(digest, statistic=digest.statistic.amounts)
+        estimator = estimator.replace(amount=filled(estimator.amount, amounts, method, m))
     stated = (*estimator.arguments, *estimator.joint_variables)
     omitted = [p for p in estimator.parameters if not any(form in stated for form in p.forms)]
     if not omitted:

@@ -194,15 +194,15 @@ def test_an_omitted_prior_is_filled_with_a_proper_conjugate_one(estimator, blobs
 
 
 EXAMPLES = [
-    pytest.param(family, example, id=f"{name}-{example.prior}")
+    pytest.param(example, id=f"{name}-{example.prior}")
     for name, family in REGISTRY.items()
     if not family.takes_predictors
     for example in family.examples
 ]
 
 
-@pytest.mark.parametrize(("family", "example"), EXAMPLES)
-def test_every_family_can_model_a_column(family, example):
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_every_family_can_model_a_column(example):
     estimator = be.parse(example.model)
     X = pd.DataFrame(example.data).rename(columns=str)
     key, y = tuple(X) if X.shape[1] > 1 else "0", np.arange(len(X)) % 2
@@ -217,7 +217,7 @@ def test_every_family_can_model_a_column(family, example):
     expected = [evidence([*rows, 0]) - evidence(rows) - np.log(2) for rows in members]
     assert_allclose(classifier.predict_joint_log_proba(X[:1])[0], expected, rtol=1e-9)
 
-    bare = family(**estimator.stated_values)
+    bare = estimator.replace(prior=None, **dict.fromkeys(estimator.priors))
     classifier.set_params(columns={key: (bare, extras)}, classes=[0, 1, 2], random_state=0).fit(
         X, y
     )
