@@ -1,3 +1,4 @@
+from .api.bayes_factor import BayesFactor as BayesFactor
 from .api.checks import calibrate as calibrate
 from .api.checks import compare as compare
 from .api.checks import report as report
@@ -50,6 +51,7 @@ from .families import Uniform as Uniform
 from .families import Weibull as Weibull
 from .families.text import parse as parse
 from .priors.prior import Prior as Prior
+from .results.contrast import Contrast as Contrast
 from .results.estimate import Estimate as Estimate
 from .results.posterior import Posterior as Posterior
 from .tables.options import ReadOptions as ReadOptions

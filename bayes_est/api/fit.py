@@ -25,6 +25,7 @@ from bayes_est.storage.output import PathLike
 from bayes_est.storage.record import History, Record
 
 if TYPE_CHECKING:
+    from bayes_est.api.bayes_factor import BayesFactor
     from bayes_est.checks.crosscheck import CrossCheck
 
 RECORD_KIND = "Fit"
@@ -129,11 +130,58 @@ class Fit(Tabular):
         part = self.problem.sampled_part()
         return summarise(self.problem, warned(part.run_long_enough(seed)), prob, part)
 
-    def report(self, path: PathLike, seed: Seed = None) -> Path:
-        """Write one self-contained HTML file."""
-        from bayes_est.reporting.fit import write_report
+    def bayes_factor(
+        self, null: Mapping[str, Any] | None = None, /, *, seed: Seed = None, **values: Any
+    ) -> BayesFactor:
+        """The model against the same model with some unknowns fixed. Other priors stay.
 
-        return write_report(self.problem, path, seed)
+        Name them as keywords, or in a dict for a label such as "beta[wt]". Raises ImproperPrior if
+        a tested unknown's prior is improper, and NoReference if an evidence is out of reach.
+
+        >>> round(be.Binomial().fit([9], trials=10).bayes_factor(p=0.5).bf10, 3)
+        9.309
+        """
+        from bayes_est.api.bayes_factor import BayesFactor
+
+        asked = {**null, **values} if isinstance(null, Mapping) else values if null is None else {}
+        return BayesFactor.of(self.problem, asked, seed)
+
+    def sensitivity(self, seed: Seed = None) -> Any:
+        """A DataFrame by unknown of how far raising the `prior` or the `likelihood` to a power
+        moves its posterior, how many standard errors the MAP lies from the MLE (`map_shift`), and
+        a `diagnosis`. Raises ImproperPosterior if there is no posterior.
+
+        >>> be.Poisson().fit([2, 5, 3] * 20).sensitivity(seed=1).diagnosis["mu"]
+        'the data decide'
+        """
+        from bayes_est.checks.sensitivity import sensitivity
+
+        return sensitivity(self.problem, self.problem.posterior(seed), seed)
+
+    def report(
+        self,
+        path: PathLike,
+        seed: Seed = None,
+        *,
+        better: str | Mapping[str, str] | None = None,
+        control: Any = None,
+        null: Mapping[str, Any] | None = None,
+        rope: Mapping[str, tuple[float, float]] | None = None,
+        hdi: bool = False,
+    ) -> Path:
+        """Write one self-contained HTML file, which opens with the answers to what is asked.
+
+        better, control: a decision among groups, as `decide` gives it. `better` may be a dict by
+            parameter. Without it nothing is recommended.
+        null: values to test, as `bayes_factor` takes them.
+        rope: by name, the ends of a region of practical equivalence; with `control`, for the
+            differences from it.
+        hdi: whether to list highest-density intervals.
+        """
+        from bayes_est.reporting.fit import write_report
+        from bayes_est.reporting.question import Question
+
+        return write_report(self.problem, path, seed, Question(better, control, null, rope, hdi))
 
     def plot(self, seed: Seed = None) -> Any:
         """A Matplotlib figure of prior, likelihood and posterior."""

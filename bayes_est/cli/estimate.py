@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
+from bayes_est.cli.asking import Asking
 from bayes_est.cli.console import say, working
 from bayes_est.cli.reading import Data, Save, Scheduler, note, option_words, reads_files
 from bayes_est.errors import ModelError, listing
@@ -28,7 +29,10 @@ Columns = Annotated[
     typer.Option("--column", "-c", help="The column to model, or a predictor; repeat for several."),
 ]
 Target = Annotated[str | None, typer.Option(help="The column of a regression's response.")]
-By = Annotated[str | None, typer.Option(help="The column of group labels.")]
+By = Annotated[
+    list[str] | None,
+    typer.Option(help="The column of group labels; repeat for their combinations."),
+]
 Shared = Annotated[list[str] | None, typer.Option(help="A parameter common to all groups.")]
 Weights = Annotated[str | None, typer.Option(help="The column of frequencies.")]
 Trials = Annotated[str | None, typer.Option(help="Binomial trials: a column or a number.")]
@@ -97,6 +101,7 @@ class Fitting:
 @reads_files
 def fit(
     asked: Fitting,
+    asking: Asking,
     seed: Seed = None,
     as_json: Json = False,
     save: Save = None,
@@ -117,14 +122,21 @@ def fit(
         with identified(asked.data, reading.sheet) as source:
             workers = workers_for(source, asked.scheduler)
             fitted, binding = asked.of_file(source.path, reading, workers, saving=True)
+        asking.question(fitted)  # a wrong one must not come after a file was replaced
         save_first(fitted, save, vars(binding), reading, source)
         note(f"Saved {fitted.rows_used}, as {save}.")
-    raise typer.Exit(exit_status(present(fitted, seed, as_json).check))
+    analysis = present(fitted, seed, as_json, asking.question(fitted))
+    raise typer.Exit(exit_status(analysis.check))
 
 
 @reads_files
 def report(
-    asked: Fitting, seed: Seed = None, output: Output = Path("report.html"), *, reading: ReadOptions
+    asked: Fitting,
+    asking: Asking,
+    seed: Seed = None,
+    output: Output = Path("report.html"),
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Do what `fit` does, and write one self-contained HTML report."""
     from bayes_est.cli.results import exit_status, present
@@ -133,11 +145,13 @@ def report(
 
     model, data = asked.model, asked.data
     output = writable(output, inputs=[model, data or model])
-    analysis = present(asked.fit(reading), seed, as_json=False)
+    fitted = asked.fit(reading)
+    analysis = present(fitted, seed, False, asking.question(fitted))
     # Only the files' names: the folders above them are no business of the report's readers.
     inputs = [Path(model).name if data is None or is_model_file(model) else model]
     inputs += [] if data is None else [Path(data).name]
-    words = [*inputs, *asked.words(), "--seed", str(analysis.seed), *option_words(reading)]
+    words = [*inputs, *asked.words(), *asking.words(), "--seed", str(analysis.seed)]
+    words += option_words(reading)
     with working("Drawing the report"):
         from bayes_est.reporting.fit import page_for
 

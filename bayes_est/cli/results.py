@@ -11,6 +11,8 @@ from bayes_est.checks.crosscheck import CrossCheck
 from bayes_est.cli.console import print_json, print_table, say, working
 from bayes_est.errors import NotConjugate
 from bayes_est.reporting.analysis import Analysis
+from bayes_est.reporting.answers import Answer, Inquiry
+from bayes_est.reporting.question import Question
 
 DISAGREES, NOT_CONVERGED = 1, 3
 _ROWS_PRINTED = 1000
@@ -22,7 +24,7 @@ def exit_status(check: CrossCheck) -> int:
     return 0 if check.converged else NOT_CONVERGED
 
 
-def present(fit: Fit, seed: int | None, as_json: bool) -> Analysis:
+def present(fit: Fit, seed: int | None, as_json: bool, question: Question | None = None) -> Inquiry:
     """Print what needs no sampler first, so that there is something to read while it runs."""
     if not as_json:
         say(f"{fit.title[:300]}: {fit.rows_used}")
@@ -30,12 +32,34 @@ def present(fit: Fit, seed: int | None, as_json: bool) -> Analysis:
             for line in repr(fit.exact()).splitlines():
                 say(line)
     with working("Optimising, sampling and cross-checking"):
-        analysis = Analysis(fit.problem, seed)
+        analysis = Inquiry(fit.problem, seed, question)
+        answers = analysis.answers
     if as_json:
-        print_json(_document(analysis))
+        print_json(_document(analysis) | _of_answers(answers))
     else:
         _print_summary(analysis)
+        for answer in answers:
+            _print_answer(answer)
     return analysis
+
+
+def _print_answer(answer: Answer) -> None:
+    say()
+    for line in (answer.headline or answer.title, *answer.sentences):
+        say(line)
+    if answer.table:
+        say()
+        print_table(answer.table.header, answer.table.rows)
+        say(answer.table.caption)
+
+
+def _of_answers(answers: list[Answer]) -> dict[str, Any]:
+    document: dict[str, Any] = {}
+    for answer in answers:
+        by_name = answer.kind in ("decision", "rope")
+        data = {**document.get(answer.kind, {}), answer.name: answer.data}
+        document[answer.kind] = data if by_name else answer.data
+    return document
 
 
 def _print_summary(analysis: Analysis) -> None:
@@ -69,11 +93,12 @@ def _interval(row: Any, cells: dict[str, str], source: str) -> str:
 
 def _document(analysis: Analysis) -> dict[str, Any]:
     fit, check, summary = analysis.whole.statement, analysis.check, analysis.summary
-    estimates = summary.drop(columns=["n", "n_missing", "note"], errors="ignore")
+    estimates = summary.drop(columns=["n", "n_missing", "n_events", "note"], errors="ignore")
     return {
         "model": fit.title,
         "n": fit.n,
         "n_missing": fit.n_missing,
+        **({} if fit.n_events is None else {"n_events": fit.n_events}),
         "seed": analysis.seed,
         "verdict": check.verdict,
         "reason": check.reason,

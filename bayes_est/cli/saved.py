@@ -45,7 +45,7 @@ def _remembered(history: "History", afresh: bool, stated: Mapping[str, Any]) -> 
     return remembered
 
 
-def _open(path: Path, columns: list[str], named: dict[str, str | None]) -> "Stored":
+def _open(path: Path, columns: list[str], named: dict[str, Any]) -> "Stored":
     from bayes_est.api.fit import Fit
     from bayes_est.catalogue.loading import load
     from bayes_est.cli.stored import StoredFit
@@ -132,7 +132,13 @@ def update(
     from bayes_est.storage.output import version_of, writable
 
     destination = writable(save or file, data, keep_previous=True)
-    named = {"target": target, "text": text, "by": by, "weights": weights, "trials": trials}
+    named: dict[str, Any] = {
+        "target": target,
+        "text": text,
+        "by": by,
+        "weights": weights,
+        "trials": trials,
+    }
     named |= {"exposure": exposure, "censored": censored, "sigma": sigma}
     if not as_path(file).is_file():
         raise DataError(f"There is no saved fit {file}.")

@@ -26,8 +26,8 @@ from bayes_est.tables.tables import FileTable, open_table
 _CODED_CELLS = 1 << 22
 _DATE = r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:\d\d.*)?\s*"
 
-type Named = Mapping[str, str | None]
-"""What was given for the options that name one column, by the options' names."""
+type Named = Mapping[str, str | list[str] | None]
+"""What was given for the options that name columns, by the options' names."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,9 @@ class ColumnRoles:
     """Which columns of a file a model reads."""
 
     data: Sequence[str]
-    beside: Mapping[str, str | float]
-    """For "target" and each argument of `fit`, a column or one number for every row."""
+    beside: Mapping[str, str | float | list[str]]
+    """For "target" and each argument of `fit`, a column or one number for every row. Only "by"
+    may have several columns."""
 
     @classmethod
     def saved(cls, fit: Fit, stored: Mapping[str, Any]) -> ColumnRoles:
@@ -51,12 +52,22 @@ class ColumnRoles:
         return cls(data, {"target": digest.name} if estimator.takes_predictors else {})
 
     def changed(self, columns: Sequence[str], named: Named) -> ColumnRoles:
-        given = {key: name for key, name in named.items() if name is not None}
+        given = {
+            key: name[0] if isinstance(name, list) and len(name) == 1 else name
+            for key, name in named.items()
+            if name is not None
+        }
         return ColumnRoles(list(columns or self.data), {**self.beside, **given})
 
     @property
     def names(self) -> list[str]:
-        return [*self.data, *(name for name in self.beside.values() if isinstance(name, str))]
+        single = (v for k, v in self.beside.items() if k != "by" and isinstance(v, str))
+        return [*self.data, *self.by, *single]
+
+    @property
+    def by(self) -> list[str]:
+        by: Any = self.beside.get("by", [])
+        return [by] if isinstance(by, str) else list(by)
 
     def with_numbers(self, table: FileTable) -> ColumnRoles:
         """`--trials 10` is a number, unless a column has that name."""
@@ -88,11 +99,19 @@ class ColumnRoles:
 
     def scan(self, estimator: Family, table: FileTable, like: Digest | None = None) -> Scan:
         """`like` is what the data will be merged with, whose labels the file's must match."""
-        by = self.beside.get("by")
-        labels, known = [by] if isinstance(by, str) else [], {}
+        labels, known = self.by, {}
+        if len(set(map(table.column, labels))) < len(labels):
+            raise DataError(f"--by names one column twice: {listing(labels)}.")
         numbers = [name for name in replace(self, data=[]).names if name not in labels]
         if labels and like and like.groups:
-            known[labels[0]] = list(like.groups)
+            rows = [group if isinstance(group, tuple) else (group,) for group in like.groups]
+            if len(rows[0]) != len(labels):
+                raise DataError(
+                    f"The fit's groups, such as {like.groups[0]!r}, need {len(rows[0])} --by."
+                )
+            known = {
+                name: list(dict.fromkeys(row[i] for row in rows)) for i, name in enumerate(labels)
+            }
         if estimator.kind == "category":
             labels += self.data
             categories = estimator.arguments.get("categories") or (like and like.labels)
@@ -137,7 +156,7 @@ class ColumnRoles:
 
     def arguments(self, frame: Any) -> dict[str, Any]:
         return {
-            "y" if key == "target" else key: frame[name] if isinstance(name, str) else name
+            "y" if key == "target" else key: frame[name] if isinstance(name, str | list) else name
             for key, name in self.beside.items()
         }
 

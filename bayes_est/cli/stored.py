@@ -113,9 +113,8 @@ class StoredFit(Stored):
             )
 
     def read_to_predict(self) -> list[str]:
-        by = self._binding.beside.get("by")
         predictors = self._binding.data if self.fitted.estimator.takes_predictors else []
-        return [*predictors, *([by] if isinstance(by, str) else [])]
+        return [*predictors, *self._binding.by]
 
     def add(self, path: str, reading: ReadOptions, scheduler: str | None) -> tuple[int, str]:
         fit, estimator = self.fitted, self.fitted.estimator
@@ -156,7 +155,10 @@ class StoredFit(Stored):
         usable = frame[binding.names].notna().all(axis=1)
         if fit.groups is not None:
             groups = set(fit.groups) - set(posterior.improper_groups)
-            usable &= frame[binding.beside["by"]].isin(groups)
+            labels = frame[binding.beside["by"]]
+            usable &= (labels if labels.ndim == 1 else pd.MultiIndex.from_frame(labels)).isin(
+                groups
+            )
         frame = frame[usable]
         # Rows differ only in a few conditions, and a predictive from draws is costly.
         codes = np.zeros(len(frame), dtype=np.intp)

@@ -187,7 +187,7 @@ class Empirical(Distribution):
             for side in (np.floor, np.ceil)
         )
         with np.errstate(invalid="ignore"):  # a mean may be infinite in some draws
-            between = np.where(low == high, low, low + (high - low) * (rank % 1))
+            between = np.where(np.isinf(low), low, low + (high - low) * (rank % 1))
         return np.where(valid, between[0], np.nan)[()]
 
     def cdf(self, x: Numbers) -> Array:
@@ -230,13 +230,16 @@ class Drawn(Empirical):
                     shapes[i] = array_stats.pareto_khat(
                         distances[None, :, i], r_eff=1, tail="right"
                     )
+        shapes[np.isinf(columns).any(axis=0)] = np.inf
         return shapes.reshape(self.draws.shape[1:])
 
     def mean(self) -> Array:
-        return np.where(self._tail_shape > _NO_MEAN, np.nan, super().mean())[()]
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.where(self._tail_shape > _NO_MEAN, np.nan, super().mean())[()]
 
     def std(self) -> Array:
-        return np.where(self._tail_shape > _NO_VARIANCE, np.nan, super().std())[()]
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.where(self._tail_shape > _NO_VARIANCE, np.nan, super().std())[()]
 
 
 class AtNodes(Drawn):

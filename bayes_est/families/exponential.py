@@ -25,7 +25,7 @@ class Exponential(CensoredFamily, RateFamily):
     rate = "lam"
     support = NON_NEGATIVE
     kind = "continuous"
-    compared = {"lam": "rate at which times end"}
+    compared = {"lam": "hazard rate: A lower rate means longer times."}
     needs = "at least one uncensored row and a time above 0"
     suggestion = "lam=Prior('Gamma', alpha=, beta=)"
     examples = (

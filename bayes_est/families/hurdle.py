@@ -44,7 +44,10 @@ class Hurdle(Estimator):
     support = NON_NEGATIVE
     kind = "continuous"
     wraps = True
-    compared = {"mean": "mean over all rows", "p": "chance of an amount above zero"}
+    compared = {
+        "mean": "mean {y} per row: That mean counts the zeros.",
+        "p": "share of rows with {y}",
+    }
     examples = (
         Example(
             "Beta, with Gamma",

@@ -28,7 +28,7 @@ class Laplace(ScaleFamily):
     scale = "b"
     kinked = ("mu",)
     support = NUMBERS
-    compared = {"mu": "median"}
+    compared = {"mu": "median {y}"}
     needs = "values that differ"
     suggestion = "b=Prior('InverseGamma', alpha=, beta=) with mu known"
     examples = (

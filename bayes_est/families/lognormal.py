@@ -26,7 +26,7 @@ class LogNormal(Normal):
     """
 
     support = POSITIVE_NUMBERS
-    compared = {"mu": "mean logarithm"}
+    compared = {"mu": "mean log {y}"}
     examples = (
         _example("Normal", "mu=Normal(mu=0, sigma=2), sigma=0.7"),
         _example("InverseGamma", "mu=1, variance=InverseGamma(alpha=3, beta=1)"),

@@ -38,7 +38,7 @@ class Normal(NoiseFamily):
         "NormalGamma": ("mu", "tau"),
     }
     support = NUMBERS
-    compared = {"mu": "mean"}
+    compared = {"mu": "mean {y}"}
     needs = "values that differ (one row is enough when the spread is known)"
     suggestion = (
         "prior=Prior('NormalInverseGamma', mu=, kappa=, alpha=, beta=), a Normal prior on mu with "

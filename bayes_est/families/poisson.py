@@ -25,7 +25,7 @@ class Poisson(RateFamily):
     support = COUNTS
     fit_keywords = ("exposure",)
     kind = "count"
-    compared = {"mu": "rate of events"}
+    compared = {"mu": "rate of {y}"}
     needs = "at least one row"
     suggestion = "mu=Prior('Gamma', alpha=, beta=)"
     examples = (

@@ -38,7 +38,9 @@ class Weibull(CensoredFamily, ScaleFamily):
     parameters = (scale_free("alpha"), _Scale("beta", POSITIVE, Prior("ScaleFree")))
     scale = "beta"
     support = POSITIVE_NUMBERS
-    compared = {"beta": "time by which 63% have ended"}
+    compared = {
+        "beta": "characteristic life: That life, beta, is the time by which 63% have ended."
+    }
     needs = "two uncensored times that differ (one is enough when alpha is known)"
     suggestion = "lam=Prior('Gamma', alpha=, beta=) or theta=Prior('InverseGamma') with alpha known"
     examples = (

@@ -56,7 +56,8 @@ class Family(Specification, ABC):
     wraps: ClassVar[bool] = False
     """Whether its first argument is another estimator."""
     compared: ClassVar[Mapping[str, str]] = {}
-    """The results that "higher is better" refers to unless one is named, each with its meaning."""
+    """The results that "higher is better" refers to unless one is named. Each has its meaning, in
+    which {y} is the data's name, and perhaps a remark after a colon."""
 
     def __init_subclass__(cls) -> None:
         if "examples" in vars(cls):

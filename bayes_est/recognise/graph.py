@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
 from bayes_est.base.arrays import Array, Numbers, Tensor, Values
+from bayes_est.compiler.names import operation
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import evaluate
 from bayes_est.conjugate.block import Block
@@ -239,10 +240,28 @@ class ModelGraph:
         }
         return self.densities.of_unknowns(self._wrapped(known))
 
+    @cached_property
+    def standardised(self) -> list[Tensor]:
+        """Vectors of standard normals that other unknowns scale: a population, not centred."""
+        trace, found = self.trace, []
+        terms = [variable for rv in self.model.observed_RVs for variable in rv.owner.inputs]
+        products = [
+            [trace.sources(factor) for factor in variable.owner.inputs]
+            for variable in ancestors(terms)
+            if variable.owner and operation(variable) in ("Mul", "Dot")
+        ]
+        for rv in self.model.free_RVs:
+            if op_name(rv) != "NormalRV" or trace.parents(rv) or np.prod(trace.shape(rv)) < 2:
+                continue
+            mu, sigma = map(trace.value, arguments(rv))
+            scaled = any({rv} in each and set().union(*each) != {rv} for each in products)
+            found += [rv] * bool(scaled and np.all(mu == 0) and np.all(sigma == 1))
+        return found
+
     def top_level_log_priors(self, draws: Values) -> Values:
         """Summed, for each unknown with none above it: the priors that the analyst chose."""
         logs, free = self.log_priors(draws), self.model.free_RVs
-        tops = (rv.name for rv in free if not self.trace.parents(rv))
+        tops = (rv.name for rv in free if not (self.trace.parents(rv) or rv in self.standardised))
         return {name: logs[name].reshape(len(logs[name]), -1).sum(axis=1) for name in tops}
 
     def prior_draws(

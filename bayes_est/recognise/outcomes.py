@@ -247,8 +247,21 @@ class GraphOutcomes(Outcomes):
             kind: Any = "count" if y.dtype.kind != "f" else "continuous"
             if op_name(rv) == "CategoricalRV" and len(self.variables) == 1:
                 kind, labels = "category", range(int(max(y.max(), drawn.max())) + 1)
-            found.append(Replicas(rv.name, y[rows], drawn[:, rows], labels, kind))
+            ended = self._ended(rv) if len(self.variables) == 1 else None
+            if ended is not None:  # the check does its own censoring
+                some = {k: evenly(draws, len(drawn))[k.name] for k in self.graph.model.free_RVs}
+                drawn = simulate([uncensored(rv)], some, len(drawn), rng)[0].reshape(drawn.shape)
+                ended = ended.ravel()[rows]
+            found.append(Replicas(rv.name, y[rows], drawn[:, rows], labels, kind, ended))
         return found
+
+    def _ended(self, rv: Tensor) -> Array | None:
+        """Of positive times that are censored only from above, which ended."""
+        trace, y = self.graph.trace, self.data[rv.name]
+        if uncensored(rv) is rv or y.dtype.kind != "f" or trace.sources_of(arguments(rv)[-2:]):
+            return None
+        lower, upper = map(trace.value, arguments(rv)[-2:])
+        return y < upper if np.all(y > np.maximum(lower, 0)) and np.any(y >= upper) else None
 
     def table(self, data: Any = None, **columns: Any) -> Any:
         tables = [

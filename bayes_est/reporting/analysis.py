@@ -10,6 +10,7 @@ import numpy as np
 from bayes_est.base.arguments import whole_seed
 from bayes_est.base.arrays import Array, Seed, Values, at
 from bayes_est.checks.crosscheck import crosscheck
+from bayes_est.checks.sensitivity import hyperparameters
 from bayes_est.checks.summary import summarise
 from bayes_est.errors import LimitExceeded, NoOptimum, NotConjugate
 from bayes_est.inference.from_family import FamilyStatement
@@ -94,15 +95,7 @@ class Analysis:
 
     @cached_property
     def hyperparameters(self) -> list[str]:
-        """The unknowns that the likelihood does not involve."""
-        target = self.problem.target
-
-        def matters(name: str) -> bool:
-            two = {k: self.draws[k][[0, -1 if k == name else 0]] for k in target.variables}
-            first, second = np.nan_to_num(target.terms(two, (2,))[1])
-            return bool(np.any(first != second))
-
-        return [name for name in target.variables if not matters(name)]
+        return hyperparameters(self.problem.target, self.draws)
 
     def featured(self, most: int) -> list[Element]:
         """A few elements, taken from each variable in turn."""

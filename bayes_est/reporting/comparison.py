@@ -11,11 +11,11 @@ from bayes_est.base.arguments import whole_seed
 from bayes_est.base.arrays import Seed
 from bayes_est.base.text import number, scale_of, with_error
 from bayes_est.checks.comparison import compare_posteriors, require_same_data
-from bayes_est.errors import RowsNeeded
+from bayes_est.errors import ModelError, RowsNeeded
 from bayes_est.inference.problem import Problem
 from bayes_est.reporting import estimates
 from bayes_est.reporting import figures as f
-from bayes_est.reporting.analysis import Analysis
+from bayes_est.reporting.answers import Inquiry
 from bayes_est.reporting.diagnostics import evidence_text
 from bayes_est.reporting.page import (
     Finding,
@@ -41,12 +41,14 @@ def write_comparison(problems: Mapping[str, Problem], path: PathLike, seed: Seed
 
     problems = {str(name): problem for name, problem in problems.items()}
     require_same_data(problems)
-    analyses = {name: Analysis(problem, seed) for name, problem in problems.items()}
+    analyses = {k: Inquiry(each, seed) for k, each in problems.items() if each.statement.shapes}
+    if not analyses:
+        raise ModelError("None of these fits has anything to estimate. be.compare scores them.")
     with f.house_style():
         sections = [
             _estimates(analyses),
             _posteriors(analyses),
-            _scores(analyses),
+            _scores(problems, analyses),
             _models(analyses),
         ]
     named = ", ".join(f"{name!r}: ..." for name in problems)
@@ -61,7 +63,7 @@ def write_comparison(problems: Mapping[str, Problem], path: PathLike, seed: Seed
     ).write(path)
 
 
-def _overall(analyses: dict[str, Analysis]) -> tuple[str, str, Tone]:
+def _overall(analyses: dict[str, Inquiry]) -> tuple[str, str, Tone]:
     checks = [analysis.check for analysis in analyses.values()]
     verdicts = "; ".join(f"{name}: {a.check.verdict}" for name, a in analyses.items())
     if any(check.verdict == "disagree" or not check.converged for check in checks):
@@ -71,11 +73,11 @@ def _overall(analyses: dict[str, Analysis]) -> tuple[str, str, Tone]:
     return "Every sampler converged, but not every fit has a reference.", f"{verdicts}.", "caution"
 
 
-def _source(analysis: Analysis) -> str:
+def _source(analysis: Inquiry) -> str:
     return analysis.reference.source if analysis.reference else "mcmc"
 
 
-def _estimates(analyses: dict[str, Analysis]) -> Section:
+def _estimates(analyses: dict[str, Inquiry]) -> Section:
     labels = dict.fromkeys(label for a in analyses.values() for label in a.summary.index)
     rows, moves = [], {}
     for label in labels:
@@ -108,7 +110,7 @@ def _estimates(analyses: dict[str, Analysis]) -> Section:
     )
 
 
-def _posteriors(analyses: dict[str, Analysis]) -> Section:
+def _posteriors(analyses: dict[str, Inquiry]) -> Section:
     draws = {
         name: a.problem.layout.flatten(a.posterior_draws, lead=1) for name, a in analyses.items()
     }
@@ -144,11 +146,14 @@ def _overlay(label: str, draws: dict[str, Any]) -> Picture | None:
     return f.picture(figure, f"Posteriors of {label}")
 
 
-def _scores(analyses: dict[str, Analysis]) -> Section:
+def _scores(problems: Mapping[str, Problem], analyses: dict[str, Inquiry]) -> Section:
     title, table = "Evidence and leave-one-out", None
     with suppress(RowsNeeded):
-        problems = {name: analysis.problem for name, analysis in analyses.items()}
-        table = compare_posteriors(problems, {name: a.posterior for name, a in analyses.items()})
+        posteriors = {
+            name: analyses[name].of_all_groups if name in analyses else problem.exact()
+            for name, problem in problems.items()
+        }
+        table = compare_posteriors(problems, posteriors)
     if table is None:
         return Section.not_applicable(title, "It needs every row: use be.compare(fits, data=).")
     rows = [
@@ -176,7 +181,7 @@ def _scores(analyses: dict[str, Analysis]) -> Section:
     return Section(title, [Table(header, rows, caption), *notes], findings)
 
 
-def _models(analyses: dict[str, Analysis]) -> Section:
+def _models(analyses: dict[str, Inquiry]) -> Section:
     items: list[Item] = []
     for name, analysis in analyses.items():
         check = analysis.check

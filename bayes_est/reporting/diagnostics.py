@@ -1,4 +1,4 @@
-"""The cross-check, convergence, prior sensitivity and leave-one-out."""
+"""The cross-check, convergence and leave-one-out."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,26 +6,19 @@ from typing import Any
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
-from arviz_stats.base import array_stats
 
 from bayes_est.base.arrays import Array
 from bayes_est.base.quiet import quietly
 from bayes_est.base.text import counted, number
 from bayes_est.conjugate.block import Block
-from bayes_est.errors import BayesEstError, listing
+from bayes_est.errors import BayesEstError
 from bayes_est.reporting import figures as f
-from bayes_est.reporting.analysis import Analysis, Element
-from bayes_est.reporting.page import Finding, Item, Picture, Pictures, Section, Table, Text
+from bayes_est.reporting.analysis import Analysis
+from bayes_est.reporting.page import Item, Picture, Pictures, Section, Table, Text
 from bayes_est.results.convergence import MAX_R_HAT, MIN_EFFECTIVE, Convergence
-from bayes_est.results.layout import evenly, merged_chains
+from bayes_est.results.layout import evenly
 
-_CHAIN_PLOTS, _SENSITIVITIES, _SENSITIVE = 4, 60, 0.05
-_POWERS, _CONFLICT = (0.99, 1.01), 3
-_FINDINGS = {
-    "prior and data conflict": "The prior conflicts with the data about",
-    "prior and data both pull": "The prior, as well as the data, has a real pull on",
-    "the prior decides": "The prior, more than the data, decides",
-}
+_CHAIN_PLOTS = 4
 _IDENTITIES = (
     "With no reference, each row is how much more often a Metropolis move from the draws is "
     "accepted than its reverse. That should be zero. Passing does not confirm the draws."
@@ -135,68 +128,6 @@ def chain_pictures(series: dict[str, Array]) -> list[Picture]:
             pictures.append(f.picture(figure, description))
             plt.close(figure)
     return pictures
-
-
-def prior_sensitivity(analysis: Analysis) -> Section:
-    title, target = "Prior sensitivity", analysis.problem.target
-    if not analysis.check.converged:
-        return Section.not_applicable(title, "It reweights the draws, which did not converge.")
-    values = {name: value[:, :2500] for name, value in analysis.run.values.items()}
-    batch = next(iter(values.values())).shape[:2]
-    terms = target.terms(values, batch)
-    if analysis.hyperparameters:  # the distribution of the groups is model, not prior
-        tops = analysis.problem.statement.graph.top_level_log_priors(merged_chains(values))
-        terms = np.sum(list(tops.values()), axis=0).reshape(batch), terms[1]
-    shown, rows = analysis.featured(_SENSITIVITIES), []
-    found: dict[str, list[str]] = {reading: [] for reading in _FINDINGS}
-    for element in shown:
-        logs = [term[..., element.index[0]] if target.groups else term for term in terms]
-        prior, likelihood = (_sensitivity(element.of(values), log) for log in logs)
-        moved, reading = _moved_by_prior(analysis, element), "the data decide"
-        if moved > _CONFLICT:
-            reading = "prior and data conflict"
-        elif prior >= _SENSITIVE or moved > 1:
-            alone = prior >= _SENSITIVE > likelihood
-            reading = "the prior decides" if alone else "prior and data both pull"
-        found.get(reading, []).append(element.label)
-        rows.append(
-            [element.label, reading, f"{prior:.3f}", f"{likelihood:.3f}", number(moved, 10)]
-        )
-    findings = [
-        Finding(f"{_FINDINGS[reading]} {listing(labels, 5)}.".replace("….", "…"), "caution")
-        for reading, labels in found.items()
-        if labels
-    ]
-    some = f" for the {len(shown)} unknowns tested" if len(shown) < len(analysis.elements) else ""
-    caption = (
-        "How far each posterior moves when the prior or the likelihood is raised to a slightly "
-        f"different power (ArviZ's power-scaling diagnostic). Above {_SENSITIVE} is sensitive. "
-        "That sees only small changes, so the last column says how far the whole prior moves the "
-        f"mode, in standard errors of the MLE. Above {_CONFLICT} is a conflict."
-    )
-    table = Table(["Unknown", "Reading", "Prior", "Likelihood", "MAP from MLE"], rows, caption, 2)
-    return Section(
-        title, [table], findings or [Finding(f"The prior has little pull{some}.", "good")]
-    )
-
-
-def _moved_by_prior(analysis: Analysis, element: Element) -> float:
-    mle, mode = analysis.mle, analysis.map
-    if mle is None or mode is None or element.name not in mle:
-        return np.nan
-    with np.errstate(all="ignore"):
-        return float(abs(element.of(mode) - element.of(mle)) / element.of(mle.se))
-
-
-def _sensitivity(draws: Array, logs: Array) -> float:
-    if not np.ptp(logs) > 1e-9:
-        return 0.0
-    with quietly():
-        centred = logs - logs.max()
-        weights = [np.exp(array_stats.power_scale_lw(centred, p, axis=(0, 1))) for p in _POWERS]
-        standard = (draws - draws.mean()) / draws.std()
-        lower, upper = (each / each.sum() for each in weights)
-        return float(array_stats.power_scale_sense(standard, lower, upper, *_POWERS))
 
 
 def _exact_loo_cost(blocks: Sequence[Block]) -> float:

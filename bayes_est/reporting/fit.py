@@ -8,11 +8,15 @@ from bayes_est.checks.crosscheck import CrossCheck
 from bayes_est.inference.problem import Problem
 from bayes_est.reporting import diagnostics, estimates, figures, regression
 from bayes_est.reporting.analysis import Analysis
+from bayes_est.reporting.answer_plots import section_of
+from bayes_est.reporting.answers import Inquiry
 from bayes_est.reporting.groups import groups
 from bayes_est.reporting.page import Page, Tone, reproduction
 from bayes_est.reporting.plug_in import plug_in
 from bayes_est.reporting.posteriors import PANELS, draw_posterior, posteriors
 from bayes_est.reporting.predictive_check import predictive_check
+from bayes_est.reporting.question import Question
+from bayes_est.reporting.sensitivity import prior_sensitivity
 from bayes_est.storage.output import PathLike, writable
 
 _SECTIONS = (
@@ -27,24 +31,26 @@ _SECTIONS = (
     diagnostics.convergence,
     predictive_check,
     plug_in,
-    diagnostics.prior_sensitivity,
+    prior_sensitivity,
     diagnostics.leave_one_out,
 )
 """Each gives None where the model has nothing for it."""
 
 
-def write_report(problem: Problem, path: PathLike, seed: Seed = None) -> Path:
+def write_report(problem: Problem, path: PathLike, seed: Seed, question: Question) -> Path:
     path = writable(path)
-    return page_for(Analysis(problem, seed)).write(path)
+    return page_for(Inquiry(problem, seed, question)).write(path)
 
 
-def page_for(analysis: Analysis, command: str | None = None) -> Page:
+def page_for(analysis: Inquiry, command: str | None = None) -> Page:
     """`command` is the shell command that made the fit, if one did."""
     problem = analysis.whole
     description = problem.statement.description
     with figures.house_style():
-        sections = [section for make in _SECTIONS if (section := make(analysis))]
-    code = f'{description.code}.report("report.html", seed={analysis.seed})'
+        sections = [section for answer in analysis.answers if (section := section_of(answer))]
+        sections += [section for make in _SECTIONS if (section := make(analysis))]
+    asked = analysis.question.keywords()
+    code = f'{description.code}.report("report.html", seed={analysis.seed}{asked})'
     sections.append(reproduction(command or code, analysis.seed))
     headline, tone = verdict_line(analysis.check)
     part = (
@@ -59,6 +65,7 @@ def page_for(analysis: Analysis, command: str | None = None) -> Page:
         analysis.check.reason,
         tone,
         sections,
+        [(a.headline, " ".join(a.sentences), a.tone) for a in analysis.answers if a.headline],
     )
 
 

@@ -1,66 +1,65 @@
 """Groups compared with each other, and how far pooling moved them."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from bayes_est.base.text import number
+from bayes_est.base.text import label_text, number, percent
 from bayes_est.errors import ImproperPosterior, NoReference, listing
 from bayes_est.reporting import figures as f
 from bayes_est.reporting.analysis import Analysis
-from bayes_est.reporting.page import Finding, Item, Pictures, Section, Table, Text
+from bayes_est.reporting.answers import Inquiry
+from bayes_est.reporting.page import Finding, Pictures, Section, Table, Text
+from bayes_est.reporting.question import grouped, meanings
 
-_CONTRASTS, _LABELLED = 6, 12
+_TITLE, _CONTRASTS, _LABELLED = "Groups compared", 6, 12
 
 
-def groups(analysis: Analysis) -> Section | None:
-    problem = analysis.problem
-    if problem is not analysis.whole:
-        return Section.not_applicable(
-            "Groups compared", "With so many, use posterior().prob_best()."
-        )
-    names = [name for name, dims in problem.layout.dims.items() if dims == ("group",)]
-    if not names or len(problem.groups or ()) < 2:
+def groups(analysis: Inquiry) -> Section | None:
+    """Describes, and recommends nothing: only the reader knows which way is better."""
+    problem, statement = analysis.problem, analysis.problem.statement
+    names = grouped(statement) if len(problem.groups or ()) > 1 else []
+    if not names:
         return None
-    if not (analysis.exact or analysis.check.converged):
-        return Section.not_applicable("Groups compared", "The draws did not converge.")
+    name = next((name for name in meanings(statement) if name in names), names[0])
+    section = Section(_TITLE, []) if analysis.question.better else _compared(analysis, name)
+    pooled = problem.target.groups is None and set(analysis.draws) - set(problem.layout.dims)
+    if pooled and (analysis.reference or analysis.check.converged):
+        section = replace(section, items=[*section.items, _shrinkage(analysis, name)])
+    return section if section.items else None
+
+
+def _compared(analysis: Analysis, name: str) -> Section:
+    if analysis.problem is not analysis.whole:
+        return Section.not_applicable(_TITLE, "With so many, state better= to rank them.")
+    if not (analysis.reference or analysis.check.converged):
+        return Section.not_applicable(_TITLE, "The draws did not converge.")
     try:
-        table, finding = _contrasts(analysis, names[0])
+        return Section(_TITLE, [_contrasts(analysis, name)])
     except (ImproperPosterior, NoReference) as why:
         text = f"The groups are not ranked. {why}"
-        return Section("Groups compared", [Text(text)], [Finding(text, "caution")])
-    items: list[Item] = [table]
-    if problem.target.groups is None and set(analysis.draws) - set(problem.layout.dims):
-        items.append(_shrinkage(analysis, names[0]))
-    return Section("Groups compared", items, [finding])
+        return Section(_TITLE, [Text(text)], [Finding(text, "caution")])
 
 
-def _contrasts(analysis: Analysis, name: str) -> tuple[Table, Finding]:
+def _contrasts(analysis: Analysis, name: str) -> Table:
     posterior = analysis.posterior
-    chances = posterior.prob_best(name).sort_values(ascending=False)
-    (leader, top), *others = chances.iloc[:_CONTRASTS].items()
-    rows = [[str(leader), _percent(top), "", "", ""]]
-    for group, chance in others:
-        contrast = posterior.contrast(name, leader, group)
-        low, high = contrast.interval()
-        interval = f"[{number(low, (high - low) / 4)}, {number(high, (high - low) / 4)}]"
-        loss = f"{contrast.expected_loss:.2g}"
-        rows.append([str(group), _percent(chance), _percent(contrast.prob_greater), interval, loss])
-    header = [
-        "Group",
-        f"P(highest {name})",
-        f"P({leader} is higher)",
-        f"{leader} minus it, 95% interval",
-        f"Expected loss of choosing {leader} over it",
-    ]
-    caption = f"From {contrast.source}. The loss takes a higher {name} to be better."
-    caption += f" These are the {len(rows)} likeliest of {len(chances):,}." * (
-        len(rows) < len(chances)
+    highest = posterior.prob_best(name).sort_values(ascending=False)
+    lowest = posterior.prob_best(name, lowest=True).to_dict()
+    first, rows = highest.index[0], []
+    for group, chance in highest.iloc[:_CONTRASTS].items():
+        cells = [label_text(group), percent(chance), percent(lowest[group]), ""]
+        if group != first:
+            low, high = (contrast := posterior.contrast(name, group, first)).interval()
+            cells[-1] = f"[{number(low, (high - low) / 4)}, {number(high, (high - low) / 4)}]"
+        rows.append(cells)
+    difference = f"Minus {label_text(first)}, 95% interval"
+    caption = (
+        f"From {contrast.source}. Nothing was said of whether a higher or a lower {name} is "
+        "better, so no group is recommended: better= or --better says that."
     )
-    text = f"Group {leader} has the best chance of having the highest {name}: {_percent(top)}."
-    return Table(header, rows, caption), Finding(text)
-
-
-def _percent(chance: float) -> str:
-    return "> 99.9%" if chance > 0.999 else "< 0.1%" if chance < 0.001 else f"{chance:.1%}"
+    if len(rows) < len(highest):
+        caption += f" These are the {len(rows)} of {len(highest):,} likeliest to be highest."
+    return Table(["Group", f"P(highest {name})", f"P(lowest {name})", difference], rows, caption)
 
 
 def _shrinkage(analysis: Analysis, name: str) -> Pictures:
@@ -77,7 +76,9 @@ def _shrinkage(analysis: Analysis, name: str) -> Pictures:
     axes.plot(position, middle[order], "o", color=f.BLUE, label="Pooled median", **style)
     axes.plot(position, alone[order], "^", color=f.ORANGE, label="Alone (MLE)", **style)
     if few:
-        axes.set_xticks(position, [f.short(labels[i], 14) for i in order], rotation=30, ha="right")
+        axes.set_xticks(
+            position, [f.short(label_text(labels[i]), 14) for i in order], rotation=30, ha="right"
+        )
     else:
         axes.set_xlabel(f"{len(labels):,} groups, in order of their own estimates")
     axes.set_title(f"Shrinkage of {f.short(name)}")

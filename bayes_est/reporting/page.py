@@ -91,6 +91,8 @@ class Page:
     explanation: str
     tone: Tone
     sections: Sequence[Section] = field(default_factory=list)
+    answers: Sequence[tuple[str, str, Tone]] = ()
+    """What the page opens with, before its own headline: each a headline, its text and a tone."""
 
     def html(self) -> str:
         environment = jinja2.Environment(

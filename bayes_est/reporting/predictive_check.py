@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from bayes_est.base.arrays import Array
-from bayes_est.base.text import number
+from bayes_est.base.text import label_text, number
+from bayes_est.checks.survival import censored_alike, hazard_shape, still_running
 from bayes_est.errors import BayesEstError, listing
 from bayes_est.reporting import figures as f
 from bayes_est.reporting.analysis import Analysis
-from bayes_est.reporting.page import Finding, Item, Picture, Pictures, Section, Table
+from bayes_est.reporting.page import Finding, Picture, Pictures, Section, Table
 from bayes_est.results.layout import evenly
 from bayes_est.results.outcomes import Replicas
 
@@ -28,6 +28,7 @@ def _skewness(x: Array) -> Array:
 
 
 _STATISTICS: dict[str, Callable[[Array], Array]] = {
+    "mean": lambda x: x.mean(axis=-1),
     "sd": lambda x: x.std(axis=-1),
     "skewness": _skewness,
     "minimum": lambda x: x.min(axis=-1),
@@ -45,6 +46,8 @@ def predictive_check(analysis: Analysis) -> Section:
         return Section.not_applicable(TITLE, "It needs a variable with at least three rows.")
     first, rows = found[0], max(len(each.observed) for each in found)
     note = f"The check rests on a sample of {rows:,} rows." * (len(found) * rows < problem.n)
+    if problem.outcomes.has_mass_at_zero:
+        note = f"The check rests on {rows:,} rows above zero."
     if improper := problem.statement.improper_groups:
         note += f" It leaves out {listing(improper)}, whose posterior is improper."
     if first.ended is not None:
@@ -155,22 +158,34 @@ def _histogram(name: str, observed: Array, replicates: Array, whole: bool) -> Pi
     return f.picture(figure, f"Observed and replicated distribution of {name}")
 
 
-def _survival(times: Replicas, analysis: Analysis, note: str) -> Section:
-    """Censored times cannot be replicated without a model of the censoring, so compare curves."""
-    assert times.ended is not None and analysis.family
-    y, outcomes = times.observed[:, 0], analysis.family.outcomes
-    observed = stats.ecdf(stats.CensoredData.right_censored(y, ~times.ended)).sf
-    rows, grid = outcomes.kept_rows(), np.linspace(0, y.max(), 60)
-    rows = rows[~np.isin(rows.codes, list(analysis.problem.target.left_out))]
-    fitted = outcomes.at_rows(evenly(analysis.draws, 200), rows.thinned(200))
-    curves = np.array([fitted.sf(time).mean(axis=1) for time in grid])
+def _survival(replicas: Replicas, analysis: Analysis, note: str) -> Section:
+    assert replicas.ended is not None
+    y, ended, labels = replicas.observed[:, 0], replicas.ended, analysis.problem.groups
+    groups = np.zeros(len(y), int) if replicas.groups is None else replicas.groups
+    times, over = censored_alike(y, ended, replicas.drawn[..., 0], groups, analysis.rng())
+    parts = {replicas.name: np.ones(len(y), bool)}
+    if labels and len(labels) <= _COLUMNS:
+        parts = {
+            f"{replicas.name}[{label_text(labels[g])}]": groups == g for g in np.unique(groups)
+        }
+    pictures, tests = [], []
+    for name, own in parts.items():
+        real, simulated = (y[own], ended[own]), (times[:, own], over[:, own])
+        pictures.append(_curves(name, real, simulated))
+        tests.append((f"number of events in {name}", real[1].sum(), simulated[1].sum(axis=1)))
+    shapes = hazard_shape(times, over)
+    tests += [(label, value, shapes[label]) for label, value in hazard_shape(y, ended).items()]
+    how = "Those are censored as the data are, and both are shown by their Kaplan–Meier curves."
+    return _section(pictures, tests, f"{how} {note}")
+
+
+def _curves(name: str, real: tuple[Array, Array], simulated: tuple[Array, Array]) -> Picture:
+    grid = np.linspace(0, real[0].max(), 200)
     figure, axes = f.panel()
-    band = np.quantile(curves, [0.025, 0.975], axis=1)
-    axes.fill_between(grid, *band, color=f.PALE, label="Model, 95% interval")
-    steps, shares = np.r_[0, observed.quantiles], np.r_[1, observed.probabilities]
-    axes.step(steps, shares, where="post", color=f.INK, label="Kaplan–Meier")
-    axes.set(title=f.short(times.name), ylabel="share still running", ylim=(0, 1.02))
+    band = np.quantile(still_running(*simulated, grid), [0.025, 0.975], axis=0)
+    axes.fill_between(grid, *band, color=f.PALE, label="Replicated, 95% range")
+    (observed,) = still_running(real[0][None], real[1][None], grid)
+    axes.step(grid, observed, where="post", color=f.INK, label="Observed")
+    axes.set(title=f.short(name), ylabel="share still running", ylim=(0, 1.02))
     f.legend_below(axes)
-    caption = f"Some times are censored, so the data are shown by their Kaplan–Meier curve. {note}"
-    items: list[Item] = [Pictures([f.picture(figure, "Survival curves")], caption)]
-    return Section(TITLE, items)
+    return f.picture(figure, f"Observed and replicated survival curves of {name}")

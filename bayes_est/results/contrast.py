@@ -63,8 +63,8 @@ class SampledContrast(Drawn, Contrast):
     def __init__(self, names: tuple[str, str], b: Array, a: Array) -> None:
         require_resolved(b, a)
         with np.errstate(all="ignore"):
-            super().__init__(_bounded(b - a))
-            self.ratio = Drawn(_bounded(np.where(b == a, 1.0, b / a)))
+            super().__init__(np.where(b == a, 0.0, b - a))
+            self.ratio = Drawn(np.where(b == a, 1.0, b / a))
         self.names, self._a = names, a
         self.positive = bool(min(b.min(), a.min()) >= 0)
 
@@ -75,14 +75,7 @@ class SampledContrast(Drawn, Contrast):
     @property
     def expected_loss(self) -> float:
         """NaN if the second has no mean."""
-        if not np.isfinite(self._a).all():
-            return np.nan
         return float(np.maximum(-self.draws, 0).mean() + 0 * Drawn(self._a).mean())
-
-
-def _bounded(draws: Array) -> Array:
-    """Quantiles are interpolated between draws, which infinities would make NaN."""
-    return np.nan_to_num(draws, posinf=1e300, neginf=-1e300)
 
 
 class _Pair:

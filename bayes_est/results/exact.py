@@ -31,7 +31,7 @@ class ExactPosterior(Posterior):
     @cached_property
     def mode(self) -> Mapping[str, Array]:
         mode = {k: v for b in self.blocks for k, v in b.named(b.posterior.mode()).items()}
-        if all(np.isnan(value).all() for value in mode.values()):
+        if mode and all(np.isnan(value).all() for value in mode.values()):
             raise NoOptimum("The posterior has no single mode: its density is unbounded or flat.")
         return by_name(self._subject.complete(mode), self.layout)
 

@@ -225,7 +225,8 @@ class FamilyOutcomes(Outcomes):
     def replicas(self, draws: Values, rng: np.random.Generator) -> list[Replicas]:
         """Of unweighted rows, from the groups that have a posterior."""
         rows = self.kept_rows()
-        rows = rows[self._alive(draws, rows)]
+        # A hurdle matches the share of zeros by construction, and they would hide the amounts.
+        rows = rows[self._alive(draws, rows) & (rows.y > 0 if self.has_mass_at_zero else True)]
         width, total = int(np.prod(rows.y.shape[1:])), rows.frequencies.sum()
         most = max(100, min(ROWS_REPLICATED, _CELLS_REPLICATED // width))
         if rows.whole_weights and total <= 100 * most:
@@ -233,12 +234,14 @@ class FamilyOutcomes(Outcomes):
         else:
             chosen = rng.choice(len(rows), int(min(most, total)), p=rows.frequencies / total)
             rows = replace(rows[chosen], weights=None)
-        drawn = self.replicate(draws, rows, rng).reshape(count_of(draws), len(rows), width)
+        each, size, name = self.at_rows(draws, rows), (count_of(draws), len(rows)), self.digest.name
+        if self.has_mass_at_zero:
+            each, name = each.amount, f"{name} above 0"
+        drawn = each.rvs(size=size, random_state=rng).reshape(*size, width)
         kind: Any = self.estimator.kind.removesuffix("_vector").replace("vector", "continuous")
         ended = rows.columns["censored"] == 0 if np.any(rows.columns.get("censored", 0)) else None
-        return [
-            Replicas(self.digest.name, rows.y.reshape(-1, width), drawn, self._labels, kind, ended)
-        ]
+        observed = rows.y.reshape(-1, width)
+        return [Replicas(name, observed, drawn, self._labels, kind, ended, rows.group)]
 
     @property
     def _labels(self) -> Labels | None:

@@ -41,6 +41,8 @@ class Replicas:
     kind: Literal["continuous", "count", "category"]
     ended: Array | None = None
     """Of censored times, which of them ended. The simulated ones all do."""
+    groups: Array | None = None
+    """Each row's position among the groups."""
 
 
 class Outcomes(ABC):
