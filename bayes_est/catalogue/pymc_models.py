@@ -3,7 +3,7 @@
 import os
 import runpy
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,12 @@ from bayes_est.errors import BayesEstError, DataError, ModelError, listing
 from bayes_est.inference.from_graph import GraphStatement
 
 
-def from_pymc(model: Any, *, recognise: bool = True) -> Fit:
+def from_pymc(model: Any, *, recognise: bool = True, latent: Sequence[str] | None = None) -> Fit:
     """A fit of a `pm.Model`, on the data that it holds now. The model is left unchanged.
 
     With `recognise=False` no closed form is sought, and the likelihood is taken row by row.
+    `latent` names the unknowns that `mle` and `map` integrate out; by default, those that are drawn
+    from a population.
     Raises ModelError for a model that cannot be fitted, and DataError for impossible data.
 
     >>> with pm.Model() as model:
@@ -27,7 +29,7 @@ def from_pymc(model: Any, *, recognise: bool = True) -> Fit:
     """
     if not isinstance(model, pm.Model):
         raise ModelError(f"from_pymc takes a pm.Model, not {type(model).__name__}.")
-    return Fit(GraphStatement(model, recognise))
+    return Fit(GraphStatement(model, recognise, latent))
 
 
 def fit_model_file(path: str | os.PathLike[str], frame: Any) -> Fit:

@@ -76,7 +76,7 @@ def crosscheck(
         reference = reference_for(problem, rng) if claim is None else ClaimReference(problem, claim)
     except NoReference as error:
         no_reference = f"There is no reference to check the draws against. {error}"
-    program = problem.target.density.program
+    program = problem.statement.sampler.density.program
     unrolled = program.unrolls
     run = problem.run_long_enough(seed) if samples is None else None
     draws, convergence = (run.values, run.convergence) if run else _supplied(problem, samples)
@@ -86,7 +86,7 @@ def crosscheck(
         return crosscheck(problem, samples, claim, seed)
     unconverged = f"The draws cannot be trusted: {'; '.join(convergence.problems)}."
     if reference is None:
-        tests = identities(problem.target, draws)
+        tests = identities(problem.statement.sampler, draws)
         table = pd.DataFrame(_sampled_rows(tests), columns=_COLUMNS)
         check = CrossCheck(
             "inconclusive", no_reference, None, table, math.nan, convergence, run, ()

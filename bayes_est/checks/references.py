@@ -183,7 +183,7 @@ class QuadratureReference(_Approximate):
         return {name: self.posterior[name] for name in self._problem.target.variables}
 
     def _points(self) -> tuple[Values, Array]:
-        return self.posterior.nodes, self.posterior.weights
+        return self.posterior.points
 
     def _scores(self, values: Values, lead: int) -> Values:
         uniforms = {name: marginal.cdf(values[name]) for name, marginal in self.marginals().items()}
@@ -247,8 +247,7 @@ class ClaimReference(Reference):
 
 def reference_for(problem: Problem, seed: Seed = None) -> Reference:
     """By the route of `posterior`, but never NUTS. Raises NoReference."""
-    density = problem.target.live
-    effective = np.clip(_CELLS // (density.copies * density.size), EFFECTIVE_DRAWS, _EFFECTIVE)
+    effective = np.clip(_CELLS // problem.statement.size, EFFECTIVE_DRAWS, _EFFECTIVE)
     posterior = problem.analytic(seed, int(effective))
     if isinstance(posterior, SampledPosterior):
         return DrawnReference(problem, posterior, posterior.sample)

@@ -1,7 +1,7 @@
 """Distributions that are averages: over draws of a parameter, or over component distributions."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from bayes_est.base.quiet import quietly
 from bayes_est.distributions.base import (
     Distribution,
     as_distribution,
+    forwarded,
     is_discrete,
     log_density,
     sample_shape,
@@ -28,17 +29,31 @@ def _unit(size: Array) -> Array:
 
 
 def quantile_between(cdf: Any, q: Numbers, below: Array, above: Array, discrete: bool) -> Array:
-    """By bisection, to the last bit."""
-    with np.errstate(invalid="ignore"):
+    """By secants on the scale of normal scores, where a CDF is nearly straight; with a bisection
+    whenever they are slow, so that it never takes long to reach the last bits."""
+    with np.errstate(all="ignore"):
         if discrete:
             return whole_quantile(cdf, q, below - 1, above)[()]
         above = np.where(cdf(below) >= q, below, above)  # as where the least value has mass
-        for _ in range(200):
-            middle = below / 2 + above / 2
-            if not np.any((below < middle) & (middle < above)):
+        goal, before = special.ndtri(q), (below, np.nan)
+        trial = below / 2 + above / 2
+        for step in range(400):
+            if not np.any(pending := (below < trial) & (trial < above)):
                 break
-            reached = cdf(middle) >= q
-            below, above = np.where(reached, below, middle), np.where(reached, middle, above)
+            miss = special.ndtri(level := cdf(trial)) - goal
+            close, reached = pending & (abs(miss) < 2e-15 * (1 + goal**2)), level >= q
+            below = np.where(close | (pending & ~reached), trial, below)
+            above = np.where(close | (pending & reached), trial, above)
+            secant = trial - miss * (trial - before[0]) / (miss - before[1])
+            usable = (below < secant) & (secant < above) & (step < 8 or step % 2 == 0)
+            settled = (
+                pending & (abs(secant - trial) <= 2 * np.spacing(abs(trial))) & (abs(miss) < 1e-9)
+            )
+            below, above = np.where(settled, trial, below), np.where(settled, trial, above)
+            before, trial = (
+                (trial, miss),
+                np.where(usable & ~settled, secant, below / 2 + above / 2),
+            )
     return np.asarray(above)[()]
 
 
@@ -277,3 +292,16 @@ class AtNodes(Drawn):
             deviations = self._nodes - self.mean()
             unit = _unit((abs(deviations) * self._weights).sum(axis=0))
             return unit * np.sqrt(self._moment((deviations / unit) ** 2))
+
+
+class Deferred(Distribution):
+    """A distribution that is worked out when it is first used."""
+
+    def __init__(self, make: Callable[[], Frozen]) -> None:
+        self._make = cache(make)
+
+    def _made(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(self._make(), method)(*arguments, **keywords)
+
+    logpdf, cdf, sf, ppf, rvs = forwarded(_made, "logpdf cdf sf ppf rvs")
+    mean, std, support, expect = forwarded(_made, "mean std support expect")

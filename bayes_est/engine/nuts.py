@@ -9,6 +9,7 @@ import numpy as np
 import nutpie
 
 from bayes_est.base.arrays import Array, Values, transform
+from bayes_est.base.progress import Progress
 from bayes_est.engine.density import Density
 from bayes_est.engine.frame import scales
 from bayes_est.engine.hills import Hill, possible_starts
@@ -77,6 +78,11 @@ def run(
     settings = [kernel, *pointers, density.copies, density.size, geometry.frame.shape[-1]]
     words = np.array(settings, dtype=np.uint64)
     compiled = nutpie_model(words, size, partial(_start, density, geometry))
+    progress = Progress("Sampling")
+
+    def show(each: list[Any]) -> None:
+        progress(sum(chain.finished_draws for chain in each) / (chains * (draws + tune)))
+
     sampler = nutpie.sample(
         compiled,
         draws=draws,
@@ -85,6 +91,8 @@ def run(
         target_accept=target_accept,
         seed=seed,
         progress_bar=False,
+        progress_callback=show,
+        progress_rate=500,
         return_raw_trace=True,
         blocking=False,
     )
@@ -98,6 +106,8 @@ def run(
     except BaseException:  # nutpie would turn Ctrl-C into a short trace, passed off as whole
         sampler.cancel()
         raise
+    finally:
+        progress.close()
     positions, statistics = trace.get_arrow_trace()
     z = np.stack([_column(chain, "z", draws).reshape(draws, size) for chain in positions])
     stats = {k: np.stack([_column(chain, k, draws) for chain in statistics]) for k in _STATISTICS}

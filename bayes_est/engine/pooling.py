@@ -76,18 +76,18 @@ def curvatures(objective: Objective, x: Array, bounded: Array) -> Array:
 
 
 class Pooled(Transform):
-    """`link` takes the variable to an unconstrained scale, on which the likelihood alone would
-    put it at `estimate` with this `precision`."""
+    """`link` takes the variable to an unconstrained scale. There the log likelihood alone is about
+    pull × value − precision × value² / 2."""
 
     name, ndim_supp = "pooled", 0
 
     def __init__(
-        self, link: Any, prior: tuple[Tensor, Tensor], estimate: Tensor, precision: Tensor
+        self, link: Any, prior: tuple[Tensor, Tensor], pull: Tensor, precision: Tensor
     ) -> None:
         centre, variance = prior
         odds = variance * precision
         self._link = link
-        self._centre = centre + odds / (1 + odds) * (estimate - centre)
+        self._centre = (centre + variance * pull) / (1 + odds)
         self._spread = pt.sqrt(variance / (1 + odds))
 
     def _linked(self, value: Tensor) -> Tensor:
@@ -102,3 +102,41 @@ class Pooled(Transform):
     def log_jac_det(self, value: Tensor, *_: Tensor) -> Tensor:
         of_link = self._link.log_jac_det(self._linked(value)) if self._link else 0 * value
         return of_link + pt.log(self._spread)
+
+
+class PooledVectors(Transform):
+    """The same for correlated effects, centre + root × v, which `places` arranges as (groups, k).
+    The variable is the effects themselves, or with no centre, the standard normal v."""
+
+    name = "pooled"
+
+    def __init__(
+        self, places: Array, centre: Tensor | None, root: Tensor, pull: Tensor, precision: Tensor
+    ) -> None:
+        self._places, self._centre, self._root = places, centre, root
+        if centre is not None:
+            pull = pull - (precision * centre[..., None, :]).sum(axis=-1)
+        # An upper factor, so that the effects' own axes do not turn as their correlation moves.
+        posterior = np.eye(places.shape[1]) + root.T @ precision @ root
+        self._factor = pt.linalg.cholesky(posterior[:, ::-1, ::-1])[:, ::-1, ::-1]
+        self._score = pt.linalg.solve_triangular(self._factor, pull @ root, lower=False, b_ndim=1)
+
+    def _restored(self, rows: Tensor, like: Tensor) -> Tensor:
+        return rows.ravel()[np.argsort(self._places.ravel())].reshape(like.shape)
+
+    def forward(self, value: Tensor, *_: Tensor) -> Tensor:
+        v = value.ravel()[self._places]
+        if self._centre is not None:
+            v = pt.linalg.solve_triangular(self._root, v - self._centre, lower=True, b_ndim=1)
+        return self._restored((self._factor * v[..., None]).sum(axis=-2) - self._score, value)
+
+    def backward(self, value: Tensor, *_: Tensor) -> Tensor:
+        moved = value.ravel()[self._places] + self._score
+        v = pt.linalg.solve_triangular(self._factor.mT, moved, lower=True, b_ndim=1)
+        return self._restored(v if self._centre is None else self._centre + v @ self._root.T, value)
+
+    def log_jac_det(self, value: Tensor, *_: Tensor) -> Tensor:
+        total = -pt.log(pt.diagonal(self._factor, axis1=-2, axis2=-1)).sum()
+        if self._centre is None:
+            return total
+        return total + len(self._places) * pt.log(abs(pt.diag(self._root))).sum()

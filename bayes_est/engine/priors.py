@@ -177,9 +177,11 @@ class Declarer:
             return self._lkj(name, prior, path or name, **options)
         arguments = self.arguments(prior, path or name, name, space_of(domain, options["shape"]))
         if pool:
-            data = (self.numbers[f"{name}:{part}"] for part in ("estimate", "precision"))
+            estimate, precision = (self.numbers[f"{name}:{k}"] for k in ("estimate", "precision"))
             shape = SHAPES[prior.name, pool.kind](arguments)
-            options["default_transform"] = Pooled(pool.transform({}), shape, *data)
+            options["default_transform"] = Pooled(
+                pool.transform({}), shape, estimate * precision, precision
+            )
         return self.named(name, prior.name, arguments, domain, **options)
 
     def named(

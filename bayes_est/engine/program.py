@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from bayes_est.compiler.kernel import Kernel
 from bayes_est.compiler.stable import stabilised
 from bayes_est.compiler.unroll import evaluate
 from bayes_est.engine.between import Between, Circle
+from bayes_est.engine.constrained import Softmax, SpreadsAndCorrelations, preferred
 from bayes_est.engine.logp import log_densities
 from bayes_est.errors import ImproperPrior, ModelError
 
@@ -60,25 +62,6 @@ class Packing:
         }
 
 
-class _Softmax(transforms.Transform):
-    """A simplex with one coordinate per share, so that a share can reach zero by itself."""
-
-    name, ndim_supp = "softmax", 1
-
-    def forward(self, value: Tensor, *_: Tensor) -> Tensor:
-        return pt.log(value)
-
-    def backward(self, value: Tensor, *_: Tensor) -> Tensor:
-        return pt.special.softmax(value, axis=-1)
-
-    def log_jac_det(self, value: Tensor, *_: Tensor) -> Tensor:
-        return pt.special.log_softmax(value, axis=-1).sum(axis=-1)
-
-    def anchor(self, value: Tensor) -> Tensor:
-        """An independent density for the one direction that leaves the shares unchanged."""
-        return -(pt.special.logsumexp(value, axis=-1) ** 2).sum() / 2
-
-
 def support_points(model: Any) -> list[Tensor]:
     """A central value of each free variable's prior, or the start that the model states."""
     stated = {k: v for k, v in model.rvs_to_initial_values.items() if not isinstance(v, str)}
@@ -98,6 +81,7 @@ class Program:
 
     `inputs` are the shared variables that change between fits; all others are frozen. `outputs`
     names the deterministics to report beside the free variables. `flat` leaves out the priors.
+    `hidden` is a vector that `to_hidden` computes, and no result shows.
     """
 
     def __init__(
@@ -106,26 +90,27 @@ class Program:
         inputs: Mapping[str, Tensor] | None = None,
         outputs: Sequence[str] = (),
         flat: bool = False,
+        hidden: Tensor | None = None,
     ) -> None:
         if discrete := [rv.name for rv in model.free_RVs if rv.dtype != "float64"]:
             raise ModelError(f"The unknowns must be continuous, and {', '.join(discrete)} is not.")
         self._model, self._inputs, self._flat = model, dict(inputs or {}), flat
-        self.unrolls = True
+        self._hidden, self.unrolls = hidden, True
         """False once its own machine code has been caught differing from PyTensor."""
         self._kernels: list[tuple[Kernel, Packing | None]] = []
         self._free = {rv.name: rv for rv in model.free_RVs}
         self._outputs = {name: model[name] for name in outputs} | self._free
-        self._transforms = {
-            name: _Softmax() if type(transform) is transforms.SimplexTransform else transform
-            for name, rv in self._free.items()
-            if (transform := model.rvs_to_transforms.get(rv)) is not None
-        }
         self.numbers: Values = {name: shared.get_value() for name, shared in self._inputs.items()}
         self.data = Packing({name: np.shape(value) for name, value in self.numbers.items()})
 
         self._support_points = support_points(model)
         points = dict(zip(self._free, evaluate(self._support_points, {}), strict=True))
         self.declared = Packing({name: np.shape(value) for name, value in points.items()})
+        self._transforms = {
+            name: preferred(transform, self.declared.shapes[name])
+            for name, rv in self._free.items()
+            if (transform := model.rvs_to_transforms.get(rv)) is not None
+        }
         self._placeholders = {name: rv.type(name) for name, rv in self._free.items()}
         at_points = {self._placeholders[name]: value for name, value in points.items()}
         self._forward = self._of_declared(self._moved(name, rv) for name, rv in self._free.items())
@@ -143,7 +128,7 @@ class Program:
     @built_once
     def bounded(self) -> Array:
         """The coordinates whose infinite ends can stand for the ends of a range."""
-        kinds = (*_ELEMENTWISE, _Softmax)
+        kinds = (*_ELEMENTWISE, Softmax, SpreadsAndCorrelations)
         flags: dict[str, Any] = {
             name: isinstance(self._transforms.get(name), kinds) for name in self._free
         }
@@ -175,7 +160,7 @@ class Program:
 
     @property
     def simplexes(self) -> list[str]:
-        return [name for name, each in self._transforms.items() if isinstance(each, _Softmax)]
+        return [name for name, each in self._transforms.items() if isinstance(each, Softmax)]
 
     def _moved(self, name: str, value: Tensor) -> Tensor:
         transform = self._transforms.get(name)
@@ -245,20 +230,21 @@ class Program:
     def _unconstrained(self) -> tuple[Tensor, dict[Tensor, Tensor], Tensor, Tensor]:
         """The coordinates, each declared value in terms of them, the log Jacobian and anchors."""
         vector, parts = self.coordinates.symbolic()
-        values: dict[Tensor, Tensor] = {}
-        jacobians, anchors = [], []
+        pairs, anchors = {}, []
         for name, rv in self._free.items():
-            value = parts[name]
+            value, pair = parts[name], [parts[name], pt.constant(0.0)]
             if transform := self._transforms.get(name):
-                arguments = rv.owner.inputs
-                pair = [
-                    transform.backward(value, *arguments),
-                    transform.log_jac_det(value, *arguments),
-                ]
-                anchors += [transform.anchor(value)] if isinstance(transform, _Softmax) else []
-                value, jacobian = replaced(self._of_declared(pair), values)
-                jacobians.append(jacobian)
-            values[self._placeholders[name]] = value
+                moves = (transform.backward, transform.log_jac_det)
+                pair = self._of_declared(move(value, *rv.owner.inputs) for move in moves)
+                anchors += [transform.anchor(value)] if isinstance(transform, Softmax) else []
+            pairs[self._placeholders[name]] = pair
+        # A transform may read unknowns that were declared after its own.
+        needs = {own: [v for v in graph_inputs(pair) if v in pairs] for own, pair in pairs.items()}
+        values: dict[Tensor, Tensor] = {}
+        jacobians = []
+        for own in TopologicalSorter(needs).static_order():
+            values[own], jacobian = replaced(pairs[own], {v: values[v] for v in needs[own]})
+            jacobians.append(jacobian)
         return vector, values, _total(jacobians), _total(anchors)
 
     def _objective(self, jacobian: bool, gradient: bool = True) -> Kernel:
@@ -326,6 +312,12 @@ class Program:
     def to_terms(self) -> Kernel:
         prior, rest = self._terms
         return self._at_declared(pt.stack([prior, 0.0]), *rest)
+
+    @built_once
+    def to_hidden(self) -> Kernel:
+        return self._at_declared(
+            _joined(self._of_declared([self._hidden] if self._hidden is not None else []))
+        )
 
     @built_once
     def to_support_point(self) -> Kernel:

@@ -33,6 +33,7 @@ from bayes_est.statistics.digest import Digest
 if TYPE_CHECKING:
     from bayes_est.engine.blueprint import Blueprint
     from bayes_est.engine.density import Density
+    from bayes_est.inference.reduced import Reduced
     from bayes_est.inference.target import Target
     from bayes_est.recognise.graph import ModelGraph
 
@@ -158,6 +159,18 @@ class FamilyStatement(Statement):
         self._require_proper(improper := self._improper())
         return self._target_of(self.estimator, improper, "its posterior is improper")
 
+    def require_proper_posterior(self) -> None:
+        self._require_proper(self._improper())
+
+    @cached_property
+    def reduced(self) -> Reduced | None:
+        from bayes_est.inference.reduced import Reduced
+
+        separate = self.outcomes.shapes.independent_groups
+        if separate or not (self.estimator.hierarchical or self.digest.has_all_rows):
+            return None
+        return Reduced.for_posterior(self.graph, self.target.layout, dict)
+
     def _target_of(
         self, estimator: Family, hopeless: Array, why: str, digest: Digest | None = None
     ) -> Target:
@@ -176,6 +189,13 @@ class FamilyStatement(Statement):
         estimator = self.estimator.flat if method == "MLE" else self.estimator
         if degenerate := self._degenerate(estimator, method):
             return degenerate
+        if method == "MAP" and estimator.hierarchical and self.graph.latent:
+            from bayes_est.inference.reduced import marginal_maximum
+
+            if found := marginal_maximum(
+                self.graph, method, self.target.layout, self.outcomes, dict
+            ):
+                return found
         why = "the likelihood is unbounded or flat. It needs"
         if method == "MAP":
             why = (

@@ -1,6 +1,7 @@
 """Any continuous PyMC model on the data that it observes, as a statement."""
 
-from contextlib import suppress
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from bayes_est.errors import (
     NotConjugate,
     listing,
 )
+from bayes_est.inference.reduced import Reduced, marginal_maximum
 from bayes_est.inference.statement import Description, Statement
 from bayes_est.inference.target import Target
 from bayes_est.recognise.collapse import Collapsed, collapse
@@ -25,15 +27,18 @@ from bayes_est.recognise.conjugacy import recognise
 from bayes_est.recognise.graph import MAX_DERIVED_CELLS, ModelGraph
 from bayes_est.recognise.layout import GraphLayout
 from bayes_est.recognise.outcomes import GraphOutcomes
+from bayes_est.recognise.pooled import pooled_density
 from bayes_est.results.estimate import Estimate
 
 
 class GraphStatement(Statement):
     outcomes: GraphOutcomes
 
-    def __init__(self, model: Any, recognise: bool = True) -> None:
+    def __init__(
+        self, model: Any, recognise: bool = True, latent: Sequence[str] | None = None
+    ) -> None:
         self._model, self._recognise = model, recognise
-        self._graph = graph = ModelGraph(model)
+        self._graph = graph = ModelGraph(model, latent)
         graph.require_possible_data()
         self.has_proper_prior = not (graph.improper or graph.model.potentials)
         self.layout = GraphLayout.of(model, graph)
@@ -57,6 +62,10 @@ class GraphStatement(Statement):
     def shapes(self) -> dict[str, tuple[int, ...]]:
         graph = self.graph
         return {v.name: graph.trace.shape(v) for v in (*graph.model.free_RVs, *graph.derived)}
+
+    @property
+    def size(self) -> int:
+        return sum(map(np.size, self.graph.trace.unknown.values()))
 
     @property
     def description(self) -> Description:
@@ -128,19 +137,53 @@ class GraphStatement(Statement):
     def _engine(self, flat: bool) -> Target:
         blocks = self._recognised
         one_mode = isinstance(blocks, list) and all(block.law.unimodal for block in blocks)
-        collapsed = {rv: each.log_likelihood for rv, each in self._collapsed.items()}
-        return Target(self.graph.density(collapsed, flat, one_mode), self.layout)
+        graph, rest = self.graph, self._log_likelihoods()
+        if flat:
+            density = graph.density(
+                rest, graph.ranges.for_likelihood(), None, False, graph.in_likelihood
+            )
+        else:
+            density = graph.density(rest)
+        return Target(replace(density, one_mode=one_mode), self.layout)
+
+    @cached_property
+    def sampler(self) -> Target:
+        self.require_proper_posterior()
+        pooled = (
+            None if self.graph.discrete else pooled_density(self.graph, self._log_likelihoods())
+        )
+        return self.target if pooled is None else Target(pooled, self.layout)
+
+    def _log_likelihoods(self) -> dict[Tensor, Tensor]:
+        return {rv: each.log_likelihood for rv, each in self._collapsed.items()}
+
+    @cached_property
+    def reduced(self) -> Reduced | None:
+        if not self._recognise or self.graph.discrete:
+            return None
+        return Reduced.for_posterior(self.graph, self.layout, self._log_likelihoods)
 
     @cached_property
     def target(self) -> Target:
-        with suppress(NotConjugate):
-            _ = self.blocks  # refuses a posterior that is known to be improper
+        self.require_proper_posterior()
         return self._engine(flat=False)
 
     def maximum(self, method: Literal["MLE", "MAP"]) -> Estimate:
         graph, flat = self.graph, method == "MLE"
         if why := graph.why_no_likelihood_maximum() if flat else graph.why_no_mode():
             raise NoOptimum(f"There is no {method}: {why}.")
+        if graph.latent and not graph.discrete:
+            found = marginal_maximum(
+                graph, method, self.layout, self.outcomes, self._log_likelihoods
+            )
+            if found is not None:
+                return found
+            if flat:
+                raise NoOptimum(
+                    f"There is no MLE: the latent {listing(rv.name for rv in graph.latent)} would "
+                    "have to be integrated out, which needs them normal in a linear normal mean, "
+                    "or at most two for each group. Use posterior()."
+                )
         try:
             target = self._engine(flat) if flat else self.target
         except ImproperPosterior:  # it may still have a mode, as two rows under flat priors do

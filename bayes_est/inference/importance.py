@@ -28,12 +28,12 @@ class ImportancePosterior(SampledPosterior):
     def __init__(
         self,
         statement: Statement,
+        target: Target,
         mode: Callable[[], Mapping[str, Array]],
         rng: np.random.Generator,
         wanted: int,
     ) -> None:
-        self._statement, target = statement, statement.target
-        density = target.live
+        self._statement, density = statement, target.live
         if density.size > MAX_UNKNOWNS:
             raise NoReference(
                 f"Importance sampling takes {MAX_UNKNOWNS} unknowns that depend on each other, and "

@@ -34,11 +34,10 @@ from bayes_est.results.posterior import Posterior
 from bayes_est.results.sampled import SampledPosterior
 
 if TYPE_CHECKING:
-    from bayes_est.inference.quadrature import QuadraturePosterior
     from bayes_est.inference.target import Target
 
 SOURCES = ("exact", "quadrature", "importance", "mcmc")
-DEFAULT_TUNE = 400
+DEFAULT_TUNE, _TINY = 400, 3
 EFFECTIVE_DRAWS = 4000
 MAX_SAMPLED_CELLS = 150_000_000
 _ARVIZ_NAMES = {"logp": "lp", "depth": "tree_depth", "maxdepth_reached": "reached_max_treedepth"}
@@ -68,21 +67,51 @@ class Problem:
     def exact(self) -> ExactPosterior:
         return self._once("exact", lambda: ExactPosterior(self.statement.blocks, self.statement))
 
-    def quadrature(self, asked: bool = True) -> QuadraturePosterior:
+    def quadrature(self, asked: bool = True) -> Posterior:
         """Unless it is `asked` for, it is refused where importance sampling is far quicker."""
         from bayes_est.inference.quadrature import QuadraturePosterior
 
-        if not asked or "quadrature" not in self._answers:
-            with suppress(*[NoReference] * asked):
-                return self._once(
-                    "quick", lambda: QuadraturePosterior(self.statement, self.map, False)
-                )
-        return self._once("quadrature", lambda: QuadraturePosterior(self.statement, self.map))
+        def find(asked: bool) -> Posterior:
+            return self._by(
+                lambda target: QuadraturePosterior(self.statement, target, self.map, asked)
+            )
+
+        with suppress(*[NoReference] * asked):
+            return self._once("quick quadrature", partial(find, False))
+        return self._once("quadrature", partial(find, True))
 
     def importance(self, seed: Seed, effective: int = EFFECTIVE_DRAWS) -> Posterior:
         from bayes_est.inference.importance import ImportancePosterior
 
-        return ImportancePosterior(self.statement, self.map, generator(seed), effective)
+        rng = generator(seed)
+        return self._by(
+            lambda to: ImportancePosterior(self.statement, to, self.map, rng, effective)
+        )
+
+    def _by(self, route: Callable[[Target], Posterior]) -> Posterior:
+        """Of what is left after integrating out, or else of the whole model. That comes first where
+        it is tiny, or where the integrals are slow."""
+        from bayes_est.inference.recovered import RecoveredPosterior
+
+        self.statement.require_proper_posterior()
+
+        def of_whole() -> Posterior:
+            return route(self.target if self.statement.size <= _TINY else self.statement.sampler)
+
+        def of_rest() -> Posterior:
+            if (reduced := self.statement.reduced) is None:
+                raise NoReference("")
+            return RecoveredPosterior(route(reduced.target), reduced, self.statement, self.map)
+
+        ways, reasons = [of_rest, of_whole], []
+        if self.statement.size <= _TINY or ((rest := self.statement.reduced) and rest.is_slow):
+            ways.reverse()
+        for way in ways:
+            try:
+                return way()
+            except NoReference as error:
+                reasons.append(str(error))
+        raise NoReference(next(filter(None, reasons)))
 
     def analytic(self, seed: Seed = None, effective: int = EFFECTIVE_DRAWS) -> Posterior:
         """The first route that needs no NUTS and can be trusted. Raises NoReference."""
@@ -135,7 +164,7 @@ class Problem:
         require_counts(draws=draws, chains=chains, tune=tune)
         if target_accept is not None and not 0 < target_accept < 1:
             raise ModelError(f"target_accept must lie between 0 and 1, not {target_accept}.")
-        density = self.target.live
+        density = self.statement.sampler.live
         if chains * (draws + tune) * density.copies * density.size > MAX_SAMPLED_CELLS:
             raise LimitExceeded(
                 f"A run holds {MAX_SAMPLED_CELLS:,} values at most; {chains} × {draws + tune:,} "
@@ -143,18 +172,18 @@ class Problem:
                 "draws, or fit independent groups in parts."
             )
         settings = (draws, chains, whole_seed(seed), tune, target_accept)
-        run = self.target.sample(*settings)
-        return run if self.confirm_density(run.values) else self.target.sample(*settings)
+        run = self.statement.sampler.sample(*settings)
+        return run if self.confirm_density(run.values) else self.statement.sampler.sample(*settings)
 
     def confirm_density(self, draws: Values) -> bool:
         """Whether the compiled density is PyMC's at these draws. If not, PyTensor takes over."""
-        if not (confirmed := self.target.confirm(draws)):
+        if not (confirmed := self.statement.sampler.confirm(draws)):
             self._answers.clear()
         return confirmed
 
     def run_long_enough(self, seed: Seed = None) -> Run:
         """Longer and longer runs, until one has 4,000 effective draws or reaches the cap."""
-        seed, density = whole_seed(seed), self.target.live
+        seed, density = whole_seed(seed), self.statement.sampler.live
         most = int(np.clip(_MOST_CELLS // (4 * density.copies * density.size), 1000, _MOST_DRAWS))
         draws = min(_FIRST_DRAWS, most)
         while True:

@@ -15,6 +15,7 @@ from bayes_est.inference.evidence import evidence
 from bayes_est.inference.sampler import resampled
 from bayes_est.inference.statement import Statement
 from bayes_est.inference.surface import Surface, require_few
+from bayes_est.inference.target import Target
 from bayes_est.results.named import given
 from bayes_est.results.posterior import Posterior, about_rows
 
@@ -25,9 +26,13 @@ class QuadraturePosterior(Posterior):
     source = "quadrature"
 
     def __init__(
-        self, statement: Statement, mode: Callable[[], Mapping[str, Array]], asked: bool = True
+        self,
+        statement: Statement,
+        target: Target,
+        mode: Callable[[], Mapping[str, Array]],
+        asked: bool = True,
     ) -> None:
-        self._statement, self._find_mode, self._target = statement, mode, statement.target
+        self._statement, self._find_mode, self._target = statement, mode, target
         require_few(self._target.live)
         self._surface = surface = Surface(self._target.live, self._target.hills, asked)
         self.log_total, self.log_total_se = surface.log_total, surface.error
@@ -45,7 +50,7 @@ class QuadraturePosterior(Posterior):
         with np.errstate(all="ignore"):
             values, _ = sheet.chart.values(sheet.at(points))
         shaped = self._target.to_user({k: v[:, None] for k, v in values.items()}, lead=1)
-        return self._statement.complete(shaped)
+        return (self._target.completed or self._statement.complete)(shaped)
 
     def _marginals(self) -> dict[str, Frozen]:
         """An unknown and its powers have a grid of their own. What else follows has its moments
@@ -58,7 +63,7 @@ class QuadraturePosterior(Posterior):
         }
         for name, where in self._target.live.program.declared.slices.items():
             shape = self.nodes[name].shape[1:]
-            for form, power in self._statement.powers(name).items():
+            for form, power in ({name: 1.0} | self._statement.powers(name)).items():
                 raised = [part.raised(power) for part in parts[where]]
                 if np.prod(shape) == len(raised):
                     marginals[form] = Elementwise(raised, shape) if shape else raised[0]
@@ -66,6 +71,10 @@ class QuadraturePosterior(Posterior):
 
     def _drawn(self, name: str) -> Array:
         return self._many[name]
+
+    @property
+    def points(self) -> tuple[Values, Array]:
+        return self.nodes, self.weights
 
     @property
     def method(self) -> str:

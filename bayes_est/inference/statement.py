@@ -23,6 +23,7 @@ from bayes_est.results.outcomes import Outcomes, require_room
 
 if TYPE_CHECKING:
     from bayes_est.engine.density import Density
+    from bayes_est.inference.reduced import Reduced
     from bayes_est.inference.target import Target
     from bayes_est.recognise.graph import ModelGraph
 
@@ -107,6 +108,26 @@ class Statement(ABC):
     @property
     def improper_groups(self) -> tuple[Any, ...]:
         return ()
+
+    @property
+    def sampler(self) -> Target:
+        """The target in the coordinates that suit sampling."""
+        return self.target
+
+    @property
+    def size(self) -> int:
+        """How many numbers are unknown."""
+        return self.target.density.copies * self.target.density.size
+
+    @property
+    def reduced(self) -> Reduced | None:
+        """With what can be integrated out of the posterior gone, if that is anything."""
+        return None
+
+    def require_proper_posterior(self) -> None:
+        """As far as a closed form can tell."""
+        with suppress(NotConjugate):
+            _ = self.blocks
 
     @property
     def route(self) -> list[str]:

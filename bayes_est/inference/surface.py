@@ -25,7 +25,7 @@ _NEAR = np.array([0.0, 1.5, 3, 5, 8])
 _STEPS = (0.75, 0.5, 0.33, 0.2)
 _MOST_UNKNOWNS, _MOST_NODES = 4, 1_500_000
 # Beyond three unknowns it has to be cheap. Up to three it may cost what a run of NUTS does.
-_SECONDS, _SECONDS_IF_MANY, _LIKE_A_RUN = 3.0, 0.3, 60_000
+_SECONDS, _SECONDS_IF_MANY, _LIKE_A_RUN, _MOST_SECONDS = 3.0, 0.3, 60_000, 60.0
 
 
 class Chart:
@@ -132,7 +132,7 @@ class Surface:
         """Unless it was `asked` for, it is refused where it would be slow."""
         self._density, self._hills, self.size = density, hills, require_few(density)
         seconds = _SECONDS if self.size <= 3 or asked else _SECONDS_IF_MANY
-        floor = _LIKE_A_RUN * (self.size <= 3)
+        floor = min(_LIKE_A_RUN, _MOST_SECONDS / density.seconds) * (self.size <= 3)
         self.budget = int(np.clip(seconds / density.seconds, floor, _MOST_NODES))
         example = self._declared(hills[0].x)
         self._charts = [Chart(density, first, example) for first in range(len(example))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, cycle, product
@@ -33,6 +34,8 @@ class Target:
     """The group of each copy, where copies are independent groups."""
     left_out: dict[int, str] = field(default_factory=dict)
     """Copies that are known to have no answer, and why."""
+    completed: Callable[[Values], Values] | None = None
+    """Adds what follows from values along a first axis, if the statement cannot."""
 
     @cached_property
     def _kept(self) -> Array:

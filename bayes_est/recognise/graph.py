@@ -1,6 +1,6 @@
 """All that is read from one model, and its forms for the engine."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -23,6 +23,7 @@ from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.priors.convert import is_random
 from bayes_est.recognise.guesses import guess, spikes
 from bayes_est.recognise.kinds import KINDS, arguments, is_improper, op_name, title, uncensored
+from bayes_est.recognise.latent import Scaling, drawn_from_populations, scalings
 from bayes_est.recognise.ranges import Ranges
 from bayes_est.recognise.simulate import Densities, along_draws, simulate
 from bayes_est.recognise.snapshot import Snapshot
@@ -33,13 +34,35 @@ _TEST_POINTS, _PRIOR_ATTEMPTS = 3, 50
 
 
 class ModelGraph:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, latent: Sequence[str] | None = None) -> None:
         self.model = snapshot = Snapshot.of(model)
         points = evaluate(support_points(snapshot), {})
         self.trace = Trace(dict(zip(snapshot.free_RVs, points, strict=True)), snapshot.observations)
         self.ranges = Ranges(snapshot, self.trace)
         self.links = self.ranges.links
         self.densities = Densities(snapshot, self.trace)
+        names = [rv.name for rv in snapshot.free_RVs]
+        self._latent = [latent] if isinstance(latent, str) else latent
+        if unknown := [name for name in self._latent or () if name not in names]:
+            raise ModelError(
+                f"latent= names {listing(unknown)}; the unknowns are {listing(names)}."
+            )
+
+    @cached_property
+    def scalings(self) -> dict[Tensor, Scaling]:
+        return scalings(self.model, self.links)
+
+    @cached_property
+    def drawn(self) -> list[Tensor]:
+        """The unknowns that are draws from a population."""
+        return drawn_from_populations(self.model, self.trace, self.scalings)
+
+    @property
+    def latent(self) -> list[Tensor]:
+        """The unknowns that a maximum integrates out."""
+        if self._latent is None:
+            return self.drawn
+        return [rv for rv in self.model.free_RVs if rv.name in self._latent]
 
     @cached_property
     def derived(self) -> list[Tensor]:
@@ -66,6 +89,11 @@ class ModelGraph:
     @property
     def discrete(self) -> list[str]:
         return [rv.name for rv in self.model.free_RVs if np.dtype(rv.dtype).kind != "f"]
+
+    def ends(self, names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
+        """Of each result's range, as far as its prior states them."""
+        stated = {rv.name: self.ranges.stated(rv) for rv in self.model.free_RVs}
+        return {name: stated.get(name) or (-np.inf, np.inf) for name in names}
 
     @cached_property
     def in_likelihood(self) -> list[Tensor]:
@@ -160,35 +188,38 @@ class ModelGraph:
             return why
         if not self.in_likelihood:
             return "no observed variable depends on an unknown"
-        for rv in self.in_likelihood:
-            if above := [p.name for p in self.trace.parents(rv) if p not in self.in_likelihood]:
-                return (
-                    f"{rv.name} is a latent variable under {listing(above)}, which the likelihood "
-                    f"reaches only through it. It would have to be integrated out; use posterior()"
-                )
         return None
 
-    def density(self, collapsed: dict[Tensor, Tensor], flat: bool, one_mode: bool) -> Density:
-        """`collapsed` holds log likelihoods that take the place of observed variables."""
-        if self.discrete:
+    def density(
+        self,
+        collapsed: dict[Tensor, Tensor],
+        transforms: Mapping[Tensor, Any] | None = None,
+        inputs: Mapping[str, Tensor] | None = None,
+        priors: bool = True,
+        free: list[Tensor] | None = None,
+        hidden: Tensor | None = None,
+    ) -> Density:
+        """`collapsed` holds log densities that take the place of observed variables or Potentials.
+        `transforms` overrule those of the posterior. The rest is as `Program` takes it."""
+        free = self.model.free_RVs if free is None else free
+        if discrete := [rv.name for rv in free if rv.name in self.discrete]:
             raise ModelError(
-                f"NUTS and the optimiser need continuous unknowns, and {listing(self.discrete)} is "
+                f"NUTS and the optimiser need continuous unknowns, and {listing(discrete)} is "
                 "discrete. Sum it out, for instance with pm.Mixture, or use pm.sample."
             )
-        ranges, free = self.ranges, self.in_likelihood if flat else self.model.free_RVs
-        chosen = ranges.for_likelihood() if flat else ranges.for_posterior()
+        chosen = self.ranges.for_posterior() if priors or transforms is None else {}
         model = replace(
-            self.model.with_transforms(chosen | self.circles),
+            self.model.with_transforms(chosen | dict(transforms or {}) | self.circles),
             free_RVs=free,
             observed_RVs=[rv for rv in self.model.observed_RVs if rv not in collapsed],
-            potentials=[*self.model.potentials, *collapsed.values()],
+            potentials=[v for v in self.model.potentials if v not in collapsed]
+            + [*collapsed.values()],
         )
         derived = [d for d in self.derived if self.trace.sources(d) <= set(free)]
-        program = Program(model, outputs=[v.name for v in (*free, *derived)], flat=flat)
+        program = Program(model, inputs, [v.name for v in (*free, *derived)], not priors, hidden)
         start = self.guess | {rv.name: circle.centre for rv, circle in self.circles.items()}
-        return Density(
-            program, np.empty((1, 0)), [_as_copy(start)], one_mode, bool(self.model.potentials)
-        )
+        data = program.data.pack(program.numbers, (1,))
+        return Density(program, data, [_as_copy(start)], has_walls=bool(self.model.potentials))
 
     def truncated_prior(self) -> Density | None:
         """The prior alone, if it reaches beyond where the unknowns are allowed."""

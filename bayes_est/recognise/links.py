@@ -250,6 +250,9 @@ class Links:
                 return None
             term = replace(a, coefficient=a.coefficient @ b.coefficient, power=a.power + b.power)
             return Link(term.coefficient.shape, 0 * _one(left), (term,))
+        return self._multiplied(left, right)
+
+    def _multiplied(self, left: Link, right: Link) -> Link | None:
         if not 0 < len(left.terms + right.terms) * left.shape[-1] <= _MOST_TERMS:
             return None
         if len(left.shape) < 2 or len(right.shape) < 2:

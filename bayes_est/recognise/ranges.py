@@ -1,6 +1,7 @@
 """Where each unknown lives: under its prior, and by nature, whatever its prior says."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -40,9 +41,17 @@ _POLYNOMIAL = frozenset({"Add", "Sub", "Neg", "Mul", "Dot", "Sum", "MakeVector",
 
 
 class Ranges:
-    def __init__(self, model: Snapshot, trace: Trace) -> None:
+    def __init__(
+        self,
+        model: Snapshot,
+        trace: Trace,
+        latent: Sequence[Tensor] = (),
+        spreads: Sequence[Tensor] = (),
+    ) -> None:
+        """`latent` unknowns count as part of the likelihood, and so do the `spreads` of their
+        populations, which scale them."""
         self._model, self._trace = model, trace
-        self._uses = self._follow_uses()
+        self._uses = self._follow_uses([*model.observed_RVs, *latent], spreads)
 
     def ends(self, rv: Tensor, transform: Any) -> Ends | None:
         """Of an elementwise transform. None if it ties elements together, or its ends move."""
@@ -184,7 +193,9 @@ class Ranges:
             chosen[rv] = Between.transform(*self._within(rv, (lower, upper)))
         return chosen
 
-    def _follow_uses(self) -> dict[Tensor, dict[str, Array]]:
+    def _follow_uses(
+        self, drawn: list[Tensor], spreads: Sequence[Tensor]
+    ) -> dict[Tensor, dict[str, Array]]:
         """From the arguments of the observed variables up to the unknowns, element by element."""
         trace = self._trace
         uses: dict[Tensor, dict[str, Array]] = defaultdict(dict)
@@ -193,7 +204,9 @@ class Ranges:
             if trace.sources(variable):
                 uses[variable][need] = uses[variable].get(need, False) | where
 
-        for rv in self._model.observed_RVs:
+        for spread in spreads:
+            note(spread, "vague", np.array(True))
+        for rv in drawn:
             slots = [pair for p in parts(rv) for pair in zip(p.kind.roles, p.slots, strict=True)]
             for role, slot in slots:
                 note(slot, _NEEDS.get(role, "vague"), np.array(True))

@@ -76,7 +76,7 @@ class Analysis:
     @cached_property
     def posterior_draws(self) -> Values:
         """The sampler's draws, unless the reference has had to stand in for them."""
-        sound = self.check.converged and not self.problem.target.has_several_modes
+        sound = self.check.converged and not self.problem.statement.sampler.has_several_modes
         if sound or self.reference is None:
             return self.draws
         return merged_chains(self.posterior.draw_values(self.rng(), 4, 2500))

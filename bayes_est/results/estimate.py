@@ -9,6 +9,7 @@ import numpy as np
 from bayes_est.base.arrays import Array, Frozen, Values, plain
 from bayes_est.base.text import Tabular, with_error
 from bayes_est.distributions.base import as_distribution
+from bayes_est.errors import listing
 from bayes_est.results.layout import Layout
 from bayes_est.results.named import ByName, given
 from bayes_est.results.outcomes import Outcomes
@@ -52,6 +53,8 @@ class Estimate(Tabular, ByName[Array]):
     other_modes: Sequence[Mode] = ()
     undefined: Mapping[Any, str] = field(default_factory=dict)
     """Groups that have no maximum and are NaN, each with the reason."""
+    latent: Sequence[str] = ()
+    """The unknowns that were integrated out. Their values are their modes given the others."""
 
     def __post_init__(self) -> None:
         self._items, self.se = dict(by_name(self._items)), by_name(dict(self.se), self._layout)
@@ -73,4 +76,5 @@ class Estimate(Tabular, ByName[Array]):
         others = (
             f"; {len(self.other_modes)} lower mode(s) in .other_modes" if self.other_modes else ""
         )
+        others += f"; {listing(self.latent)} integrated out" * bool(self.latent)
         return f"{self.method} ± standard error{others}{DEGENERATE * self.degenerate}", rows

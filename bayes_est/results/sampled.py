@@ -31,12 +31,19 @@ class SampledPosterior(Posterior):
         self._chains, self._find_mode, self._ends = chains, mode, ends
         self._many = self.sample = merged_chains(chains)
         """All the draws, along one axis. Neighbours may be alike."""
-        self._count = count_of(self.sample)
         super().__init__({k: Drawn(v, ends[k]) for k, v in self.sample.items()}, subject)
 
     @cached_property
     def mode(self) -> Mapping[str, Array]:
         return self._find_mode()
+
+    @property
+    def _count(self) -> int:
+        return count_of(self.sample)
+
+    @property
+    def points(self) -> tuple[Values, Array]:
+        return self.sample, np.full(self._count, 1 / self._count)
 
     @property
     def _evidence(self) -> tuple[float, float]:
@@ -58,7 +65,7 @@ class SampledPosterior(Posterior):
         return parts.std(axis=0, ddof=1) / _BATCHES**0.5
 
     def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
-        return self.outcomes.averaged(self.sample, np.ones(self._count), **given(conditions, X=X))
+        return self.outcomes.averaged(*self.points, **given(conditions, X=X))
 
     def left_out(self, data: Any, columns: dict[str, Any]) -> tuple[Array, str]:
         """By Pareto-smoothed importance sampling. Warns about rows for which that is unreliable."""

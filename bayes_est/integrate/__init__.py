@@ -1,0 +1,1 @@
+"""Integrating unknowns out of a model's graph, given the others."""

@@ -1,0 +1,258 @@
+"""Normal coefficients and effects in a linear normal mean, integrated out exactly.
+
+A residual is a sum of known columns, each times a multiplier and an unknown. The columns'
+cross-products are the sufficient statistics, and every entry of the precision is a fixed
+combination of products of two multipliers over a variance. So an evaluation reads no row.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse, stats
+
+from bayes_est.base.arrays import LOG_2PI, Array, Frozen, Tensor, Values
+from bayes_est.integrate.arrow import Arrow, Factor
+from bayes_est.integrate.bilinear import Bilinear
+from bayes_est.integrate.marginal import Conditionals, Integral
+from bayes_est.integrate.normals import Numbering, Part
+from bayes_est.recognise.kinds import KINDS, arguments, op_name
+from bayes_est.recognise.pieces import Mismatch
+
+_MOST_PRODUCTS, _MOST_BORDER, _MOST_CELLS = 200_000, 3000, 30_000_000
+_DENSE_UP_TO = 5_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Residuals:
+    """Of one observed variable: each is the sum of the parts, and has the sd of its multiplier."""
+
+    rows: int
+    parts: list[Part]
+    sd: Array
+    log_constant: float
+
+    @classmethod
+    def of(cls, y: Array, logged: bool, mean: list[Part], sd: list[Part]) -> "_Residuals":
+        scale, y = abs(sd[-1].coefficient), np.log(y) if logged else y
+        mean = [replace(mean[0], coefficient=mean[0].coefficient - y), *mean[1:]]
+        parts = [replace(part, coefficient=part.coefficient / scale) for part in mean]
+        constant = np.broadcast_to(np.log(scale) + LOG_2PI / 2 + y * logged, len(y)).sum()
+        return cls(len(y), parts, sd[-1].multiplier, -float(constant))
+
+    def shifted(self, origin: Array, levels: Array) -> "_Residuals":
+        """In terms of v − origin and of the lone multipliers' distances from their levels. Those
+        take the second half of the numbers."""
+        offset, parts, constant = self.parts[0].coefficient, [], len(origin) - 1
+        for part in self.parts[1:]:
+            if (part.unknown == constant).all():
+                offset = offset + part.coefficient * levels[part.multiplier]
+                part = replace(part, multiplier=part.multiplier + len(levels))
+            elif not part.multiplier.any():
+                offset = offset + part.coefficient * origin[part.unknown]
+            parts.append(part)
+        return replace(self, parts=[replace(self.parts[0], coefficient=offset), *parts])
+
+    def cross_products(self, multipliers: int, unknowns: int) -> tuple[Array, Array, Array]:
+        """Values, and the (sd, multiplier, unknown) of the two columns of each."""
+        sizes = (multipliers, multipliers, unknowns)
+        keys = [np.ravel_multi_index((self.sd, p.multiplier, p.unknown), sizes) for p in self.parts]
+        alike = [i for i, key in enumerate(keys) if len(key) == 1]
+        dense = np.empty((self.rows, len(alike)), order="F")
+        for column, i in enumerate(alike):
+            dense[:, column] = self.parts[i].coefficient
+        gram, labels = sparse.coo_array(dense.T @ dense), np.array([keys[i][0] for i in alike], int)
+        if others := [i for i in range(len(keys)) if i not in alike]:
+            distinct, columns = np.unique([keys[i] for i in others], return_inverse=True)
+            values = np.stack(
+                [np.broadcast_to(self.parts[i].coefficient, self.rows) for i in others]
+            )
+            if self.rows * len(others) ** 2 > 30 * _MOST_CELLS:
+                raise Mismatch("each row has too many terms")
+            where = np.tile(np.arange(self.rows), len(others)), columns.ravel()
+            thin = sparse.csr_array((values.ravel(), where), (self.rows, len(distinct)))
+            thin.eliminate_zeros()
+            beside = sparse.coo_array(thin.T @ dense)
+            gram = sparse.block_array([[gram, beside.T], [beside, thin.T @ thin]], format="coo")
+            labels = np.append(labels, distinct)
+        first, second = (np.array(np.unravel_index(labels[i], sizes)) for i in gram.coords)
+        return gram.data, first, second
+
+
+def _least_squares(residuals: list[_Residuals], count: int, constant: int) -> tuple[Array, Array]:
+    """Values of v and of the multipliers that leave small residuals. Measured from there, the
+    cross-products keep their digits when the data lie far from zero."""
+    origin, levels = np.zeros(constant + 1), np.zeros(count)
+    largest = max(residuals, key=lambda each: each.rows)
+    offset, *parts = largest.parts
+    scaled = [p.unknown for each in residuals for p in each.parts if p.multiplier.any()]
+    movable = ~np.isin(np.arange(constant + 1), np.concatenate([[constant], *scaled]))
+    plain = [
+        p
+        for p in parts
+        if len(p.unknown) == len(p.multiplier) == 1
+        and (p.unknown[0] == constant or movable[p.unknown[0]])
+    ]
+    if plain:
+        rows = slice(None, None, 1 + largest.rows // 5000)
+        design = np.column_stack(
+            [np.broadcast_to(p.coefficient, largest.rows)[rows] for p in plain]
+        )
+        lengths = np.maximum(np.linalg.norm(design, axis=0), 1e-300)
+        # A ridge keeps it near zero in directions that the data leave to the prior.
+        ridge = np.diag([0.0 if p.unknown[0] == constant else 1e-3 for p in plain] / lengths)
+        target = np.append(-offset.coefficient[rows], np.zeros(len(plain)))
+        best = np.linalg.lstsq(np.vstack([design / lengths, ridge]), target, 1e-7)[0] / lengths
+        for part, value in zip(plain, best, strict=True):
+            if part.unknown[0] == constant:
+                levels[part.multiplier] = value
+            else:
+                origin[part.unknown] = value
+    return origin, levels
+
+
+class Gaussian(Integral):
+    how = "exactly, being normal in a linear mean"
+
+    def __init__(self, links: Bilinear, observed: list[Tensor]) -> None:
+        trace, self.terms, self.log_scales = links.trace, list(observed), links.log_scales
+        rows = [
+            [each.as_rows(trace.shape(rv)) for each in (links(mean), links.whole(sd))]
+            for rv, (mean, sd) in zip(observed, map(arguments, observed), strict=True)
+        ]
+        own = {
+            rv: links(rv).as_rows(trace.shape(rv)) for rv in trace.unknown if rv in links.normals
+        }
+        numbering = Numbering(links, [*own.values(), *(link for pair in rows for link in pair)])
+        self.unknowns, self.inputs = numbering.normals, numbering.multipliers()
+        self._outputs = {rv.name: (trace.shape(rv), numbering.parts(own[rv])) for rv in own}
+        residuals = [
+            _Residuals.of(
+                trace.known[rv].ravel(), KINDS[op_name(rv)].logged, *map(numbering.parts, pair)
+            )
+            for rv, pair in zip(observed, rows, strict=True)
+        ]
+        count, constant = numbering.count, numbering.constant
+        self._origin, self._levels = _least_squares(residuals, count, constant)
+        self._rows = np.sum(
+            [np.bincount(np.broadcast_to(r.sd, r.rows), None, count) for r in residuals], axis=0
+        )
+        each = (r.shifted(self._origin, self._levels) for r in residuals)
+        found = [r.cross_products(2 * count, constant + 1) for r in each]
+        self._arrange(
+            numbering, *(np.concatenate(part, axis=-1) for part in zip(*found, strict=True))
+        )
+        flat = sum(len(v) for rv, v in numbering.members.items() if op_name(rv) == "FlatRV")
+        self._log_constant = sum(r.log_constant for r in residuals) + flat * LOG_2PI / 2
+
+    def _arrange(self, numbering: Numbering, values: Array, first: Array, second: Array) -> None:
+        """From the cross-products to the matrix that takes products of multipliers to M."""
+        size, i, j = numbering.constant + 1, first[2], second[2]
+        coupled = sparse.coo_array((np.ones(len(i)), (i, j)), (size, size))
+        self._arrow = arrow = Arrow(coupled, list(numbering.members.values()))
+        kept = (arrow.group[i] >= 0) | (arrow.group[j] < 0)
+        sizes = (2 * numbering.count,) * 3
+        pairs = first[0], np.minimum(first[1], second[1]), np.maximum(first[1], second[1])
+        products, which = np.unique(np.ravel_multi_index(pairs, sizes)[kept], return_inverse=True)
+        if (
+            len(products) > _MOST_PRODUCTS
+            or arrow.border > _MOST_BORDER
+            or arrow.size > _MOST_CELLS
+        ):
+            raise Mismatch("their precision is too large and dense")
+        self._products = np.unravel_index(products, sizes)
+        places, shape = arrow.place(i[kept], j[kept]), (len(products), arrow.size)
+        twice = np.where((arrow.group[i] >= 0) & (arrow.group[j] < 0), 2.0, 1.0)[kept]
+        self._to_matrix, self._to_slopes = (
+            _suited(sparse.csr_array((values[kept] * times, (which, places)), shape))
+            for times in (1.0, -twice / 2)
+        )
+        self._gather = [
+            _suited(sparse.csr_array((np.ones(len(k)), (np.arange(len(k)), k)), (len(k), sizes[0])))
+            for k in self._products
+        ]
+        proper = [v for rv, v in numbering.members.items() if op_name(rv) != "FlatRV"]
+        v, self._prior = np.concatenate([np.empty(0, int), *proper]), np.zeros(arrow.size)
+        one = np.full(len(v), numbering.constant)
+        self._prior[arrow.padding] = self._prior[arrow.place(v, v)] = 1.0
+        self._prior[arrow.place(v, one)] = self._prior[arrow.place(one, v)] = self._origin[v]
+        self._prior[-1] = (self._origin[v] ** 2).sum()
+        self.cells = arrow.size + 3 * len(products)
+        work = arrow.border**2 * (arrow.border + arrow.side * arrow.groups)
+        self.seconds = 1e-6 + 1e-8 * self.cells + 1e-10 * work
+
+    def _factor(self, inputs: Array) -> tuple[Factor, list[Array]]:
+        """With the three factors of each product."""
+        both = np.hstack([inputs, inputs - self._levels])
+        sd, first, second = (both[:, k] for k in self._products)
+        flat = np.ascontiguousarray((first * second / sd**2) @ self._to_matrix)
+        flat += self._prior
+        return Factor(self._arrow, flat), [sd, first, second]
+
+    def log_value(self, inputs: Array, slopes: bool) -> tuple[Array, Array]:
+        (factor, (sd, first, second)), spreads = self._factor(inputs), self._rows > 0
+        value = self._log_constant - factor.log_root - factor.least / 2
+        value -= np.log(inputs[:, spreads]) @ self._rows[spreads]
+        gradient = np.zeros_like(inputs)
+        if slopes:
+            each = factor.moments(centred=False) @ self._to_slopes.T / sd**2
+            by_factor = (-2 * each * first * second / sd, each * second, each * first)
+            both: Any = sum(s @ gather for s, gather in zip(by_factor, self._gather, strict=True))
+            gradient += both.reshape(len(inputs), 2, -1).sum(axis=1)
+            gradient[:, spreads] -= self._rows[spreads] / inputs[:, spreads]
+        return value, gradient
+
+    def _named(self, inputs: Array, v: Array) -> Values:
+        v, found = v + self._origin, {}
+        for name, (shape, parts) in self._outputs.items():
+            total = np.zeros((len(v), int(np.prod(shape))))
+            for part in parts:
+                total += part.coefficient * inputs[:, part.multiplier] * v[:, part.unknown]
+            found[name] = total.reshape(-1, *shape)
+        return found
+
+    def mode(self, inputs: Array) -> Values:
+        return self._named(inputs, self._factor(inputs)[0].solved()[0])
+
+    def draw(self, inputs: Array, rng: np.random.Generator) -> Values:
+        return self.draw_with_density(inputs, rng)[0]
+
+    def draw_with_density(self, inputs: Array, rng: np.random.Generator) -> tuple[Values, Array]:
+        """The log density is that of v; `log_scales` take it to the unknowns' own."""
+        factor, _ = self._factor(inputs)
+        v, squares = factor.solved(rng)
+        return self._named(inputs, v), factor.log_root - (squares + (v.shape[1] - 1) * LOG_2PI) / 2
+
+    def conditionals(self, inputs: Array) -> dict[str, Conditionals]:
+        parts = [self._moments(rows) for rows in self.in_parts(inputs)]
+        return {
+            name: partial(_normal, np.concatenate([part[name] for part in parts], axis=1))
+            for name in parts[0]
+        }
+
+    def _moments(self, inputs: Array) -> Values:
+        """Means and sds, (2, rows, ...), of the unknowns that do not span two groups."""
+        factor, _ = self._factor(inputs)
+        means, covariance = self._named(inputs, factor.solved()[0]), factor.moments(centred=True)
+        found = {}
+        for name, (shape, (_, *parts)) in self._outputs.items():
+            variance = np.zeros((len(inputs), int(np.prod(shape))))
+            loads = [part.coefficient * inputs[:, part.multiplier] for part in parts]
+            for a, b in np.ndindex(len(parts), len(parts)):
+                places = self._arrow.place(*np.broadcast_arrays(parts[a].unknown, parts[b].unknown))
+                if (places < 0).any():
+                    break
+                variance += loads[a] * loads[b] * covariance[:, places]
+            else:
+                found[name] = np.stack([means[name], np.sqrt(variance).reshape(-1, *shape)])
+        return found
+
+
+def _normal(moments: Array, where: tuple[Array, ...]) -> Frozen:
+    return stats.norm(moments[0][where], moments[1][where])
+
+
+def _suited(matrix: Any) -> Any:
+    small = np.prod(matrix.shape) <= min(_DENSE_UP_TO, 20 * matrix.nnz + 5000)
+    return matrix.toarray() if small else matrix

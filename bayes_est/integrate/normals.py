@@ -1,0 +1,124 @@
+"""Which normal unknowns a model is linear in, and its rows as sums of their multiples."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import pytensor.tensor as pt
+
+from bayes_est.base.arrays import Array, Tensor
+from bayes_est.integrate.bilinear import Bilinear, factors
+from bayes_est.recognise.graph import ModelGraph
+from bayes_est.recognise.kinds import arguments, op_name
+from bayes_est.recognise.links import Link, Term
+
+_PRIORS, _LIKELIHOODS = ("NormalRV", "MvNormalRV", "FlatRV"), ("NormalRV", "LogNormalRV")
+
+type Signature = tuple[tuple[Tensor, float], ...]
+
+
+def normal_candidates(graph: ModelGraph, among: list[Tensor]) -> list[Tensor]:
+    return [rv for rv in among if op_name(rv) in _PRIORS and not graph.model.rvs_to_transforms[rv]]
+
+
+def linear_normals(graph: ModelGraph, among: list[Tensor]) -> tuple[Bilinear, list[Tensor]] | None:
+    """The most of these in which everything that depends on them is normal, with a linear mean;
+    and the observed variables among that."""
+    model, trace = graph.model, graph.trace
+    chosen = normal_candidates(graph, among)
+    while chosen:
+        spoilt, means = set(trace.sources_of(model.potentials)), {}
+        for rv in (*model.free_RVs, *model.observed_RVs):
+            normal = rv in chosen or (rv in model.observed_RVs and op_name(rv) in _LIKELIHOODS)
+            if normal and arguments(rv):
+                means[rv] = arguments(rv)[0]
+            spoilt.update(trace.sources_of(arguments(rv)[1:] if normal else rv.owner.inputs))
+        if spoilt.isdisjoint(chosen):
+            links = Bilinear(trace, graph.ranges.positive, chosen)
+            used = [rv for rv, mean in means.items() if trace.sources(mean) & links.normals]
+            terms = (term for rv in used for term in links(means[rv]).terms)
+            spoilt = links.unreadable.union(*(_not_linear(term, links) for term in terms))
+            if not spoilt:
+                return links, [rv for rv in used if rv in model.observed_RVs]
+        chosen = [rv for rv in chosen if rv not in spoilt]
+    return None
+
+
+def _not_linear(term: Term, links: Bilinear) -> set[Tensor]:
+    """Of two that multiply each other, the larger can still be integrated out."""
+    trace, normals, spoilt = links.trace, [], set[Tensor]()
+    for source, power, _ in factors(term):
+        if source in links.normals and power == 1:
+            normals.append(source)
+        else:
+            spoilt |= trace.sources(source) & links.normals
+    return spoilt.union(sorted(normals, key=lambda rv: np.size(trace.value(rv)))[:-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """coefficient × multipliers[multiplier] × [v; 1][unknown]. Each array has a value for each
+    row, or one for all."""
+
+    coefficient: Array
+    multiplier: Array
+    unknown: Array
+
+
+class Numbering:
+    """Of the v's, and of the functions of other unknowns that multiply them, after a first one."""
+
+    def __init__(self, links: Bilinear, everything: list[Link]) -> None:
+        self._links, trace = links, links.trace
+        self.normals = [rv for rv in trace.unknown if rv in links.normals]
+        ends = np.cumsum([0, *(np.size(trace.value(rv)) for rv in self.normals)])
+        self.members = {rv: np.arange(*ends[i : i + 2]) for i, rv in enumerate(self.normals)}
+        self.constant = int(ends[-1])
+        found: dict[Signature, list[Array]] = {}
+        for term in (term for link in everything for term in link.terms):
+            signature, index, _ = self._split(term)
+            found.setdefault(signature, []).append(np.unique(index))
+        self._used = {k: reduce(np.union1d, parts) for k, parts in found.items() if k}
+        starts = np.cumsum([1, *map(len, self._used.values())]).tolist()
+        self._starts, self.count = dict(zip(self._used, starts, strict=False)), starts[-1]
+
+    def _sizes(self, signature: Signature) -> list[int]:
+        return [np.size(self._links.trace.value(source)) for source, _ in signature]
+
+    def _split(self, term: Term) -> tuple[Signature, Array, Array]:
+        """What multiplies, the position in the outer product of that, and which v."""
+        unknown, others = np.array([self.constant]), []
+        for source, power, index in factors(term):
+            if source in self.members:
+                unknown = self.members[source][_collapsed(index)]
+            else:
+                others.append(((source, power), _collapsed(index)))
+        signature = tuple(key for key, _ in others)
+        indices = np.broadcast_arrays(*(index for _, index in others))
+        flat = np.ravel_multi_index(indices, self._sizes(signature)) if others else np.zeros(1, int)
+        return signature, flat, unknown
+
+    def parts(self, link: Link) -> list[Part]:
+        """Of a link over rows. Its offset comes first."""
+        parts = [Part(link.offset, np.zeros(1, dtype=np.intp), np.array([self.constant]))]
+        for term in link.terms:
+            signature, index, unknown = self._split(term)
+            if signature:
+                index = self._starts[signature] + np.searchsorted(self._used[signature], index)
+            parts.append(Part(term.coefficient, index, unknown))
+        return parts
+
+    def multipliers(self) -> Tensor:
+        found = [pt.ones(1, dtype="float64")]
+        for signature, used in self._used.items():
+            pairs = zip(signature, np.unravel_index(used, self._sizes(signature)), strict=True)
+            each = (
+                source.ravel()[i] if power == 1 else source.ravel()[i] ** power
+                for (source, power), i in pairs
+            )
+            found.append(reduce(pt.mul, each).astype("float64"))
+        return pt.concatenate(found)
+
+
+def _collapsed(index: Array) -> Array:
+    return index[:1] if (index == index[:1]).all() else index

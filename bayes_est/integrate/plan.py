@@ -1,0 +1,122 @@
+"""What can be integrated out of a model, each tested against PyMC's own density."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+
+from bayes_est.base.arrays import Array, Tensor
+from bayes_est.distributions.base import log_density
+from bayes_est.integrate.gaussian import Gaussian
+from bayes_est.integrate.group_quadrature import GroupQuadrature
+from bayes_est.integrate.marginal import Integral, Marginal
+from bayes_est.integrate.normals import linear_normals
+from bayes_est.integrate.pairs import Pair
+from bayes_est.recognise.graph import ModelGraph
+from bayes_est.recognise.pieces import Mismatch
+from bayes_est.recognise.ranges import Ranges
+from bayes_est.recognise.simulate import along_draws
+
+_COSTLY = 5e-3  # seconds for an evaluation, past which other modes are not looked for
+
+
+def integrals(graph: ModelGraph, latent: list[Tensor], others: list[Tensor]) -> list[Integral]:
+    """Of as many as can be of the latent unknowns, and of those `others` that are normal."""
+    found: list[Integral] = []
+
+    def add(integral: Integral) -> None:
+        taken = {v for each in found for v in (*each.unknowns, *each.terms)}
+        reads = {v for each in (*found, integral) for v in graph.trace.sources(each.inputs)}
+        clash = taken & {*integral.unknowns, *integral.terms} or reads & {
+            *taken,
+            *integral.unknowns,
+        }
+        if clash or not _agrees(graph, integral):
+            raise Mismatch("it differs from PyMC's density")
+        found.append(integral)
+
+    def left() -> list[Tensor]:
+        return [rv for rv in latent if not any(rv in each.unknowns for each in found)]
+
+    among = [rv for rv in graph.model.free_RVs if rv in latent or rv in others]
+    with suppress(Mismatch, OverflowError), np.errstate(all="ignore"):
+        if (normals := linear_normals(graph, among)) and normals[1]:
+            add(Gaussian(*normals))
+    for rv in left():
+        with suppress(Mismatch), np.errstate(all="ignore"):
+            add(Pair(graph, rv))
+    for effects in _groupings(graph, left()):
+        with suppress(Mismatch), np.errstate(all="ignore"):
+            if set(effects) <= set(left()):
+                add(GroupQuadrature(graph, effects))
+    return found
+
+
+def _groupings(graph: ModelGraph, latent: list[Tensor]) -> Iterator[list[Tensor]]:
+    """Those with as many groups together, and then each alone; the largest first."""
+    groups = {rv: max(graph.trace.shape(rv), default=1) for rv in latent}
+    for count in sorted(set(groups.values()), reverse=True):
+        yield (alike := [rv for rv in latent if groups[rv] == count])
+        yield from ([rv] for rv in alike if len(alike) > 1)
+
+
+def _agrees(graph: ModelGraph, integral: Integral) -> bool:
+    """The density test, at several values of the other unknowns: PyMC's joint density over the
+    conditional one must be the integral, at whatever is drawn from the conditional."""
+    rng, points = np.random.default_rng(0), graph.scattered
+    (inputs,) = along_draws([integral.inputs], graph.trace, points)
+    if isinstance(integral, GroupQuadrature):
+        return _groups_are_apart(integral, inputs, rng)
+    if isinstance(integral, Gaussian):
+        drawn, logs = integral.draw_with_density(inputs, rng)
+        logs = logs - sum(
+            along_draws([pt.as_tensor(0.0), *integral.log_scales], graph.trace, points)
+        )
+    else:
+        drawn = integral.draw(inputs, rng)
+        ((name, at),) = integral.conditionals(inputs).items()
+        drawn[name] = at((slice(None),)).ppf(rng.uniform(0.3, 0.7, drawn[name].shape))
+        logs = log_density(at((slice(None),)), drawn[name]).reshape(len(inputs), -1).sum(axis=1)
+    joint, rounding = graph.densities.totals([*integral.unknowns, *integral.terms], points | drawn)
+    gaps = abs(joint - logs - integral.log_value(inputs, slopes=False)[0])
+    finite = np.isfinite(joint)
+    return bool(finite.sum() >= 2 and (gaps <= 1e-6 + 100 * rounding)[finite].all())
+
+
+def _groups_are_apart(integral: GroupQuadrature, inputs: Array, rng: np.random.Generator) -> bool:
+    """Its terms are PyMC's own. What is left to test is that moving some groups moves no other."""
+    joint = integral.joint
+    v = joint.start + 0.1 * rng.standard_normal((len(inputs), *joint.start.shape))
+    moved = rng.random((4, len(inputs), 1, joint.groups)) < 0.5
+    before, after = joint(inputs, v)["weights"], joint(inputs, v + 0.3 * moved)["weights"]
+    same = np.isclose(after, before, 1e-12, 1e-12) | moved[:, :, 0]
+    return bool(np.isfinite(before).all(axis=1).sum() >= 2 and same.all())
+
+
+def marginal(
+    graph: ModelGraph, found: Sequence[Integral], rest: dict[Tensor, Tensor], flat: bool
+) -> Marginal:
+    """`rest` holds log likelihoods that take the place of observed variables."""
+    model, trace = graph.model, graph.trace
+    inputs = pt.concatenate([each.inputs for each in found])
+    ends = np.cumsum([0, *(np.size(trace.value(each.inputs)) for each in found)]).tolist()
+    slopes = pytensor.shared(np.zeros(ends[-1]), shape=(ends[-1],))
+    first, *terms = (term for each in found for term in each.terms)
+    rest = rest | dict.fromkeys(terms, pt.constant(0.0)) | {first: (slopes * inputs).sum()}
+    gone = [rv for each in found for rv in each.unknowns]
+    free, chosen = [rv for rv in model.free_RVs if rv not in gone], None
+    if flat:
+        free = [rv for rv in free if rv in graph.in_likelihood or rv in trace.sources(inputs)]
+        spreads = [v for rv in gone if rv in graph.scalings for v in graph.scalings[rv].spreads]
+        chosen = Ranges(model, trace, gone, spreads).for_likelihood()
+    density = graph.density(rest, chosen, {"slopes": slopes}, not flat, free, inputs)
+    return Marginal(
+        density.program,
+        density.data,
+        density.guesses,
+        sum(each.seconds for each in found) > _COSTLY,
+        density.has_walls,
+        [(each, slice(*ends[i : i + 2])) for i, each in enumerate(found)],
+    )
