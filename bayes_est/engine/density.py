@@ -64,14 +64,17 @@ class Density:
         seed gives one result on any machine."""
         return 1e-7 + kernel_seconds(self.program.sampling_objective)
 
+    def levels(self, x: Array, jacobian: bool) -> Array:
+        """The objective without its gradient."""
+        kernel = self.program.sampling_objective if jacobian else self.program.mode_objective
+        if jacobian and kernel.unrolled and kernel.cells > _WORTH_A_KERNEL:
+            kernel = self.program.sampling_height
+        found = kernel(x, self.data, calls=_CALLS_IN_A_SEARCH)[..., 0]
+        return np.where(np.isfinite(found), found, -np.inf)
+
     def heights(self, x: Array) -> Array:
         """The log density of coordinates, whose integral is that of prior times likelihood."""
-        program = self.program
-        kernel = program.sampling_objective
-        if kernel.unrolled and kernel.cells > _WORTH_A_KERNEL:
-            kernel = program.sampling_height
-        found = kernel(x, self.data, calls=_CALLS_IN_A_SEARCH)[..., 0] - program.log_anchors
-        return np.where(np.isfinite(found), found, -np.inf)
+        return self.levels(x, jacobian=True) - self.program.log_anchors
 
     def prior_draws(self, given: Values, rng: np.random.Generator) -> Values:
         """For the first copy, of each variable that can be drawn, with the others as given."""
@@ -111,8 +114,7 @@ class Density:
     @cached_property
     def support_point(self) -> Values:
         """A central value of each prior."""
-        packed = self.program.to_support_point(np.zeros((self.copies, 1)), self.data)
-        return self.program.declared.unpack(packed)
+        return self.program.declared.unpack(self.program.support_point(self.data))
 
     def locate(self, values: Values, batch: tuple[int, ...] = ()) -> Array:
         """Coordinates of declared values; not finite where these are outside the support."""

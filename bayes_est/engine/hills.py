@@ -50,7 +50,7 @@ def find_hills(density: Density) -> list[Hill]:
         if not peaks[0].verified.all():
             peaks += explore(objective, others, bounded)
         peaks = ranked(peaks)
-        peaks = ranked(peaks + further_peaks(density, objective, peaks))
+        peaks = ranked(peaks + further_peaks(density, True, peaks))
         # A level summit, as between a Laplace's two middle values, is no peak but will do.
         best = peaks[0]
         lost = ~best.verified & ~(abs(objective(best.x)[1]).max(axis=-1) < 1e-6)

@@ -115,7 +115,7 @@ def _search(density: Density, objective: Objective, starts: list[Array]) -> list
     def scouts() -> Iterator[tuple[Array, Peak | None]]:
         for start in starts[1:]:
             yield start, Climb(objective, start, bounded).run(known=peaks)
-        for peak in further_peaks(density, objective, known := ranked(peaks)):
+        for peak in further_peaks(density, False, known := ranked(peaks)):
             # An improper prior may outgrow any likelihood, beyond all that floats can mean.
             remote = (bounded & (abs(peak.x - known[0].x) > _FAR)).any(axis=-1)
             yield peak.x, known[0].where(remote & ~_is_maximum(density, peak), peak)

@@ -320,9 +320,14 @@ class Program:
         )
 
     @built_once
-    def to_support_point(self) -> Kernel:
+    def _to_support_point(self) -> Kernel:
         nothing = pt.tensor(dtype="float64", shape=(1,))
         return self._kernel([_joined(self._support_points)], nothing, np.zeros(1), None)
+
+    def support_point(self, data: Array) -> Array:
+        if (data == self._example_data).all():  # nothing need be compiled for it
+            return np.tile(self._example_values, (len(data), 1))
+        return self._to_support_point(np.zeros((len(data), 1)), data)
 
     @built_once
     def _stable_totals(self) -> list[Tensor]:

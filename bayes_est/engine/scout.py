@@ -4,7 +4,8 @@ Probes come from the priors, from scans through the best mode and from relabelli
 Those that stand higher than the known modes explain go uphill together, and are then climbed.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -33,11 +34,11 @@ def full_frame(objective: Objective, peak: Peak, bounded: Array) -> Array:
     return np.where(usable[:, None, None], peak.frame + rough * peak.held[..., None], rough)
 
 
-def further_peaks(density: Density, objective: Objective, known: list[Peak]) -> list[Peak]:
+def further_peaks(density: Density, jacobian: bool, known: list[Peak]) -> list[Peak]:
     """Other than those known, of which the first is the highest. Some may be unverified."""
     if density.one_mode:
         return []
-    search = _Search(density, objective, known)
+    search, objective = _Search(density, jacobian, known), density.objective(jacobian)
     search.send(np.concatenate([np.stack(density.starts()), *_probes(density, *search.hills[0])]))
     search.send(_relabelled(density, known[0].x), screened=False)
     found: list[Peak] = []
@@ -54,8 +55,9 @@ def further_peaks(density: Density, objective: Objective, known: list[Peak]) -> 
 
 
 class _Search:
-    def __init__(self, density: Density, objective: Objective, known: list[Peak]) -> None:
-        self._density, self._objective = density, objective
+    def __init__(self, density: Density, jacobian: bool, known: list[Peak]) -> None:
+        self._density, self._objective = density, density.objective(jacobian)
+        self._levels = partial(density.levels, jacobian=jacobian)
         self.hills: list[tuple[Array, Array]] = []
         self._tops: list[tuple[Array, Array, Array]] = []
         self._x, self._logp = np.empty((0, *known[0].x.shape)), np.empty((0, density.copies))
@@ -79,6 +81,13 @@ class _Search:
         ]
         return np.nan_to_num(logp - np.fmax.reduce(bells), nan=-np.inf, neginf=-np.inf)
 
+    def _is_home(self, x: Array) -> Array:
+        """Whether in every copy it has come within the bulk of a known peak."""
+        squares = (
+            (transform(inverse, x - centre) ** 2).sum(axis=-1) for centre, inverse, _ in self._tops
+        )
+        return (np.fmin.reduce(list(squares)) < 4 + x.shape[-1]).all(axis=-1)
+
     def send(self, x: Array, screened: bool = True) -> None:
         """Half of the climbers are the most surprising probes, and half are taken evenly."""
         density = self._density
@@ -87,10 +96,10 @@ class _Search:
         if not len(x):
             return
         if len(x) > most:
-            order = np.argsort(-self._surprise(x, self._objective(x)[0]), axis=0, kind="stable")
+            order = np.argsort(-self._surprise(x, self._levels(x)), axis=0, kind="stable")
             even = np.linspace(0, len(x) - 1, most // 2).astype(np.intp)
             x = np.concatenate([np.take_along_axis(x, order[: most // 2, :, None], 0), x[even]])
-        x, logp = _ascended(self._objective, x, self.hills[0][1])
+        x, logp = _ascended(self._objective, x, self.hills[0][1], self._is_home)
         self._x, self._logp = np.concatenate([self._x, x]), np.concatenate([self._logp, logp])
 
     def next(self) -> Array | None:
@@ -109,19 +118,24 @@ class _Search:
         return np.where(promising.any(axis=0)[:, None], start, self.hills[0][0])
 
 
-def _ascended(objective: Objective, x: Array, frame: Array) -> tuple[Array, Array]:
+def _ascended(
+    objective: Objective, x: Array, frame: Array, is_home: Callable[[Array], Array]
+) -> tuple[Array, Array]:
     """By steps that follow the sign of each slope, and grow while it holds. They need no scale,
     and never go down, so they stay on their own hill."""
-    logp, gradient = objective(x)
+    x, (logp, gradient) = x.copy(), objective(x)
     sign, step = np.sign(transform(frame.mT, gradient)), np.full(x.shape, 0.25)
+    on = np.flatnonzero(np.isfinite(logp).any(axis=-1))
     for _ in range(_STEPS):
-        trial = x + transform(frame, np.nan_to_num(sign) * step)
+        if not len(on := on[~is_home(x[on]) & (step[on].max(axis=(1, 2)) > 1e-6)]):
+            break
+        trial = x[on] + transform(frame, np.nan_to_num(sign[on]) * step[on])
         level, gradient = objective(trial)
-        gains, onward = level >= logp, np.sign(transform(frame.mT, gradient))
+        gains, onward = level >= logp[on], np.sign(transform(frame.mT, gradient))
         taken = gains[..., None] & np.isfinite(onward)
-        step = step * np.where(onward == sign, np.where(taken, 2.0, 0.8), 0.3)
-        x, sign = np.where(taken, trial, x), np.where(taken, onward, sign)
-        logp = np.where(gains, level, logp)
+        step[on] *= np.where(onward == sign[on], np.where(taken, 2.0, 0.8), 0.3)
+        x[on], sign[on] = np.where(taken, trial, x[on]), np.where(taken, onward, sign[on])
+        logp[on] = np.where(gains, level, logp[on])
     return x, logp
 
 

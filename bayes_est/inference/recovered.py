@@ -77,7 +77,7 @@ class RecoveredPosterior(SampledPosterior):
             }
 
     @cached_property
-    def sample(self) -> Values:
+    def sample(self) -> Values:  # type: ignore[override]
         cells = sum(int(np.prod(shape)) for shape in self._subject.shapes.values())
         cheap = min(_DRAWN_CELLS / cells, _DRAWN_SECONDS / self._reduced.density.seconds)
         count, rng = int(np.clip(cheap, _FEWEST_DRAWS, _DRAWS)), generator(0)
@@ -87,7 +87,7 @@ class RecoveredPosterior(SampledPosterior):
         return merged_chains(self.draw_values(rng, 1, count))
 
     @property
-    def _many(self) -> Values:  # type: ignore[override]
+    def _many(self) -> Values:
         return self.sample
 
     @property

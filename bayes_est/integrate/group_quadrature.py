@@ -18,6 +18,7 @@ from bayes_est.recognise.graph import ModelGraph
 _STRETCH = 3.0
 _RULES = {1: ((0.6, 11), (0.3, 30), (0.15, 100)), 2: ((0.7, 8), (0.4, 20))}  # step, nodes a side
 _TOLERANCE = 1e-6  # over all groups
+_IRRELEVANT = 60.0  # so far below the best of a batch, a rough value will do
 _NEWTON_STEPS, _METROPOLIS_STEPS = 60, 6
 _CELLS_AT_ONCE = 1 << 20
 
@@ -44,7 +45,7 @@ class GroupQuadrature(Integral):
         self.inputs = pt.concatenate([pt.zeros(1), *(rv.ravel() for rv in joint.others)])[1:]
         nodes = len(_rule(joint.width, 0)[0])
         self.cells = nodes * joint.start.size
-        self.seconds = joint.seconds * (2 * nodes + 10 * (1 + joint.width))
+        self.seconds = (joint.seconds + 4e-8 * joint.start.size) * (2 * nodes + 10 * joint.width)
 
     def _peaks(self, inputs: Array, tolerance: float = 0.05) -> tuple[Array, Array]:
         """Modes (rows, width, groups) and roots of their covariances (rows, groups, width, width),
@@ -94,7 +95,7 @@ class GroupQuadrature(Integral):
         gradient, drawn = np.zeros_like(inputs), np.zeros_like(v)
         for level in range(len(_RULES[width])):
             t, step, signs, rim = _rule(width, level)
-            pending = np.flatnonzero((error > _TOLERANCE) & (value > -np.inf))
+            pending = np.flatnonzero((error > _TOLERANCE) & (value >= value.max() - _IRRELEVANT))
             at_once = max(1, _CELLS_AT_ONCE // (len(t) * v[0].size))
             for rows in (pending[i : i + at_once] for i in range(0, len(pending), at_once)):
                 own = inputs[rows], v[rows], roots[rows]

@@ -103,8 +103,8 @@ class Marginal(Density):
 
         return objective
 
-    def heights(self, x: Array) -> Array:
-        return super().heights(x) + self._integrated(self.values(x), x.shape[:-2])[0]
+    def levels(self, x: Array, jacobian: bool) -> Array:
+        return super().levels(x, jacobian) + self._integrated(self.values(x), x.shape[:-2])[0]
 
     def terms(self, values: Values, batch: tuple[int, ...] = ()) -> tuple[Array, Array]:
         prior, likelihood = super().terms(values, batch)
