@@ -4,6 +4,7 @@ from .api.checks import compare as compare
 from .api.checks import report as report
 from .api.estimator import Estimator as Estimator
 from .api.fit import Fit as Fit
+from .catalogue.bambi_models import from_bambi as from_bambi
 from .catalogue.loading import load as load
 from .catalogue.pymc_models import from_pymc as from_pymc
 from .catalogue.studies import study as study

@@ -14,6 +14,7 @@ class _Deferred:
         return getattr(importlib.import_module(self._module), name)
 
 
+bmb: Any = _Deferred("bambi")
 pd: Any = _Deferred("pandas")
 pm: Any = _Deferred("pymc")
 pt: Any = _Deferred("pytensor.tensor")

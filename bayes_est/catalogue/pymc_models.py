@@ -10,6 +10,7 @@ from typing import Any
 from bayes_est.api.fit import Fit
 from bayes_est.base.lazy import pm
 from bayes_est.base.quiet import quietly
+from bayes_est.catalogue.bambi_models import warn_of_centred_intercept
 from bayes_est.errors import BayesEstError, DataError, ModelError, listing
 from bayes_est.inference.from_graph import GraphStatement
 
@@ -29,6 +30,7 @@ def from_pymc(model: Any, *, recognise: bool = True, latent: Sequence[str] | Non
     """
     if not isinstance(model, pm.Model):
         raise ModelError(f"from_pymc takes a pm.Model, not {type(model).__name__}.")
+    warn_of_centred_intercept(model)
     return Fit(GraphStatement(model, recognise, latent))
 
 

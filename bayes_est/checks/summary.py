@@ -63,7 +63,8 @@ def summarise(
             sides[analytic.source] = analytic
     except NoReference as error:
         notes.append(str(error).removeprefix(why_not_exact).strip())
-    sides["mcmc"] = {name: Drawn(value) for name, value in merged_chains(run.values).items()}
+    draws = merged_chains(run.values)
+    sides["mcmc"] = {name: Drawn(draws[name]) for name in draws if name not in part.layout.inner}
     for source, marginals in sides.items():
         for name, values in _moments(source, marginals, prob, notes, part).items():
             flat[name] = _floats(part.layout.flatten(values))

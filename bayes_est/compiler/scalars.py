@@ -45,6 +45,14 @@ def _log1mexp(t: Tape, a: int) -> int:
     return t("select", t("lt", a, t.constant(-math.log(2))), far, near)
 
 
+def _gamma(t: Tape, a: int) -> int:
+    """It is negative between an odd negative number and the next."""
+    size, whole = t("exp", t("lgamma", a)), t("floor", a)
+    half = t("div", whole, t.constant(2.0))
+    negative = t("mul", t("lt", a, t.zero), t("lt", t("floor", half), half))
+    return t("select", negative, t("neg", size), size)
+
+
 def _maximum(t: Tape, a: int, b: int) -> int:
     return t("select", t("le", b, a), a, t("select", t("eq", a, a), b, a))
 
@@ -91,6 +99,7 @@ _FORMS: dict[str, Callable[..., int]] = {
     "Maximum": _maximum,
     "Minimum": _minimum,
     "Clip": _clip,
+    "Gamma": _gamma,
     "Log": _log,
     "Sigmoid": _sigmoid,
     "Softplus": _softplus,

@@ -338,6 +338,16 @@ class LinearRegression(NoiseFamily):
             mean, leverage = law.unit.along(design)
         return stats.t(2 * law.alpha, mean, np.sqrt(law.beta / law.alpha * (1 + leverage)))
 
+    def mean_under(self, law: Any, **conditions: Array) -> Frozen | None:
+        if not isinstance(law, Coefficients | CoefficientsAndNoise):
+            return None
+        mean, leverage = (law if isinstance(law, Coefficients) else law.unit).along(conditions["X"])
+        if np.any(leverage == 0):  # SciPy has no scale of zero
+            return None
+        if isinstance(law, Coefficients):
+            return stats.norm(mean, np.sqrt(leverage))
+        return stats.t(2 * law.alpha, mean, np.sqrt(law.beta / law.alpha * leverage))
+
     def likelihood(self, theta: Values, **conditions: Array) -> Frozen:
         beta = theta["beta"] * np.ones(conditions["X"].shape[-1])
         mean, sigma = np.vecdot(conditions["X"], beta), conditions.get("sigma", theta["sigma"])

@@ -300,6 +300,10 @@ class Family(Specification, ABC):
         parts = tuple(self.update_law(part, s) for part in prior.components)
         return Mixture(parts, prior.log_scales + rests)
 
+    def mean_under(self, law: Any, **conditions: Array) -> Frozen | None:
+        """The distribution of a new row's mean under the law, where the family has a formula."""
+        return None
+
     def predictive(self, law: Any, **conditions: Array) -> Frozen:
         """The distribution of a new row, averaged over the law."""
         if not self.unknowns:

@@ -29,7 +29,7 @@ from bayes_est.recognise.simulate import Densities, along_draws, simulate
 from bayes_est.recognise.snapshot import Snapshot
 
 MAX_DERIVED_CELLS = 1000
-"""Of one Deterministic. A larger one, such as a mean for each row, would swamp the draws."""
+"""Of a Deterministic larger than any unknown. A mean for each row would swamp the draws."""
 _TEST_POINTS, _PRIOR_ATTEMPTS = 3, 50
 
 
@@ -68,12 +68,13 @@ class ModelGraph:
     def derived(self) -> list[Tensor]:
         """The Deterministics that results report."""
         trace, drawn = self.trace, self.model.observed_RVs
+        most = max(MAX_DERIVED_CELLS, *map(np.size, trace.unknown.values()))
         return [
             variable
             for variable in self.model.deterministics
             if trace.sources(variable)
             and variable not in drawn
-            and 0 < np.size(trace.value(variable)) <= MAX_DERIVED_CELLS
+            and 0 < np.size(trace.value(variable)) <= most
         ]
 
     def derive(self, draws: Values, derived: list[Tensor] | None = None) -> Values:

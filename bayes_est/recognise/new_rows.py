@@ -21,6 +21,7 @@ from bayes_est.engine.program import replaced
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.recognise.graph import ModelGraph
 from bayes_est.recognise.kinds import KINDS, arguments, op_name, uncensored
+from bayes_est.recognise.means import mean_of
 from bayes_est.recognise.simulate import along_draws, simulate
 from bayes_est.recognise.summaries import with_fitted_summaries
 from bayes_est.statistics.columns import as_numbers
@@ -126,6 +127,27 @@ class NewRows:
             value = value.reshape(len(value), *lead, *core)
             found.append(np.broadcast_to(value, (len(value), *batch, *core)))
         return found
+
+    def means(self, draws: Values) -> Array:
+        """With the shape (draws, *batch, *those of one row, or of its categories)."""
+        if self.kind and self.frozen:
+            rv, trace = self._unsized(), self.trace
+        else:
+            rv, stand_ins = self._alone
+            trace = Trace({stand_ins[leaf]: v for leaf, v in self.trace.unknown.items()}, {})
+        (means,) = along_draws([mean_of(rv, trace)], trace, draws)
+        event = means.shape[-1:] if self.event_ndim or op_name(rv) == "CategoricalRV" else ()
+        lead = means.shape[1 : means.ndim - len(event)]
+        lead = (*[1] * (len(self.batch) - len(lead)), *lead) if self.batch else ()
+        means = means.reshape(len(means), *lead, *event)
+        return np.broadcast_to(means, (len(means), *self.batch, *event))
+
+    def _unsized(self) -> Tensor:
+        """With `slots` for its arguments, and the shape that they give it."""
+        op = self._rv.owner.op
+        rv = op(*self.slots) if isinstance(op, RandomVariable) else op.rv_op(*self.slots)
+        rv.name = self.observed.name
+        return rv
 
     @cached_property
     def _alone(self) -> tuple[Tensor, dict[Tensor, Tensor]]:

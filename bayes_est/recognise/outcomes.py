@@ -77,7 +77,9 @@ class GraphOutcomes(Outcomes):
         return rows.frozen(*(argument[0] for argument in rows.arguments(single)))
 
     def averaged(self, draws: Values, weights: Array, **conditions: Any) -> Frozen:
-        rows = self.new_rows(**conditions)
+        return self.average_of(self.new_rows(**conditions), draws, weights)
+
+    def average_of(self, rows: NewRows, draws: Values, weights: Array) -> Frozen:
         require_room(len(weights), math.prod(rows.batch))
         if (frozen := rows.frozen) is None:
             return self._simulated(rows, draws, weights)
@@ -90,18 +92,31 @@ class GraphOutcomes(Outcomes):
         )
         return Choice(average.average(lambda part: part.p)) if frozen is Choice else average
 
+    def means(self, draws: Values, **conditions: Any) -> Array:
+        return self.new_rows(**conditions).means(draws)
+
     def integrated(self, blocks: Sequence[Block], **conditions: Any) -> Frozen:
+        point = {rv.name: v for rv, v in self.graph.trace.unknown.items()}
+        closed = self._closed(blocks, conditions, of_mean=False)
+        return self.plug_in(point, **conditions) if closed is None else closed
+
+    def integrated_mean(self, blocks: Sequence[Block], **conditions: Any) -> Frozen | None:
+        return self._closed(blocks, conditions, of_mean=True)
+
+    def _closed(
+        self, blocks: Sequence[Block], conditions: dict[str, Any], of_mean: bool
+    ) -> Frozen | None:
         rows = self.new_rows(**conditions)
         if (found := _observation_of(rows.observed, blocks)) is None:
-            return self.plug_in(
-                {rv.name: v for rv, v in self.graph.trace.unknown.items()}, **conditions
-            )
+            return None
         (block, observation), batch = found, rows.batch
         links, linear = Links(rows.trace, self.graph.links.positive), observation.piece.linear_slot
         try:
             piece = read(rows.observed, rows.slots, links, batch, linear is not None, new=True)
             piece, estimator, columns, codes = observation.recipe.apply(piece, links)
         except Mismatch as reason:
+            if of_mean:
+                return None
             raise DataError(f"These values have no closed-form predictive: {reason}.") from None
 
         def arranged(column: Array) -> Array:
@@ -111,7 +126,10 @@ class GraphOutcomes(Outcomes):
         law = block.law.take(arranged(codes)) if block.batch else block.law
         rules = [*estimator.condition_rules(), *(["X"] if linear is not None else [])]
         given = {name: arranged(columns[name]) for name in rules}
-        inner = as_distribution(estimator.predictive(law, **given))
+        inner = (estimator.mean_under if of_mean else estimator.predictive)(law, **given)
+        if inner is None or (of_mean and piece.logged):
+            return None
+        inner = as_distribution(inner)
         if piece.is_plain:
             return inner
         return restored(inner, arranged(piece.shift), arranged(piece.stretch), piece.logged)
@@ -142,10 +160,7 @@ class GraphOutcomes(Outcomes):
         return self.graph.densities.of_rows(rv, np.arange((self.shapes[rv] or (1,))[0]), point)[0]
 
     def _simulated(self, rows: NewRows, draws: Values, weights: Array) -> Frozen:
-        rng, weights = np.random.default_rng(0), weights / weights.sum()
-        # Evenly through the weights, which is steadier than choosing at random.
-        chosen = np.searchsorted(np.cumsum(weights), (np.arange(_SIMULATIONS) + 0.5) / _SIMULATIONS)
-        some = {name: value[chosen] for name, value in draws.items()}
+        rng, some = np.random.default_rng(0), equally_weighted(draws, weights, _SIMULATIONS)
         few = some if len(weights) > 1 else draws
         whole = not rows.observed.dtype.startswith("float")
         return Simulated(
@@ -272,6 +287,12 @@ class GraphOutcomes(Outcomes):
             tables = [np.pad(table, [(0, 0), (0, widest - table.shape[1])]) for table in tables]
         table = np.concatenate(tables or [np.empty((0, 1))], axis=int(self.shares_rows))
         return pd.DataFrame(table, dtype=float).add_prefix("y").assign(weight=1.0)
+
+
+def equally_weighted(draws: Values, weights: Array, count: int) -> Values:
+    """Taken evenly through the weights, which is steadier than choosing at random."""
+    chosen = np.searchsorted(np.cumsum(weights / weights.sum()), (np.arange(count) + 0.5) / count)
+    return {name: value[chosen] for name, value in draws.items()}
 
 
 def _observation_of(rv: Tensor, blocks: Sequence[Block]) -> tuple[Block, ReadObservation] | None:

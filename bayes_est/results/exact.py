@@ -9,6 +9,7 @@ import numpy as np
 from bayes_est.base.arrays import Array, Frozen, Values
 from bayes_est.conjugate.block import Block
 from bayes_est.conjugate.law import Law
+from bayes_est.distributions.base import as_distribution
 from bayes_est.errors import LimitExceeded, NoOptimum
 from bayes_est.results.estimate import by_name
 from bayes_est.results.named import given
@@ -49,6 +50,10 @@ class ExactPosterior(Posterior):
 
     def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
         return self.outcomes.integrated(self.blocks, **given(conditions, X=X))
+
+    def expected(self, X: Any = None, **conditions: Any) -> Frozen:
+        closed = self.outcomes.integrated_mean(self.blocks, **given(conditions, X=X))
+        return super().expected(X, **conditions) if closed is None else as_distribution(closed)
 
     def left_out(self, data: Any, columns: dict[str, Any]) -> tuple[Array, str]:
         densities = self.outcomes.left_out(self.blocks, data, **columns)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array, Frozen, Values, count_of
+from bayes_est.base.arrays import Array, Frozen, Values, count_of, expand
 from bayes_est.base.labelled import factorise_rows, require_paired
 from bayes_est.base.lazy import pd
 from bayes_est.base.text import label_text
@@ -156,6 +156,23 @@ class FamilyOutcomes(Outcomes):
         given, _ = self.conditions(group, conditions)
         predictive = as_distribution(self.estimator.predictive(law, **given))
         return self.estimator.labelled(predictive, self.digest.labels)
+
+    def means(self, draws: Values, group: Any = None, **conditions: Any) -> Array:
+        (given, batch), count = self.conditions(group, conditions), count_of(draws)
+        theta = self._theta(draws, expand(np.arange(count), len(batch)), self.group_index(group))
+        row = self.estimator.likelihood(theta, **given)
+        means = row.p if self.estimator.kind == "category" else row.mean()
+        event = (
+            np.shape(means)[-1:] if self._event_ndim or self.estimator.kind == "category" else ()
+        )
+        return np.broadcast_to(means, (count, *batch, *event))
+
+    def integrated_mean(
+        self, blocks: Sequence[Block], group: Any = None, **conditions: Any
+    ) -> Frozen | None:
+        law = blocks[0].posterior
+        law = law if group is None else law.take(self.group_index(group))
+        return self.estimator.mean_under(law, **self.conditions(group, conditions)[0])
 
     def left_out(self, blocks: Sequence[Block], data: Any = None, **columns: Any) -> Array:
         return blocks[0].left_out(blocks[0].observations[0], self.countable_rows(data, **columns))

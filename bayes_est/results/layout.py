@@ -18,6 +18,9 @@ class Layout:
     dims: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """A variable that is absent has unlabelled axes."""
     coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    inner: frozenset[str] = field(default=frozenset(), kw_only=True)
+    """Unknowns that stand behind a result, as z does behind sigma × z. They are checked like the
+    others and can be looked up, but are not listed."""
 
     def dims_of(self, name: str, ndim: int) -> tuple[str, ...]:
         return self.dims.get(name) or tuple(f"{name}_dim_{axis}" for axis in range(ndim))
@@ -79,7 +82,9 @@ class Layout:
             for dim, size in zip(dims, np.shape(value), strict=True)
         }
         coords = {dim: _index(self.coords.get(dim), size) for dim, size in sizes.items()}
-        return xr.Dataset(variables, coords)
+        dataset = xr.Dataset(variables, coords)
+        # In a DataTree, and in netCDF, a slash parts a group from what it holds.
+        return dataset.rename({k: k.replace("/", "÷") for k in dataset.variables if "/" in k})
 
     def read(self, dataset: Any, names: Sequence[str]) -> Values:
         """Arrays that lead with chain and draw, with labelled axes put in this layout's order."""

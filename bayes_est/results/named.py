@@ -53,10 +53,10 @@ class ByName[T](Mapping[str, T]):
         return copy(item) if isinstance(item, np.ndarray) else item  # type: ignore[return-value]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._items)
+        return (name for name in self._items if name not in self._layout.inner)
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self._items.keys() - self._layout.inner)
 
     def __repr__(self) -> str:
-        return repr(self._items)
+        return repr({name: self._items[name] for name in self})

@@ -65,6 +65,14 @@ class Outcomes(ABC):
         """The distribution of a new row, averaged over the blocks' posterior."""
 
     @abstractmethod
+    def means(self, draws: Values, **conditions: Any) -> Array:
+        """The mean of each new row at each draw; of a category, the probability of each."""
+
+    def integrated_mean(self, blocks: Sequence[Block], **conditions: Any) -> Frozen | None:
+        """The distribution of that mean under the blocks' posterior, if it has a closed form."""
+        return None
+
+    @abstractmethod
     def log_likelihoods(self, draws: Values, data: Any = None, **columns: Any) -> Iterator[Array]:
         """Arrays of shape (draws, some rows), which together cover every row."""
 

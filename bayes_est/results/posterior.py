@@ -27,6 +27,7 @@ from bayes_est.errors import (
 from bayes_est.results.contrast import Contrast
 from bayes_est.results.decision import Across, group_index, position, sign_of
 from bayes_est.results.estimate import DEGENERATE
+from bayes_est.results.expected import mean_response
 from bayes_est.results.layout import Layout, merged_chains
 from bayes_est.results.named import ByName, given
 from bayes_est.results.outcomes import Outcomes
@@ -135,6 +136,19 @@ class Posterior(Tabular, ByName[Frozen], ABC):
     @abstractmethod
     def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
         """The distribution of a new row. Takes `trials=`, `exposure=` or `group=` as needed."""
+
+    def expected(self, X: Any = None, **conditions: Any) -> Frozen:
+        """The distribution of a new row's mean, without the noise. It takes the arguments of
+        `predictive`. Of a category it is the probability of each, along a last axis.
+
+        Raises ModelError for a likelihood that has no known mean.
+
+        >>> post = be.Poisson().fit([2, 5, 3]).posterior()
+        >>> round(float(post.expected(exposure=2).mean()), 6)
+        7.0
+        """
+        means = partial(self.outcomes.means, **given(conditions, X=X))
+        return mean_response(means, self._many, self)
 
     @abstractmethod
     def left_out(self, data: Any, columns: dict[str, Any]) -> tuple[Array, str]:

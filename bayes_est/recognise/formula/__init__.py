@@ -1,0 +1,1 @@
+"""Reading a Bambi model: its PyMC graph, and its terms at new rows."""

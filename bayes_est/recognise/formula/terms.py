@@ -1,0 +1,218 @@
+"""A Bambi model's linear predictors at the rows of a data frame."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayes_est.base.arrays import Array, Values, count_of
+from bayes_est.base.lazy import pd
+from bayes_est.base.quiet import quietly
+from bayes_est.compiler.unroll import evaluate
+from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.recognise.formula.built import Built, as_columns, coefficients_of, named
+from bayes_est.recognise.simulate import simulate
+
+
+def predictors_of(built: Built) -> list[str]:
+    """The columns that the right-hand sides read."""
+    terms = (term.term for part in built.parameters.values() for term in part.terms.values())
+    used = {name for term in terms for name in term.var_names}
+    return [name for name in built.rows if name in used]
+
+
+def trials_of(built: Built) -> Any:
+    """Of a response such as p(successes, trials): its column's name or its number; else None."""
+    term = built.spec.response_term.term
+    if term.kind != "proportion":
+        return None
+    call = term.components[0].call
+    trials = call.args[1] if len(call.args) > 1 else call.kwargs["trials"]
+    return trials.name if getattr(trials, "name", None) in built.rows else term.data[0, 1]
+
+
+def group_labels(term: Any, rows: Any) -> Array:
+    """As Bambi labels the groups of a term: by their text, joined by colons."""
+    parts = []
+    for part in term.term.factor.components:
+        values = part.call.eval(rows, part.env) if hasattr(part, "call") else rows[part.name]
+        values = values if hasattr(values, "dtype") else values.data
+        # A level that is 3 in the fit is the same level where a frame holds it as 3.0.
+        levels = {level: level for level in part.levels}
+        parts.append([str(levels.get(value, value)) for value in values])
+    return np.array([":".join(each) for each in zip(*parts, strict=True)], dtype=object)
+
+
+class NewTerms:
+    """The terms are evaluated on the fitted rows and the new ones together. That shows a term
+    whose value at one row depends on the others, which has no prediction."""
+
+    def __init__(self, built: Built, new: Any, group_effects: bool = True) -> None:
+        self._built, self._group_effects = built, group_effects
+        self.frame = _as_frame(built, new)
+        self.count, needed = len(self.frame), predictors_of(built)
+        if not group_effects:
+            parts = (part for part in built.parameters.values() if part.design.common)
+            terms = (term for part in parts for term in part.design.common.terms.values())
+            common = {name for term in terms for name in term.var_names}
+            needed = [name for name in needed if name in common]
+        self._both = pd.DataFrame(
+            {name: self._joined(name) for name in needed}, range(len(built.rows) + self.count)
+        )
+        self._columns: dict[int, Array] = {}
+
+    def column(self, name: str) -> Any:
+        if name not in self.frame:
+            raise DataError(
+                f"The new rows have no column {name!r}; they have {listing(self.frame, 20)}."
+            )
+        values, fitted = self.frame[name], self._built.rows[name]
+        if values.ndim > 1:
+            raise DataError(f"The new rows have several columns named {name!r}.")
+        for row in np.flatnonzero(values.isna())[:1]:
+            raise DataError.at_row(int(row), name, "missing", "a value")
+        if fitted.dtype.kind in "iufb" and values.dtype.kind not in "iufb":
+            values = values.astype(object).infer_objects()
+            if values.dtype.kind not in "iufb":
+                raise DataError(f"{name} holds numbers in the fit, and {values.iloc[0]!r} here.")
+        return values
+
+    def _joined(self, name: str) -> Any:
+        fitted, new = self._built.rows[name], self.column(name)
+        if fitted.dtype.kind not in "iufb":
+            fitted, new = fitted.astype(object), new.astype(object)
+        elif (fitted.dtype.kind == "b") != (new.dtype.kind == "b"):
+            fitted, new = fitted.astype(float), new.astype(float)
+        return pd.concat([fitted, new], ignore_index=True)
+
+    def _evaluated(self, term: Any) -> Array:
+        """The columns of one of formulae's terms."""
+        if id(term) in self._columns:
+            return self._columns[id(term)]
+        for part in getattr(term, "components", ()):
+            if part.kind == "categoric" and part.name in self._both:
+                _require_levels(part.name, self._both[part.name], part.levels)
+        try:
+            with quietly(), np.errstate(all="ignore"):
+                both = as_columns(term.eval_new_data(self._both))
+        except (ValueError, TypeError, KeyError, IndexError) as error:
+            raise DataError(f"The new rows give no value of {term.name}: {error}") from None
+        fitted, new = both[: -self.count], both[-self.count :]
+        for row, column in np.argwhere(~np.isfinite(new))[:1]:
+            raise DataError.at_row(int(row), term.name, f"{new[row, column]}", "a finite number")
+        own = as_columns(term.data)
+        if fitted.shape != own.shape or np.any(abs(fitted - own) > 1e-9 * abs(own).max(axis=0)):
+            raise ModelError(
+                f"The value of {term.name} at one row depends on the others, so new rows have no "
+                "prediction. Use center() or scale(), or compute that column beforehand."
+            )
+        return self._columns.setdefault(id(term), new)
+
+    @cached_property
+    def _groups(self) -> Mapping[str, tuple[Array, int]]:
+        """For each term, every row's group, and how many follow the fitted ones as new."""
+        found = {}
+        for _, term in self._built.group_terms() if self._group_effects else ():
+            labels = group_labels(term, self._both)[-self.count :]
+            codes = pd.Index(term.groups).get_indexer(labels)
+            fresh, unseen = pd.factorize(labels[codes < 0])
+            codes[codes < 0] = len(term.groups) + fresh
+            found[term.name] = codes, len(unseen)
+        return found
+
+    @property
+    def has_new_groups(self) -> bool:
+        return any(unseen for _, unseen in self._groups.values())
+
+    def linear(self, part: Any, draws: Values, rng: np.random.Generator) -> Array:
+        """One parameter before its link: (draws, rows), and then any levels of the response."""
+        count, coords = count_of(draws), self._built.spec.response_term.coords
+        levels = [len(labels) for labels in coords.values()]
+        total = np.zeros((count, self.count, *(levels or [1])))
+
+        def product(columns: Array, name: str) -> Array:
+            values = draws[name].reshape(count, columns.shape[1], -1)
+            return np.einsum("rc,dcl->drl", columns, values, optimize=True)
+
+        for term in coefficients_of(part):
+            total += product(self._evaluated(term.term), named(term))
+        for term in part.offset_terms.values():
+            total += self._evaluated(term.term)
+        for term in part.hsgp_terms.values():
+            total += product(_basis(term, self._evaluated(term.term)), f"{named(term)}_weights")
+        for term in part.group_specific_terms.values() if self._group_effects else ():
+            (codes, unseen), columns = self._groups[term.name], self._evaluated(term.term.expr)
+            effects = draws[named(term)]
+            if unseen:
+                effects = np.hstack([effects, self._from_population(term, unseen, draws, rng)])
+            effects = effects.reshape(count, effects.shape[1], columns.shape[1], -1)
+            for i, column in enumerate(columns.T):
+                total += column[:, None] * effects[:, codes, i]
+        return total if levels else total[..., 0]
+
+    def _from_population(
+        self, term: Any, unseen: int, draws: Values, rng: np.random.Generator
+    ) -> Array:
+        built, name, count = self._built, named(term), count_of(draws)
+        if name in built.scaled:
+            spread = draws[built.scaled[name]][:, None]
+            shape = (count, unseen, *spread.shape[2:])
+            # Normal quantiles in a random order, which are steadier than draws.
+            even = special.ndtri((np.arange(count) + 0.5) / count)
+            return spread * rng.permuted(np.broadcast_to(even, shape[::-1]).T, axis=0)
+        model = built.model
+        given = {rv: draws[rv.name] for rv in model.free_RVs if rv.name.startswith(f"{name}_")}
+        rounds = range(-(-unseen // len(term.groups)))
+        return np.hstack([simulate([model[name]], given, count, rng)[0] for _ in rounds])[
+            :, :unseen
+        ]
+
+
+def _as_frame(built: Built, new: Any) -> Any:
+    if new is None:
+        return built.rows
+    if isinstance(new, Mapping | pd.Series):
+        try:
+            single = not any(np.ndim(value) for _, value in new.items())
+            new = pd.DataFrame(dict(new), index=[0] if single else None)
+        except ValueError as error:
+            raise DataError(f"These columns make no table of new rows: {error}.") from None
+    elif hasattr(new, "to_pandas"):
+        new = new.to_pandas()
+    if not isinstance(new, pd.DataFrame):
+        raise DataError(
+            f"New rows are a data frame or a dict of columns, not {type(new).__name__}."
+        )
+    if not len(new):
+        raise DataError("There are no new rows to predict.")
+    return new
+
+
+def _require_levels(name: str, values: Any, levels: list[Any]) -> None:
+    if unseen := [value for value in values.unique() if value not in set(levels)]:
+        raise DataError(
+            f"{listing(map(repr, unseen))} is not among the fitted levels of {name}: "
+            f"{listing(map(repr, levels))}."
+        )
+
+
+def _basis(term: Any, columns: Array) -> Array:
+    """Of a Gaussian process: one column for each weight, with any levels of `by=` innermost."""
+    reach = term.maximum_distance if term.scale_predictors else 1.0
+
+    def at(process: Any, centred: Array) -> Array:
+        return evaluate([process.prior_linearized(centred / reach)[0]], {})[0]
+
+    if term.by_levels is None:
+        return at(term.hsgp, columns - term.mean)
+    codes = columns[:, -1].astype(int)
+    if np.any(codes < 0):
+        raise DataError(f"The new rows have a level of by= in {term.name} that was not fitted.")
+    centred = columns[:, :-1] - term.mean[codes]
+    bases = [
+        at(term.hsgp[level], centred) * (codes == code)[:, None]
+        for code, level in enumerate(term.by_levels)
+    ]
+    return np.stack(bases, axis=-1).reshape(len(codes), -1)
