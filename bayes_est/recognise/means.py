@@ -52,7 +52,8 @@ def _mirrored(low: Tensor, high: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def _of_truncated_counts(rv: Tensor, trace: Trace) -> Tensor:
     """By a finite sum: of the counts that remain, or else of those that are cut off below."""
     op, slots = rv.owner.op, arguments(rv)
-    base = op.base_rv_op(*slots[-2 - len(op.base_rv_op.ndims_params) : -2])
+    given = slots[-2 - len(op.base_rv_op.ndims_params) : -2]
+    base = op.base_rv_op.make_node(pt.random.shared_rng(seed=0), None, *given).outputs[1]
     lower, upper = (trace.value(end) for end in slots[-2:])
     bounded = bool(np.all(np.isfinite(upper)))
     last = np.max(upper if bounded else lower)

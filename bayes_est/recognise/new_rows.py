@@ -145,7 +145,10 @@ class NewRows:
     def _unsized(self) -> Tensor:
         """With `slots` for its arguments, and the shape that they give it."""
         op = self._rv.owner.op
-        rv = op(*self.slots) if isinstance(op, RandomVariable) else op.rv_op(*self.slots)
+        if isinstance(op, RandomVariable):
+            rv = op.make_node(op.rng_param(self._rv.owner), None, *self.slots).outputs[1]
+        else:
+            rv = op.rv_op(*self.slots)
         rv.name = self.observed.name
         return rv
 

@@ -15,9 +15,11 @@ from reports.benchmarks.formula_models import MODELS, model
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::FutureWarning"),  # Bambi's use of xarray
+    pytest.mark.filterwarnings("ignore:For backward compatibility"),  # and of pandas
     pytest.mark.filterwarnings("ignore:The intercept is omitted"),
 ]
 CARS, SLEEP = MODELS["gaussian"][0](), MODELS["groups"][0]()
+CARS["gears"] = pd.Categorical(CARS.gear, ordered=True)
 
 
 def flat(fit, values):
@@ -42,7 +44,7 @@ def some_draws(fit, count=6):
         (
             "poisson",
             lambda d: smf.glm(
-                "Claims ~ C(District) + Age", d, sm.families.Poisson(), exposure=d.Holders
+                "Claims ~ C(District) + Age", d, family=sm.families.Poisson(), exposure=d.Holders
             ).fit(tol=1e-12),
         ),
     ],
@@ -79,17 +81,17 @@ def test_results_have_bambis_names_and_the_model_stays_as_it_was():
 OTHERS = {
     "slopes by level": ("mpg ~ wt + (0 + C(am)|cyl) + (wt|gear:vs)", {}),
     "transforms": ("log(mpg) ~ scale(wt) + poly(hp, 2) + C(cyl, Sum) + center(qsec):C(am)", {}),
-    "process": ("mpg ~ hsgp(wt, m=5, c=1.5)", {}),
-    "processes": ("mpg ~ hsgp(wt, by=am, m=4, c=1.5)", {}),
-    "levels in groups": ("C(gear) ~ wt + (1|cyl)", {"family": "categorical"}),
-    "stopping": ("C(gear) ~ wt", {"family": "sratio", "link": "cloglog"}),
+    "levels in groups": ("gears ~ wt + (1|cyl)", {"family": "categorical"}),
+    "stopping": ("gears ~ wt", {"family": "sratio", "link": "cloglog"}),
     "uncentred": ("mpg ~ wt", {"center_predictors": False, "family": "wald", "link": "log"}),
 }
 
 
 @pytest.mark.parametrize("name", [*MODELS, *OTHERS])
-def test_means_are_bambis_at_every_draw_and_the_density_is_its_own(name):
-    original = model(name) if name in MODELS else bmb.Model(OTHERS[name][0], CARS, **OTHERS[name][1])
+def test_means_are_bambis_at_every_draw(name):
+    original = (
+        model(name) if name in MODELS else bmb.Model(OTHERS[name][0], CARS, **OTHERS[name][1])
+    )
     fit, new = be.from_bambi(original), original.data.iloc[[0, 5, 9, 20]]
     draws, tree = some_draws(fit)
     original.build()
@@ -151,7 +153,9 @@ def test_draws_in_bambis_names_can_be_checked_and_interpreted(simple):
     assert fit.crosscheck(draws, seed=1).verdict == "agree"
     table = bmb.interpret.predictions(original, draws, {"wt": np.array([2.0]), "am": np.array([1])})
     ours = post.expected({"wt": 2.0, "am": 1})
-    assert table.summary.estimate.item() == pytest.approx(ours.mean(), abs=4 * ours.std() / 4000**0.5)
+    assert table.summary.estimate.item() == pytest.approx(
+        ours.mean(), abs=4 * ours.std() / 4000**0.5
+    )
     draws["posterior"]["Intercept"] = draws["posterior"]["Intercept"] + 0.3
     assert fit.crosscheck(draws, seed=1).verdict == "disagree"
 

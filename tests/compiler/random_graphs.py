@@ -7,9 +7,8 @@ from pymc.distributions.dist_math import i0e
 SIZE = 6
 UNARY = [
     pt.neg, pt.abs, pt.sqr, pt.exp, pt.expm1, pt.log, pt.log1p, pt.sqrt, pt.sin, pt.cos, pt.tanh,
-    pt.arctan, pt.erf, pt.erfc, pt.erfcx, pt.gammaln, pt.gamma,
-    pt.sigmoid, pt.softplus, pt.log1mexp,
-    pt.reciprocal, pt.identity, lambda a: a**3, lambda a: a**-1.5, lambda a: a**0.5,
+    pt.arctan, pt.erf, pt.erfc, pt.erfcx, pt.gammaln, pt.gamma, pt.sigmoid, pt.softplus,
+    pt.log1mexp, pt.reciprocal, pt.identity, lambda a: a**3, lambda a: a**-1.5, lambda a: a**0.5,
     lambda a: a**-4, i0e, lambda a: pt.gammainc(1.5, abs(a) + 0.1),
     lambda a: pt.gammaincc(1, abs(a) + 0.1), lambda a: pt.log(pt.erfc(a)),
 ]  # fmt: skip

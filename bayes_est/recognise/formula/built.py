@@ -48,6 +48,7 @@ class Built:
         self.parent = self.parameters[spec.family.likelihood.parent]
         self.response = named(spec.response_term)
         self.rows = self._rows_used()
+        self._require_supported()
         self._require_finite_terms()
         self._centred = {
             named(part.intercept_term): part
@@ -105,6 +106,13 @@ class Built:
                 for row, column in np.argwhere(~np.isfinite(as_columns(values)))[:1]:
                     value = as_columns(values)[row, column]
                     raise DataError.at_row(int(row), name, f"{value}", "a finite number")
+
+    def _require_supported(self) -> None:
+        if any(part.hsgp_terms for part in self.parameters.values()):
+            raise ModelError(
+                "Bambi cannot build hsgp() on this release of PyMC. Use a spline such as "
+                "bs(x, df=6), or write the process in PyMC and call from_pymc."
+            )
         response = self.spec.response_term
         if response.is_censored and response.data.shape[1] > 2:
             raise ModelError(
@@ -121,7 +129,14 @@ class Built:
             ([n + CENTRED * (n in self._centred) for n in np.atleast_1d(names).tolist()], term)
             for names, term in spec.potentials or ()
         ]
-        backend.build(spec)
+        try:
+            backend.build(spec)
+        except Exception as error:  # it runs the user's priors and potentials, and checks little
+            first = next(iter(str(error).strip().splitlines()), "")[:300]
+            raise ModelError(
+                f"Bambi cannot build this model ({type(error).__name__}: {first}). Check that the "
+                f"{spec.family.name} family suits {self.response}, and each prior its term."
+            ) from error
         model = backend.model
         for variable in list(model.deterministics):
             if ROWS in model.named_vars_to_dims.get(variable.name, ()):

@@ -10,7 +10,6 @@ from scipy import special
 from bayes_est.base.arrays import Array, Values, count_of
 from bayes_est.base.lazy import pd
 from bayes_est.base.quiet import quietly
-from bayes_est.compiler.unroll import evaluate
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.recognise.formula.built import Built, as_columns, coefficients_of, named
 from bayes_est.recognise.simulate import simulate
@@ -140,8 +139,6 @@ class NewTerms:
             total += product(self._evaluated(term.term), named(term))
         for term in part.offset_terms.values():
             total += self._evaluated(term.term)
-        for term in part.hsgp_terms.values():
-            total += product(_basis(term, self._evaluated(term.term)), f"{named(term)}_weights")
         for term in part.group_specific_terms.values() if self._group_effects else ():
             (codes, unseen), columns = self._groups[term.name], self._evaluated(term.term.expr)
             effects = draws[named(term)]
@@ -196,23 +193,3 @@ def _require_levels(name: str, values: Any, levels: list[Any]) -> None:
             f"{listing(map(repr, unseen))} is not among the fitted levels of {name}: "
             f"{listing(map(repr, levels))}."
         )
-
-
-def _basis(term: Any, columns: Array) -> Array:
-    """Of a Gaussian process: one column for each weight, with any levels of `by=` innermost."""
-    reach = term.maximum_distance if term.scale_predictors else 1.0
-
-    def at(process: Any, centred: Array) -> Array:
-        return evaluate([process.prior_linearized(centred / reach)[0]], {})[0]
-
-    if term.by_levels is None:
-        return at(term.hsgp, columns - term.mean)
-    codes = columns[:, -1].astype(int)
-    if np.any(codes < 0):
-        raise DataError(f"The new rows have a level of by= in {term.name} that was not fitted.")
-    centred = columns[:, :-1] - term.mean[codes]
-    bases = [
-        at(term.hsgp[level], centred) * (codes == code)[:, None]
-        for code, level in enumerate(term.by_levels)
-    ]
-    return np.stack(bases, axis=-1).reshape(len(codes), -1)
