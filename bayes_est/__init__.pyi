@@ -15,6 +15,7 @@ from .classify.core.hypotheses import Hypotheses as Hypotheses
 from .classify.core.training import NotFitted as NotFitted
 from .classify.table.gaussian import GaussianClassifier as GaussianClassifier
 from .classify.table.naive import NaiveBayes as NaiveBayes
+from .classify.table.stacked import StackedClassifier as StackedClassifier
 from .classify.table.whitener import Whitener as Whitener
 from .classify.text.classifier import TextClassifier as TextClassifier
 from .engine.distributions import InverseWishart as InverseWishart

@@ -42,7 +42,11 @@ def as_column(array: Array, what: str) -> Array:
 def as_exact_array(values: Any, what: str) -> Array:
     """As `as_array`, but of objects where floats would round whole numbers."""
     array = as_array(values, what)
-    if array.dtype.kind != "f" or not beyond_whole_numbers(array).any():
+    if (
+        type(values) is np.ndarray
+        or array.dtype.kind != "f"
+        or not beyond_whole_numbers(array).any()
+    ):
         return array
     if isinstance(values, np.ma.MaskedArray):
         return np.array(values.tolist(), dtype=object)

@@ -37,9 +37,10 @@ def _restored(record: Record) -> Any:
         return Fit.of(parse(record.settings["estimator"]), record.digests["data"])
     from bayes_est.classify.table.gaussian import GaussianClassifier
     from bayes_est.classify.table.naive import NaiveBayes
+    from bayes_est.classify.table.stacked import StackedClassifier
     from bayes_est.classify.text.classifier import TextClassifier
 
-    for kind in (GaussianClassifier, NaiveBayes, TextClassifier):
+    for kind in (GaussianClassifier, NaiveBayes, StackedClassifier, TextClassifier):
         if kind.__name__ == record.kind:
             return kind.from_record(record)
     raise DataError(f"this version of bayes_est has no {record.kind!r}. Upgrade bayes-est.")

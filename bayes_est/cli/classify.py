@@ -12,7 +12,7 @@ from bayes_est.cli.reading import Data, Save, Scheduler, option_words, reads_fil
 from bayes_est.errors import ModelError, listing
 from bayes_est.tables.options import ReadOptions
 
-Model = Literal["naive", "full", "shared", "diagonal", "spherical"]
+Model = Literal["stacked", "naive", "full", "shared", "diagonal", "spherical"]
 
 
 @reads_files
@@ -32,7 +32,9 @@ def classify(
     ] = None,
     model: Annotated[
         Model | None,
-        typer.Option(help="Naive Bayes (the default), or normal classes with this covariance."),
+        typer.Option(
+            help="A stack (the default), naive Bayes, or normal classes with this covariance."
+        ),
     ] = None,
     column: Annotated[
         list[str] | None, typer.Option("--column", "-c", help="Use only this column; repeatable.")
@@ -51,8 +53,17 @@ def classify(
         str | None,
         typer.Option(help="uniform, or the sorted classes' shares, as in 0.9,0.1."),
     ] = None,
+    loss: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TRUE:CHOSEN=COST",
+            help="What an error costs, as in bad:good=5; repeatable. Other errors cost 1. Or a "
+            "matrix for the sorted classes, a row for each true one, as in '0,5;1,0'.",
+        ),
+    ] = None,
     reject_cost: Annotated[
-        float | None, typer.Option(help="Reject a row whose chance of an error exceeds this.")
+        float | None,
+        typer.Option(help="Reject a row whose expected loss, or chance of an error, exceeds this."),
     ] = None,
     language: Annotated[str | None, typer.Option(help="Stem the words of this language.")] = None,
     weighting: Annotated[
@@ -79,7 +90,7 @@ def classify(
     settings = {"rule": rule, "class_prior": _shares(class_prior), "reject_cost": reject_cost}
     settings |= {"m": m, "language": language, "weighting": weighting, "random_state": seed}
     settings = {name: value for name, value in settings.items() if value is not None}
-    chosen = (column or [], ignore or [], family or [])
+    chosen = (column or [], ignore or [], family or [], loss or [])
     request = Request(data, target, text, test, model, *chosen, settings, folds, scheduler, reading)
     if save:
         from bayes_est.cli.keeping import save_first, workers_for
@@ -95,21 +106,22 @@ def classify(
     if save:
         columns = {"target": target, "text": text, "weights": None}
         save_first(classifier, save, columns, reading, source)
-    status, check = 0, None
+    status, check, member = 0, None, None
     if output:
         options = {"target": target, "text": text, "test": test and Path(test).name}
         options |= {"model": model, "rule": rule, "class-prior": class_prior}
         named = [*options.items(), ("m", m), ("reject-cost", reject_cost), ("language", language)]
         named += [("weighting", weighting), ("folds", folds), ("seed", seed)]
-        for flag, values in zip(("column", "ignore", "family"), chosen, strict=True):
+        for flag, values in zip(("column", "ignore", "family", "loss"), chosen, strict=True):
             named += [(flag, value) for value in values]
         words = [w for flag, value in named if value is not None for w in (f"--{flag}", str(value))]
         # Only the file's name: the folders above it are no business of the report's readers.
         command = ["bayes-est", "classify", Path(data).name, *words, *option_words(reading)]
-        status, check = _report(evaluation, shlex.join(command), target, output)
+        status, check, member = _report(evaluation, shlex.join(command), target, output)
     if as_json:
-        print_json(_document(classifier, evaluation, check))
+        print_json(_document(classifier, evaluation, check) | {"member_checked": member})
     else:
+        check = f"{check} (the {member} member only)" if member else check
         for what, found in (("Cross-check", check), ("Saved", save), ("Report", output)):
             if found:
                 say(f"{what}: {found}")
@@ -127,17 +139,21 @@ def _shares(text: str | None) -> Any:
         ) from None
 
 
-def _report(evaluation: Any, command: str, target: str | None, output: Path) -> tuple[int, Any]:
-    """The exit status, and the cross-check's verdict if it ran."""
+def _report(
+    evaluation: Any, command: str, target: str | None, output: Path
+) -> tuple[int, Any, str | None]:
+    """The exit status, the cross-check's verdict if it ran, and the member if it took only one."""
     with working("Sampling, cross-checking and drawing the report"):
-        from bayes_est.classify.core.report import checked, page_for
+        from bayes_est.classify.core.report import checked, member_checked, page_for
         from bayes_est.cli.results import exit_status
 
         check = checked(evaluation)
         page_for(evaluation, evaluation.classifier._report_sections, command, target, check).write(
             output
         )
-    return (0, None) if isinstance(check, str) else (exit_status(check), check.verdict)
+    if isinstance(check, str):
+        return 0, None, None
+    return exit_status(check), check.verdict, member_checked(evaluation.classifier)
 
 
 def _columns(classifier: Any, evaluation: Any) -> dict[str, str]:
@@ -155,9 +171,15 @@ def _print_scores(classifier: Any, evaluation: Any) -> None:
         print_table(["Column", "Modelled as"], list(columns.items())[:40], text_columns=2)
         if len(columns) > 40:
             say(f"… and {len(columns) - 40:,} more, which --json lists.")
+    if classifier._members():
+        weights = classifier.weights_
+        say()
+        say(f"Weights: {', '.join(f'{name} {weight:.0%}' for name, weight in weights.items())}")
     say()
     print_table(*evaluation.cells())
     say(f"From {evaluation.scheme}. Seed {evaluation.seed}.")
+    for sentence in evaluation.comparisons:
+        say(sentence)
     for remark in evaluation.remarks:
         say(f"Note: {remark}")
 
@@ -172,6 +194,11 @@ def _document(classifier: Any, evaluation: Any, verdict: str | None) -> dict[str
         "columns": _columns(classifier, evaluation),
         "scored_on": evaluation.scheme,
         "rules": evaluation.table.to_dict("index"),
+        "baselines": {
+            score: vars(each) | {"worse": each.is_worse}
+            for score, each in evaluation.baselines.items()
+        },
+        "weights": classifier.weights_ if classifier._members() else None,
         "confusion": evaluation.confusion().to_dict("index"),
         "seed": evaluation.seed,
         "verdict": verdict,

@@ -16,6 +16,8 @@ from bayes_est.classify.table.classifier import TableClassifier
 from bayes_est.classify.table.gaussian import GaussianClassifier
 from bayes_est.classify.table.naive import NaiveBayes
 from bayes_est.classify.table.screening import IDENTIFIER
+from bayes_est.classify.table.stacked import StackedClassifier
+from bayes_est.cli.classify_loss import check_form, read_loss
 from bayes_est.cli.console import working
 from bayes_est.cli.keys import key_columns
 from bayes_est.cli.reading import note, reduce_scan, whole_frame
@@ -28,6 +30,7 @@ from bayes_est.tables.options import ReadOptions
 from bayes_est.tables.scan import Scan
 from bayes_est.tables.tables import FileTable, open_table
 
+_OF_NUMBERS = ("diagonal", "spherical")
 ROWS_SCORED = 20_000
 """A file of up to twice this is cross-validated. A longer one is streamed, less so many."""
 
@@ -42,6 +45,7 @@ class Request:
     columns: list[str]
     ignored: list[str]
     families: list[str]
+    losses: list[str]
     settings: dict[str, Any]
     """The classifier's own keywords."""
     folds: int | None
@@ -53,19 +57,32 @@ class Request:
         folder = as_path(self.data)
         return self.text is not None or (folder.is_dir() and not any(parquet_parts(folder)))
 
+    @property
+    def table_model(self) -> str:
+        """Options that only naive Bayes has select it."""
+        return self.model or ("naive" if self.families or "m" in self.settings else "stacked")
+
+    def costed[C: Classifier](self, classifier: C) -> C:
+        """With the losses, which can be read once the classes are known."""
+        if self.losses:
+            classifier.set_params(loss=read_loss(self.losses, classifier._labels))
+        return classifier
+
     def refuse(self, why: str, **given: Any) -> None:
         if flags := [f"--{name}" for name, value in given.items() if value not in (None, [])]:
             raise ModelError(f"{listing(flags)} cannot be used {why}.")
 
 
 def learn(request: Request) -> tuple[Classifier, Evaluation]:
+    check_form(request.losses)
     return _from_text(request) if request.is_text else _from_table(request)
 
 
 def _scored(request: Request, classifier: Classifier, X: Any, y: Any, folds: int) -> Evaluation:
     """A test file is checked for rows that were fitted; the training file is known to be."""
     with working("Scoring"):
-        return classifier.evaluate(X, y, None if request.test else False, request.folds or folds)
+        held_out = None if request.test else False
+        return request.costed(classifier).evaluate(X, y, held_out, request.folds or folds)
 
 
 def _from_text(request: Request) -> tuple[Classifier, Evaluation]:
@@ -104,8 +121,8 @@ def _from_table(request: Request) -> tuple[Classifier, Evaluation]:
         labelled = [
             name for name in map(table.column, request.reading.labels) if name in scan.columns
         ]
-        stated = {name: Categorical() for name in labelled if name != table.column(target)}
-        classifier = _classifier(request, stated | families)
+        labels = [name for name in labelled if name != table.column(target)]
+        classifier = _classifier(request, labels, families)
         if table.rows <= 2 * ROWS_SCORED and request.scheduler is None:
             frame = whole_frame(scan)
             with scan.locating(frame):
@@ -122,7 +139,8 @@ def _from_table(request: Request) -> tuple[Classifier, Evaluation]:
         evaluation = _scored(request, classifier, frame, target, folds=10)
     else:
         with working("Scoring"):
-            evaluation = scorer.evaluate(frame, target, held_out=True)
+            request.costed(classifier)
+            evaluation = request.costed(scorer).evaluate(frame, target, held_out=True)
         said = "The rows scored were set aside at random, and then added to the classifier."
         evaluation = replace(evaluation, notes=(said, *evaluation.notes))
     positions = frame.index.to_numpy()[evaluation.positions]
@@ -137,13 +155,20 @@ def _family(table: FileTable, text: str) -> tuple[str, Estimator]:
     return table.column(name), parse(model)
 
 
-def _classifier(request: Request, families: dict[str, Estimator]) -> TableClassifier:
-    if request.model in (None, "naive"):
-        return NaiveBayes(families or None, **request.settings)
-    request.refuse(
-        "unless the model is naive", family=request.families, m=request.settings.get("m")
+def _classifier(
+    request: Request, labels: list[str], families: dict[str, Estimator]
+) -> TableClassifier:
+    model, settings = request.table_model, request.settings
+    if model == "naive":
+        return NaiveBayes(dict.fromkeys(labels, Categorical()) | families or None, **settings)
+    request.refuse("unless the model is naive", family=request.families, m=settings.get("m"))
+    if labels and model not in _OF_NUMBERS:
+        settings = settings | {"labels": labels}
+    return (
+        StackedClassifier(**settings)
+        if model == "stacked"
+        else GaussianClassifier(model, **settings)
     )
-    return GaussianClassifier(str(request.model), **request.settings)
 
 
 def _chosen(
@@ -156,8 +181,8 @@ def _chosen(
     for name in (name for name in names if name not in (*asked, *families, *left_out)):
         if table.kind(name) == "text":
             left_out[name] = "left out: it is prose, which --text classifies by"
-        elif table.kind(name) == "label" and request.model not in (None, "naive"):
-            left_out[name] = "left out: it holds labels, which --model naive takes"
+        elif table.kind(name) == "label" and request.model in _OF_NUMBERS:
+            left_out[name] = "left out: it holds labels, which the default model takes"
     free = [name for name in names if name not in (*asked, *families, *left_out)]
     # In a file sorted by class, the number of a row would predict it perfectly and mean nothing.
     keys = key_columns(table, free, counters=True)

@@ -22,6 +22,12 @@ def near(ours, theirs):
     return bool(abs(ours - theirs).max() < 5e-3 and abs(ours - theirs).mean() < 1e-4)
 
 
+def no_worse(ours, theirs):
+    """The models differ, so it is their log losses that are compared."""
+    truth = np.arange(ROWS), measurements()[1]
+    return bool(np.log(ours[truth]).mean() >= np.log(theirs[truth]).mean())
+
+
 @benchmark("Diagonal Gaussian, fit + probabilities, 1e6 × 20", "GaussianNB", 4, near)
 def diagonal_gaussian():
     from sklearn.naive_bayes import GaussianNB
@@ -34,6 +40,13 @@ def full_gaussian():
     from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
     return sides(be.GaussianClassifier(), QuadraticDiscriminantAnalysis(), *measurements())
+
+
+@benchmark("Stack, fit + probabilities, 1e6 × 20", "LogisticRegression", 1, no_worse)
+def stack():
+    from sklearn.linear_model import LogisticRegression
+
+    return sides(be.StackedClassifier(), LogisticRegression(), *measurements())
 
 
 @benchmark("Categorical, fit + probabilities, 1e6 × 20, 8 levels", "CategoricalNB", 4, near)

@@ -95,7 +95,7 @@ def test_predictions_without_a_closed_form(write, predict):
 
 def test_a_classifier(cli, write, predict, houses):
     write("a.csv", houses[:30].assign(id=[f"h{i}" for i in range(30)]))
-    options = ["--target", "town", "--ignore", "id", "--reject-cost", 0.4]
+    options = ["--target", "town", "--ignore", "id", "--reject-cost", 0.4, "--model", "naive"]
     assert cli("classify", "a.csv", *options, "--save", "f").status == 0
     run = cli("update", "f", write("b.csv", houses[30:]), "--save", "g")
     assert "40 rows in 3 classes" in run.out

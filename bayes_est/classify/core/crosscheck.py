@@ -57,7 +57,7 @@ def crosscheck(classifier: Rules, X: Any, seed: int) -> CrossCheck:
     tables = [c.table.assign(quantity=f"{p.name}: " + c.table.quantity) for p, c in compared]
     count = sum(check.comparisons for _, check in compared)
     if parts and all(part.closed_form is not None for part in parts):
-        rows = _probabilities(classifier, X, method, checks, notes)
+        rows = _of_members(classifier, X, method, checks, notes)
         tables += [pd.DataFrame(rows, columns=tables[0].columns)] if rows else []
         count += len(rows)
     else:
@@ -127,6 +127,24 @@ def _combined(parts: list[Part], checks: list[CrossCheck]) -> Convergence:
         for name in ("r_hat", "ess_bulk", "ess_tail")
     )
     return Convergence(labels, r_hat, bulk, tail, sum(c.divergences for c in each))
+
+
+def _of_members(
+    classifier: Rules, X: Any, method: Method, checks: list[CrossCheck], notes: list[str]
+) -> list[list[Any]]:
+    """A stack's probabilities are a fixed function of its members', so those are compared."""
+    if not classifier._members():
+        return _probabilities(classifier, X, method, checks, notes)
+    start = shares = int(classifier._shares(method).part is not None)
+    rows = []
+    for name, member in classifier._members().items():
+        member.set_params(class_prior=classifier.class_prior)
+        own, said = checks[start : start + len(member._parts(method))], list[str]()
+        found = _probabilities(member, X, method, checks[:shares] + own, said) if own else []
+        rows += [[row[0], f"{name}: {row[1]}", *row[2:]] for row in found]
+        notes += [f"{name}: {note}" for note in said]
+        start += len(own)
+    return rows
 
 
 def _probabilities(

@@ -17,6 +17,7 @@ from bayes_est.base.lazy import pd
 from bayes_est.base.quiet import quietly
 from bayes_est.base.text import Tabular, counted
 from bayes_est.classify.core import decisions
+from bayes_est.classify.core.baselines import Baseline, auc, by_shares
 from bayes_est.classify.core.batches import separated
 from bayes_est.classify.core.decisions import RULES, Rule
 from bayes_est.classify.core.rules import Rules
@@ -33,6 +34,7 @@ from bayes_est.errors import (
 MAX_SCORED_CELLS = 25_000_000
 GIBBS_ROWS = 2000
 """The Gibbs rule draws a whole model for each row, so it is scored on about this many."""
+_GIBBS_OPERATIONS, _FEWEST_GIBBS_ROWS = 2_000_000_000, 50
 RULE_NAMES = {"bayes": "Bayes", "map": "MAP", "mle": "MLE", "gibbs": "Gibbs"}
 
 
@@ -42,7 +44,8 @@ class UnknownCategoryWarning(BayesEstWarning):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Tabular):
-    """What a classifier's `evaluate` gives: a `table` of scores by rule, and `confusion()`.
+    """What a classifier's `evaluate` gives: a `table` of scores by rule, `baselines` and
+    `confusion()`.
 
     >>> X, y = [[0], [1], [2], [7], [8], [9]], list("aaabbb")
     >>> be.NaiveBayes().fit(X, y).evaluate(X, y, seed=1).confusion().shape
@@ -101,45 +104,90 @@ class Evaluation(Tabular):
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("rule")
 
     def _scores(self, rule: Rule) -> dict[str, float]:
-        logs, chosen, truth = self.log_probabilities[rule], self.choices(rule), self.truth
-        if rule == "gibbs":
-            logs, truth, chosen = logs[chosen >= 0], truth[chosen >= 0], chosen[chosen >= 0]
-        # A row that the rule finds impossible counts as an error of infinite log loss.
-        surprise = np.where(chosen < 0, np.inf, 0.0 - logs[np.arange(len(truth)), truth])
+        logs, chosen, truth = self._scored(rule)
         test = stats.binomtest(int((chosen == truth).sum()), len(truth))
         low, high = test.proportion_ci(method="wilson")
         scores = {"accuracy": test.statistic, "accuracy_2.5%": low, "accuracy_97.5%": high}
-        scores |= _mean("log_loss", surprise)
-        classifier = self.classifier
-        if classifier.loss is not None or classifier.reject_cost is not None:
-            losses = decisions.loss_matrix(classifier.loss, classifier._labels)
-            cost = decisions.cost_of_rejecting(classifier.reject_cost)
-            risk = np.where(chosen < 0, np.inf, np.vecdot(np.exp(logs), losses.T[chosen]))
-            incurred = np.where(chosen < 0, losses.max(axis=1)[truth], losses[truth, chosen])
-            scores |= _mean("loss", np.where(risk > cost, cost, incurred))
-            scores["rejected"] = float(np.mean(risk > cost))
+        scores |= _mean("log_loss", self._surprise(rule)) | {"auc": auc(logs, truth)}
+        if self.is_costed:
+            _, incurred, rejected = self.losses(rule)
+            scores |= _mean("loss", incurred) | {"rejected": float(rejected.mean())}
         return scores | {"rows": len(truth)}
 
+    def _scored(self, rule: Rule) -> tuple[Array, Array, Array]:
+        chosen = self.choices(rule)
+        rows = chosen >= 0 if rule == "gibbs" else slice(None)
+        return self.log_probabilities[rule][rows], chosen[rows], self.truth[rows]
+
+    def _surprise(self, rule: Rule) -> Array:
+        logs, chosen, truth = self._scored(rule)
+        # A row that the rule finds impossible counts as an error of infinite log loss.
+        return np.where(chosen < 0, np.inf, 0.0 - logs[np.arange(len(truth)), truth])
+
+    @property
+    def is_costed(self) -> bool:
+        return self.classifier.loss is not None or self.classifier.reject_cost is not None
+
+    @property
+    def _costs(self) -> tuple[Array, float]:
+        losses = decisions.loss_matrix(self.classifier.loss, self.classifier._labels)
+        return losses, decisions.cost_of_rejecting(self.classifier.reject_cost)
+
+    def losses(self, rule: Rule) -> tuple[Array, Array, Array]:
+        """Each row's expected loss, the loss that it incurred, and whether it was rejected."""
+        (logs, chosen, truth), (losses, cost) = self._scored(rule), self._costs
+        risk = np.where(chosen < 0, np.inf, np.vecdot(np.exp(logs), losses.T[chosen]))
+        incurred = np.where(chosen < 0, losses.max(axis=1)[truth], losses[truth, chosen])
+        return np.minimum(risk, cost), np.where(risk > cost, cost, incurred), risk > cost
+
+    @cached_property
+    def baselines(self) -> dict[str, Baseline]:
+        """By column of `table`: the log loss against that of the class shares, and any mean loss
+        against that of the best constant choice. Both constants are the best for these rows."""
+        found = {}
+        if self.is_costed:
+            losses, cost = self._costs
+            best = (np.bincount(self.truth, minlength=len(losses)) @ losses).argmin()
+            constant, name = (
+                losses[self.truth, best],
+                f"always choosing {self.classifier._labels[best]}",
+            )
+            if cost < constant.mean():
+                constant, name = np.full(len(constant), cost), "rejecting every row"
+            found["loss"] = Baseline.of(self.losses(self.rule)[1], constant, name)
+        shares = by_shares(self.truth)
+        found["log_loss"] = Baseline.of(self._surprise(self.rule), shares, "the class shares")
+        return found
+
+    @property
+    def comparisons(self) -> list[str]:
+        """A sentence on each of `baselines`."""
+        names = {"loss": "mean loss", "log_loss": "log loss"}
+        return [baseline.sentence(names[key]) for key, baseline in self.baselines.items()]
+
     def cells(self) -> tuple[list[str], list[list[str]]]:
-        """The table as a header and rows of text."""
-        costed = "loss" in self.table
-        header = ["Rule", "Accuracy", "95% interval", "Log loss ± se"]
+        """The table as a header and rows of text. Where there are losses, they come first."""
+        costs = ["Mean loss ± se", "Rejected"][
+            : self.is_costed + (self.classifier.reject_cost is not None)
+        ]
         rows = []
         for rule, score in self.table.iterrows():
+            row = [_shown(score, "loss"), f"{score.rejected:.1%}"][: len(costs)] if costs else []
             interval = f"{score['accuracy_2.5%']:.1%} to {score['accuracy_97.5%']:.1%}"
-            row = [RULE_NAMES[rule], f"{score.accuracy:.1%}", interval, _shown(score, "log_loss")]
-            row += [_shown(score, "loss"), f"{score.rejected:.1%}"] if costed else []
-            rows.append([*row, f"{score.rows:,.0f}"])
-        return [*header, *(["Mean loss ± se", "Rejected"] if costed else []), "Rows"], rows
+            row += [f"{score.accuracy:.1%}", interval, _shown(score, "log_loss")]
+            area = "–" if np.isnan(score.auc) else f"{score.auc:.3f}"
+            rows.append([RULE_NAMES[rule], *row, area, f"{score.rows:,.0f}"])
+        return ["Rule", *costs, "Accuracy", "95% interval", "Log loss ± se", "AUC", "Rows"], rows
 
     @property
     def remarks(self) -> list[str]:
         failures = [f"{RULE_NAMES[rule]} rule: {why}" for rule, why in self.failures.items()]
-        return [*self.notes, *failures]
+        return [*self.notes, *getattr(self.classifier, "notes_", ()), *failures]
 
     def _tabulate(self, most: int) -> tuple[str, list[list[str]]]:
         header, rows = self.cells()
-        return " ".join([f"Scores on {self.scheme}.", *self.remarks]), [header, *rows]
+        said = [f"Scores on {self.scheme}.", *self.comparisons, *self.remarks]
+        return " ".join(said), [header, *rows]
 
 
 def _mean(name: str, values: Array) -> dict[str, float]:
@@ -202,9 +250,13 @@ def evaluate(
     folds, rng = 0 if held_out else min(folds, len(truth)), np.random.default_rng(seed)
     logs = {rule: np.full((len(truth), len(classifier.classes_)), np.nan) for rule in RULES}
     failures: dict[Rule, str] = {}
+    gibbs_rows = min(GIBBS_ROWS, _GIBBS_OPERATIONS // (classifier._draw_cost() + 1))
+    if gibbs_rows < _FEWEST_GIBBS_ROWS:
+        failures["gibbs"] = "Not scored, since each row would need large covariances drawn."
+        del logs["gibbs"]
     rule: Rule
     for fitted, rows in _splits(classifier, X, truth, folds, rng):
-        some = rng.permutation(rows)[: -(-GIBBS_ROWS // max(folds, 1))]
+        some = rng.permutation(rows)[: -(-gibbs_rows // max(folds, 1))]
         # A rare category is bound to be absent from some fold.
         with quietly(UnknownCategoryWarning) if folds else nullcontext():
             read = fitted._read(take(X, rows) if folds else X)
@@ -213,7 +265,8 @@ def evaluate(
                 drawn = fitted._read(take(X, some))
             else:
                 some, drawn = rows, read
-        logs["gibbs"][some] = _log_probabilities(fitted._joint(drawn, "gibbs", rng))
+        if "gibbs" in logs:
+            logs["gibbs"][some] = _log_probabilities(fitted._joint(drawn, "gibbs", rng))
         for rule in [other for other in logs if other != "gibbs"]:
             try:
                 logs[rule][rows] = _log_probabilities(fitted._joint(read, rule))

@@ -12,7 +12,9 @@ from bayes_est.base.quiet import quietly
 from bayes_est.base.text import counted, number
 from bayes_est.checks.crosscheck import CrossCheck
 from bayes_est.classify.core.crosscheck import crosscheck, largest_copy, unknowns
+from bayes_est.classify.core.decisions import loss_matrix
 from bayes_est.classify.core.evaluation import RULE_NAMES, Evaluation, UnknownCategoryWarning, take
+from bayes_est.classify.core.rules import Rules
 from bayes_est.errors import LimitExceeded
 from bayes_est.reporting import figures as f
 from bayes_est.reporting.page import (
@@ -33,13 +35,29 @@ _CLASSES_IN_A_GRID, _CLASSES_CALIBRATED, _ROWS_CALIBRATED = 40, 3, 2000
 _UNKNOWNS_CHECKED, _JOINT_UNKNOWNS_CHECKED = 400, 40
 
 
+def _sizes(classifier: Rules) -> tuple[int, bool]:
+    """How many unknowns there are, and whether a report can wait for them to be sampled."""
+    parts = classifier._all_parts(classifier._method("bayes"))
+    total, joint = sum(map(unknowns, parts)), max(map(largest_copy, parts), default=0)
+    return total, total <= _UNKNOWNS_CHECKED and joint <= _JOINT_UNKNOWNS_CHECKED
+
+
+def member_checked(classifier: Any) -> str | None:
+    """Of a stack that is slow to check whole, the heaviest member that is not."""
+    if not classifier._members() or _sizes(classifier)[1]:
+        return None
+    quick = [name for name, member in classifier._members().items() if _sizes(member)[1]]
+    return max(quick, key=classifier.weights_.get, default=None)
+
+
 def checked(evaluation: Evaluation) -> CrossCheck | str:
     """The cross-check, or why a report does not wait for it."""
-    classifier = evaluation.classifier
+    classifier: Any = evaluation.classifier
     try:
-        parts = classifier._all_parts(classifier._method("bayes"))
-        total, joint = sum(map(unknowns, parts)), max(map(largest_copy, parts), default=0)
-        if total > _UNKNOWNS_CHECKED or joint > _JOINT_UNKNOWNS_CHECKED:
+        if name := member_checked(classifier):
+            classifier = classifier.members_[name]
+        total, is_quick = _sizes(classifier)
+        if not is_quick:
             return f"Sampling {total:,} unknowns is slow, so it is left to clf.crosscheck()."
         with quietly(UnknownCategoryWarning):
             return crosscheck(classifier, evaluation.X, evaluation.seed)
@@ -64,7 +82,7 @@ def page_for(
             _calibration(evaluation),
             *own_sections(evaluation),
             _hard_rows(evaluation),
-            _cross_check(check),
+            _cross_check(check, member_checked(classifier)),
         ]
     code = f'clf = be.{classifier!r}.fit(X, y)\nclf.report("report.html", X, y, seed={seed})'
     if not evaluation.folds:
@@ -77,22 +95,35 @@ def page_for(
 def _verdict(evaluation: Evaluation, check: CrossCheck | str) -> tuple[str, str, Tone]:
     if isinstance(check, CrossCheck) and (check.verdict == "disagree" or not check.converged):
         return "The cross-check fails. Do not rely on these numbers.", check.reason, "bad"
-    score = evaluation.table.loc[evaluation.rule]
-    baseline = np.bincount(evaluation.truth).max() / len(evaluation.truth)
-    explanation = (
-        f"The {RULE_NAMES[evaluation.rule]} rule on {evaluation.scheme}; the 95% interval is "
-        f"{score['accuracy_2.5%']:.1%} to {score['accuracy_97.5%']:.1%}. Always choosing the "
-        f"commonest class would give {baseline:.1%}."
-    )
-    tone: Tone = "good" if score["accuracy_2.5%"] > baseline else "caution"
-    return f"Accuracy {score.accuracy:.1%}, log loss {score.log_loss:.3g}", explanation, tone
+    score, baselines = evaluation.table.loc[evaluation.rule], evaluation.baselines
+    said = [
+        f"The {RULE_NAMES[evaluation.rule]} rule on {evaluation.scheme}.",
+        *evaluation.comparisons,
+    ]
+    if cost := baselines.get("loss"):
+        headline = f"Mean loss {cost.own:.3g}, against {cost.constant:.3g} for {cost.name}"
+    else:
+        area = "" if np.isnan(score.auc) else f", AUC {score.auc:.3f}"
+        headline = f"Accuracy {score.accuracy:.1%}, log loss {score.log_loss:.3g}{area}"
+        commonest = np.bincount(evaluation.truth).max() / len(evaluation.truth)
+        said.append(
+            f"The accuracy's 95% interval is {score['accuracy_2.5%']:.1%} to "
+            f"{score['accuracy_97.5%']:.1%}; always choosing the commonest class would give "
+            f"{commonest:.1%}."
+        )
+    if baselines["log_loss"].is_worse:
+        headline += ". Its probabilities are worse than the class shares"
+    tone: Tone = "good" if all(each.is_better for each in baselines.values()) else "caution"
+    return headline, " ".join(said), "bad" if any(b.is_worse for b in baselines.values()) else tone
 
 
 def _scores(evaluation: Evaluation) -> Section:
     caption = (
         f"From {evaluation.scheme}. Bayes averages each class's density over the posterior; MAP "
         "and MLE plug in one estimate; Gibbs draws one for each row. Log loss is in nats, and "
-        "lower is better. Intervals (Wilson's) and standard errors treat the rows as independent."
+        "lower is better. AUC is how often a row of a class gets more of its probability than a "
+        "row of another, averaged over classes. Intervals (Wilson's) and standard errors treat the "
+        "rows as independent."
     )
     items: list[Item] = [Table(*evaluation.cells(), caption), *map(Text, evaluation.remarks)]
     return Section("Scores", items)
@@ -152,16 +183,27 @@ def _calibration(evaluation: Evaluation) -> Section:
         "ArviZ's PAV-adjusted calibration. The line is how often the event happened, against its "
         "stated probability; were the probabilities right, it would mostly keep to the 95% band."
     )
-    expected, errors = float((1 - confidence).sum()), int((~hit).sum())
+    return Section("Calibration", [Pictures(pictures, caption)], [_implied(evaluation, p)])
+
+
+def _implied(evaluation: Evaluation, p: Array) -> Finding:
+    """What the probabilities promise for the choices that were made, against what came of them."""
+    losses = loss_matrix(evaluation.classifier.loss, evaluation.classifier._labels)
+    each = losses.T[evaluation.choices(evaluation.rule)]
+    risks, n = np.vecdot(p, each), len(p)
+    expected, found = risks.sum(), each[np.arange(n), evaluation.truth].sum()
     # Counts of rare events are skewed, which the one extra error allows for.
-    slack = 3 * np.sqrt((confidence * (1 - confidence)).sum()) + 1
-    counts = f"they imply {expected:,.1f} errors in {len(truth):,} rows, against {errors:,} found."
-    if abs(errors - expected) <= slack:
-        finding = Finding(f"The probabilities hold up overall: {counts}", "good")
+    slack = 3 * np.sqrt(np.vecdot(p, np.square(each - risks[:, None])).sum()) + np.ptp(losses)
+    if evaluation.classifier.loss is None:
+        counts = f"they imply {expected:,.1f} errors in {n:,} rows, against {found:,.0f} found."
     else:
-        side = "too confident" if errors > expected else "too cautious"
-        finding = Finding(f"The probabilities are {side}: {counts}", "caution")
-    return Section("Calibration", [Pictures(pictures, caption)], [finding])
+        counts = f"they imply a mean loss of {expected / n:.3g}, against {found / n:.3g} found."
+    if evaluation.classifier.reject_cost is not None:
+        counts = f"with no row rejected, {counts}"
+    if abs(found - expected) <= slack:
+        return Finding(f"The probabilities hold up overall: {counts}", "good")
+    side = "too confident" if found > expected else "too cautious"
+    return Finding(f"The probabilities are {side}: {counts}", "caution")
 
 
 def _reliability(title: str, p: Array, happened: Array, rng: np.random.Generator) -> Picture:
@@ -216,11 +258,14 @@ def _hard_rows(evaluation: Evaluation) -> Section:
     return Section("Hard rows", [Table(header, rows, caption, len(header), flagged)])
 
 
-def _cross_check(check: CrossCheck | str) -> Section:
+def _cross_check(check: CrossCheck | str, member: str | None) -> Section:
     title = "Cross-check"
     if isinstance(check, str):
         return Section(title, [Text(f"Not run. {check}")])
     items: list[Item] = [Text(f"Verdict: {check.verdict}. {check.reason}")]
+    if member:
+        text = f"Only the {member} member was checked. The whole stack is slow to sample."
+        items.insert(0, Text(text))
     rows = []
     for name, table in check.table.groupby("check", sort=False) if len(check.table) else ():
         worst, limit = table.z.abs().max(), table.limit.max()
@@ -236,5 +281,6 @@ def _cross_check(check: CrossCheck | str) -> Section:
         items.append(Table(header, rows, caption, flagged=failed))
     items += map(Text, check.notes[:6])
     tones: dict[str, Tone] = {"agree": "good", "disagree": "bad", "inconclusive": "caution"}
-    said = "Sampling with PyMC confirms the model." if check.verdict == "agree" else check.reason
+    what = f"the {member} member; the others were not checked" if member else "the model"
+    said = f"Sampling with PyMC confirms {what}." if check.verdict == "agree" else check.reason
     return Section(title, items, [Finding(said, tones[check.verdict])])

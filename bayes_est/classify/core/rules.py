@@ -1,7 +1,7 @@
 """What every classifier does, given the density of a row under each class."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -84,6 +84,14 @@ class Rules(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         `draws` has the values of each of `_parts`. None leaves class probabilities unchecked."""
         return None
 
+    def _members(self) -> Mapping[str, "Rules"]:
+        """For a stack, the classifiers of which it is a mean."""
+        return {}
+
+    def _draw_cost(self) -> int:
+        """The operations on matrices that one draw of the model takes."""
+        return 0
+
     def _aligner(self) -> Callable[[Any], Any] | None:
         """What puts a later batch's columns as they were in training."""
         return None
@@ -116,8 +124,8 @@ class Rules(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         tally = training.tally
         if tally.n_incomplete and not tally.n_rows:
             raise DataError(
-                "Every row has a missing value, and a full or shared covariance learns from "
-                "complete rows. covariance='diagonal' and NaiveBayes use every observed cell."
+                "Every row has a missing value, and a covariance with stated priors learns from "
+                "complete rows. Leave out estimator= to use every observed cell."
             )
         if not tally.n_rows:
             raise DataError("Found 0 sample(s) with a label and a weight above zero to learn from.")

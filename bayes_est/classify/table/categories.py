@@ -51,11 +51,10 @@ class CategoryColumns(ColumnFactor):
     def _positions_of(self, column: int, reading: Coded) -> Array:
         return reading.positions(column, revealed(self._labels[column], reading.levels[column]))
 
-    def _codes(self, reading: Coded) -> Iterator[Array]:
+    def codes(self, reading: Coded) -> Iterator[Array]:
         return (reading.recoded(*each) for each in enumerate(self._positions(reading)))
 
     def unknown(self, reading: Coded) -> dict[Any, int]:
-        """How many values of each column training never saw."""
         counts = {
             self.columns[column]: int((reading.recoded(column, positions) == UNKNOWN).sum())
             for column, positions in enumerate(self._positions(reading))
@@ -79,7 +78,7 @@ class CategoryColumns(ColumnFactor):
 
     def given(self, draws: Draws, reading: Coded) -> Array:
         pieces = []
-        for each, values, codes in zip(self._each, draws, self._codes(reading), strict=True):
+        for each, values, codes in zip(self._each, draws, self.codes(reading), strict=True):
             p = values["p"][:, :, None] if each.part.estimator.is_shared("p") else values["p"]
             where = np.maximum(codes, 0)[None, :, None, None]
             logs = special.xlogy(1, np.take_along_axis(p, where, axis=-1)[..., 0])
@@ -87,8 +86,26 @@ class CategoryColumns(ColumnFactor):
         return np.stack(pieces, axis=-1)
 
     def rows_of_parts(self, reading: Coded, targets: Targets) -> Iterator[Rows]:
-        for codes, labels in zip(self._codes(reading), self._labels, strict=True):
+        for codes, labels in zip(self.codes(reading), self._labels, strict=True):
             yield grouped(Rows({"y": codes}, width=len(labels)), targets)[codes >= 0]
+
+    def left_out(self, reading: Coded, truth: Array, weights: Array) -> Array:
+        logs = np.zeros((len(reading), len(self.classes)))
+        own = weights[:, None] * (truth[:, None] == np.arange(len(self.classes)))
+        for each, codes in zip(self._each, self.codes(reading), strict=True):
+            law: Any = each.part.closed_form
+            totals = each.digest.statistic.arrays()["counts"].sum(axis=0)
+            # Without its only row, a label would be unknown.
+            rows = np.flatnonzero(
+                (codes >= 0) & (totals[np.maximum(codes, 0)] > weights * (1 + 1e-9))
+            )
+            logs[rows] += np.log(
+                (law.a.T[codes[rows]] - own[rows]) / (law.a.sum(axis=1) - own[rows])
+            )
+        return logs
+
+    def is_labelled(self, column: Any) -> bool:
+        return True
 
     def kind(self, column: Any) -> str:
         return "category"

@@ -9,6 +9,8 @@ from bayes_est.api.estimator import Estimator
 from bayes_est.base.arrays import Array
 from bayes_est.classify.core.parts import Method
 from bayes_est.classify.table.shrinkage import covariance_prior, diagonal_prior
+from bayes_est.classify.table.tails import TailMoments
+from bayes_est.conjugate.mvnormal import NormalInverseWishart
 from bayes_est.conjugate.normal import NormalInverseGamma
 from bayes_est.errors import ModelError, NotConjugate
 from bayes_est.families.hurdle import Hurdle
@@ -21,6 +23,10 @@ from bayes_est.statistics.moments import Moments, VectorMoments
 
 def normal_inverse_gamma(law: NormalInverseGamma) -> Prior:
     return Prior("NormalInverseGamma", mu=law.mean, kappa=law.kappa, alpha=law.alpha, beta=law.beta)
+
+
+def normal_inverse_wishart(law: NormalInverseWishart) -> Prior:
+    return Prior("NormalInverseWishart", mu=law.mean, kappa=law.kappa, nu=law.nu, psi=law.psi)
 
 
 def filled(estimator: Estimator, digest: Digest, method: Method, m: float | None) -> Estimator:
@@ -47,18 +53,17 @@ def filled(estimator: Estimator, digest: Digest, method: Method, m: float | None
 
 
 def _for_vectors(statistic: VectorMoments, shared: bool) -> dict[str, Prior]:
-    law = covariance_prior(statistic, shared)
+    law = covariance_prior(statistic, shared).law
     variances = np.diagonal(law.psi, axis1=-2, axis2=-1) / (law.nu - law.spread.dim - 1)
-    spread = {"nu": law.nu, "psi": law.psi}
     return {
-        "prior": Prior("NormalInverseWishart", mu=law.mean, kappa=law.kappa, **spread),
-        "cov": Prior("InverseWishart", **spread),
+        "prior": normal_inverse_wishart(law),
+        "cov": Prior("InverseWishart", nu=law.nu, psi=law.psi),
         "mu": _for_means(statistic, law.mean, np.atleast_2d(variances).mean(axis=0)),
     }
 
 
 def _for_numbers(statistic: Moments, shared: bool) -> dict[str, Prior]:
-    law = diagonal_prior(statistic)
+    law = diagonal_prior(TailMoments.normal(statistic))
     if shared:
         law = NormalInverseGamma("variance", law.mean, law.kappa.max(), law.alpha, law.beta.max())
     return {

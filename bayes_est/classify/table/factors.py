@@ -51,8 +51,8 @@ class ColumnFactor(ABC):
         """Log densities (draws, rows, classes, pieces). No unknown is common to two pieces."""
 
     @abstractmethod
-    def rows_of_parts(self, reading: Any, targets: Targets) -> Iterator[Rows]:
-        """Training rows, as each part's estimator takes them."""
+    def rows_of_parts(self, reading: Any, targets: Targets) -> Iterator[Rows | None]:
+        """Training rows, as each part's estimator takes them; None if it is not fitted to rows."""
 
     @abstractmethod
     def simulate(self, draws: Draws, column: Any, codes: Array, rng: np.random.Generator) -> Array:
@@ -61,6 +61,18 @@ class ColumnFactor(ABC):
     @abstractmethod
     def descriptions(self) -> Iterator[tuple[Any, str]]:
         """Each column, and how it is modelled."""
+
+    def is_labelled(self, column: Any) -> bool:
+        return False
+
+    def unknown(self, reading: Any) -> dict[Any, int]:
+        """How many values of each column of labels training never saw."""
+        return {}
+
+    def left_out(self, reading: Any, truth: Array, weights: Array) -> Array:
+        """`log_density` of training rows under the Bayes rule, each with so much of its own weight
+        taken out of the statistics."""
+        raise NotImplementedError
 
     def tamed(self, reading: Any) -> Any:
         """The reading, checked, and made safe for `given`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy import sparse
 from bayes_est.base.arrays import Array
 from bayes_est.base.containers import as_exact_array, as_pandas
 from bayes_est.base.lazy import pd
-from bayes_est.errors import DataError, listing
+from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.statistics.columns import as_numbers, column_labels
 from bayes_est.statistics.digest import Labels, positions_in
 
@@ -82,6 +83,14 @@ class FeatureTable:
                 "features as input."
             )
         return FeatureTable(self.cells, names, named)
+
+    def column(self, key: Any, option: str) -> Any:
+        """The name of the column that an option gives by name or by position."""
+        if key in self.names:
+            return key
+        if isinstance(key, Integral) and -len(self.names) <= int(key) < len(self.names):
+            return self.names[int(key)]
+        raise ModelError(f"{option} names {key!r}, but X has {listing(map(repr, self.names))}.")
 
     def select(self, names: Labels) -> FeatureTable:
         if names == self.names:

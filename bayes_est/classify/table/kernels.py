@@ -23,12 +23,14 @@ def _compiled(function: Callable[..., Any]) -> Any:
 
 @_compiled
 def moments(x: Array, codes: Array, weights: Array, classes: int) -> tuple[Array, ...]:
-    """Count, origin, offset and scatter, (pieces, classes, columns), in two passes a piece."""
+    """Count, origin, offset, and the sums of the deviations' second to fourth powers. Each is
+    (pieces, classes, columns), from two passes a piece."""
     n, d = x.shape
     step = max(2048, 64 * classes)
     shape = ((n + step - 1) // step, classes, d)
     counts, origins = np.zeros(shape), np.full(shape, np.nan)
     offsets, scatters = np.zeros(shape), np.zeros(shape)
+    cubes, fourths, z = np.zeros(shape), np.zeros(shape), np.empty(d)
     for piece in range(shape[0]):
         count, origin, offset, scatter = (
             counts[piece],
@@ -57,14 +59,21 @@ def moments(x: Array, codes: Array, weights: Array, classes: int) -> tuple[Array
                     offset[k, j] /= count[k, j]
                 else:
                     origin[k, j] = 0.0
+        cube, fourth = cubes[piece], fourths[piece]
         for i in range(first, last):
             k, weight = codes[i], weights[i] if len(weights) else 1.0
             if k < 0:
                 continue
+            # A loop that writes to one array runs in vector instructions.
             for j in range(d):
-                deviation = (x[i, j] - origin[k, j]) - offset[k, j]
-                scatter[k, j] += weight * deviation * deviation if x[i, j] == x[i, j] else 0.0
-    return counts, origins, offsets, scatters
+                z[j] = (x[i, j] - origin[k, j]) - offset[k, j] if x[i, j] == x[i, j] else 0.0
+            for j in range(d):
+                scatter[k, j] += weight * z[j] * z[j]
+            for j in range(d):
+                cube[k, j] += weight * z[j] * z[j] * z[j]
+            for j in range(d):
+                fourth[k, j] += weight * z[j] * z[j] * z[j] * z[j]
+    return counts, origins, offsets, scatters, cubes, fourths
 
 
 @_compiled

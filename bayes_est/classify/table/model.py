@@ -2,7 +2,7 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -23,6 +23,7 @@ from bayes_est.classify.table import records
 from bayes_est.classify.table.categories import CategoryColumns
 from bayes_est.classify.table.factors import AnyFamily, ColumnFactor
 from bayes_est.classify.table.features import FeatureTable
+from bayes_est.classify.table.mixed import JointData, MixedColumns
 from bayes_est.classify.table.moments import mapped
 from bayes_est.classify.table.normals import NormalColumns, SphericalColumns
 from bayes_est.classify.table.screening import (
@@ -112,27 +113,29 @@ class TableRules(Rules):
         for j in np.flatnonzero(pooled.scatter == 0):
             if (summary.numeric[j],) not in summary.digests:
                 left_out[summary.numeric[j]] = CONSTANT if pooled.count[j] else EMPTY
-        if len(varying := np.flatnonzero(pooled.scatter > 0)):
+        coded: Collection[Any] = ()
+        if summary.joint is not None:
+            data = self._cached("joint", lambda: JointData.of(summary))
+            left_out, coded = left_out | data.left_out, data.coded
+            _require_mle(method, data.redundant, summary.classes, counts)
+            factors += [MixedColumns(data, method)] if data.features else []
+        elif len(varying := np.flatnonzero(pooled.scatter > 0)):
             names = tuple(summary.numeric[j] for j in varying)
             moments = mapped(summary.moments, lambda array: array[:, varying])
-            kind = SphericalColumns if summary.spherical else NormalColumns
+            kind = SphericalColumns if summary.form.covariance == "spherical" else NormalColumns
             factors.append(kind(names, summary.classes, moments, method, counts))
         labelled = []
         for term, digest in summary.digests.values():
             require_labels(term, digest)
+            if term.columns[0] in coded:
+                continue
             if digest is None or term.is_identifier(digest):
                 left_out[term.columns[0]] = IDENTIFIER
             elif term.estimator.kind == "vector":
                 narrowed, digest, dropped = informative(term, digest)
                 left_out |= dropped
                 redundant = [name for name in term.columns if dropped.get(name) == REDUNDANT]
-                if redundant and method.rule == "mle":
-                    label = summary.classes[np.flatnonzero(counts)[0]]
-                    raise NoOptimum(
-                        f"There is no MLE for class {label!r}: its covariance is singular, because "
-                        f"the columns are collinear. Leave out {listing(map(repr, redundant))}, "
-                        "as rule='bayes' does."
-                    )
+                _require_mle(method, redundant, summary.classes, counts)
                 factors += [VectorColumns(narrowed, digest, method, None)] * bool(narrowed.columns)
             elif term.estimator.kind == "category" and len(digest.labels or ()) > 1:
                 labelled.append((term, digest))
@@ -175,7 +178,7 @@ class TableRules(Rules):
 
     def _unknown(self, rows: ReadRows) -> dict[Any, int]:
         pairs = zip(self._factors, rows.readings, strict=True)
-        return next((f.unknown(b) for f, b in pairs if isinstance(f, CategoryColumns)), {})
+        return {name: n for f, reading in pairs for name, n in f.unknown(reading).items()}
 
     def unknown_categories(self, X: Any) -> dict[Any, int]:
         """By column, how many values of X training never saw. They count as missing."""
@@ -201,6 +204,12 @@ class TableRules(Rules):
             total += logs
         return total
 
+    def _left_out_log_densities(self, rows: ReadRows, truth: Array, weights: Array) -> Array:
+        total = np.zeros((rows.length, len(self.classes_)))
+        for factor, reading in zip(self._factors, rows.readings, strict=True):
+            total += factor.left_out(reading, truth, weights)
+        return total
+
     def _drawn_log_densities(
         self, rows: ReadRows, method: Method, rng: np.random.Generator, draws: int | None
     ) -> Array:
@@ -208,6 +217,10 @@ class TableRules(Rules):
         for factor, reading in zip(self._model(method).factors, rows.readings, strict=True):
             total += factor.drawn(reading, rng, draws)
         return total
+
+    def _draw_cost(self) -> int:
+        joint = (f for f in self._factors if isinstance(f, MixedColumns | VectorColumns))
+        return len(self.classes_) * sum(len(f.parts[0].fit.labels or ()) ** 3 for f in joint)
 
     # The model, and checks of it
 
@@ -221,7 +234,7 @@ class TableRules(Rules):
         sample = self._summary.sample
         for position, rows in enumerate(each):
             part = parts[position]
-            if part.fit.digest.rows is None:
+            if part.fit.digest.rows is None and rows is not None:
                 n_rows = len(rows) if sample.has_all_rows else sample.n_rows
                 digest = replace(part.fit.digest, rows=rows, n_rows=n_rows)
                 parts[position] = replace(part, fit=Fit.of(part.estimator, digest))
@@ -254,7 +267,7 @@ class TableRules(Rules):
         marks = np.zeros(len(table), dtype=np.uint64)
         for factor in self._factors:
             for name, column in zip(factor.columns, table.columns(factor.columns), strict=True):
-                if isinstance(factor, CategoryColumns):
+                if factor.is_labelled(name):
                     codes, labels = factorise(column, str(name))
                     cells = np.array([*map(repr, labels), ""], dtype=object)[codes]
                 else:
@@ -290,6 +303,15 @@ class TableRules(Rules):
     @classmethod
     def _summary_from(cls, record: Record, classes: Labels) -> TableSummary:
         return records.summary_from(record, classes)
+
+
+def _require_mle(method: Method, redundant: list[Any], classes: Labels, counts: Array) -> None:
+    if redundant and method.rule == "mle":
+        raise NoOptimum(
+            f"There is no MLE for class {classes[np.flatnonzero(counts)[0]]!r}: its covariance is "
+            f"singular, because the columns are collinear. Leave out "
+            f"{listing(map(repr, redundant))}, as rule='bayes' does."
+        )
 
 
 def _as_before(names: Labels, named: bool, model: str, X: Any) -> FeatureTable:

@@ -9,7 +9,9 @@ from bayes_est.base.arrays import Array
 from bayes_est.classify.core import compiled
 from bayes_est.classify.core.targets import Targets
 from bayes_est.classify.table.features import require_finite
+from bayes_est.classify.table.tails import TailMoments
 from bayes_est.errors import DataError
+from bayes_est.families.mvnormal import MvNormal
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.digest import Labels
 from bayes_est.statistics.moments import Moments, VectorMoments
@@ -62,35 +64,48 @@ def _checked[S: Moments](moments: S, values: Array, names: Labels) -> S:
     return moments
 
 
-def _of_columns(rows: Rows) -> Moments:
+def _of_columns(rows: Rows) -> TailMoments:
     present = ~np.isnan(rows.y)
     if present.all() and len(rows):
-        whole = Moments.of(rows.y, rows)
+        whole = TailMoments.of(rows.y, rows)
         return mapped(whole, lambda array: np.broadcast_to(array, (1, rows.width)))
     row, column = np.nonzero(present)
     weights = None if rows.weights is None else rows.weights[row]
     cells = Rows({"y": rows.y[present]}, weights, column, rows.width)
-    return mapped(Moments.of(cells.y, cells), lambda array: array[None])
+    return mapped(TailMoments.of(cells.y, cells), lambda array: array[None])
 
 
-def column_moments(values: Array, targets: Targets, names: Labels) -> Moments:
+def _compiled_moments(values: Array, targets: Targets) -> TailMoments | None:
+    """None where the units put fourth powers out of a float's range."""
+    weights, size = (
+        np.empty(0) if targets.weights is None else targets.weights,
+        len(targets.classes),
+    )
+    count, *centre, scatter, cubes, fourths = compiled.kernels().moments(
+        values, targets.codes, weights, size
+    )
+    unit = np.where(scatter > 0, scatter, 1.0)
+    if ((unit < 1e-100) | (unit > 1e100)).any():
+        return None
+    tails = cubes / (unit * np.sqrt(unit)), fourths / (unit * unit)
+    return (
+        TailMoments(count, np.zeros_like(count), centre[0], centre[1], scatter, *tails)
+        .pooled()
+        .take(0)
+    )
+
+
+def column_moments(values: Array, targets: Targets, names: Labels) -> TailMoments:
     """Of every observed cell, with fields of the shape (classes, columns)."""
-    size = len(targets.classes)
+    pays = compiled.pays(values.size * 4) and 0 < len(targets.classes) <= compiled.MOST_CLASSES
     with np.errstate(over="ignore", invalid="ignore"):
-        if compiled.pays(values.size * 4) and 0 < size <= compiled.MOST_CLASSES:
-            weights = np.empty(0) if targets.weights is None else targets.weights
-            count, *rest = compiled.kernels().moments(values, targets.codes, weights, size)
-            moments = Moments(count, np.zeros_like(count), *rest).pooled().take(0)
-        else:
-            moments = _by_class(values, targets, _of_columns)
-        return _checked(moments, values, names)
+        moments = _compiled_moments(values, targets) if pays else None
+        return _checked(moments or _by_class(values, targets, _of_columns), values, names)
 
 
-def vector_moments(
-    values: Array, targets: Targets, names: Labels, summarise: Callable[[Rows], VectorMoments]
-) -> tuple[VectorMoments, int]:
+def vector_moments(values: Array, targets: Targets, names: Labels) -> tuple[VectorMoments, int]:
     """Of each class's complete rows, and how many rows were incomplete."""
-    incomplete = 0
+    incomplete, summarise = 0, MvNormal().statistics
 
     def of_complete(rows: Rows) -> VectorMoments:
         nonlocal incomplete

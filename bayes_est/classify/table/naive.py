@@ -8,9 +8,8 @@ from bayes_est.api.estimator import Estimator
 from bayes_est.classify.core.decisions import Rule
 from bayes_est.classify.table.classifier import TableClassifier
 from bayes_est.classify.table.features import FeatureTable
-from bayes_est.classify.table.summary import ColumnModel, Plan
+from bayes_est.classify.table.summary import ColumnModel, Form, Plan
 from bayes_est.errors import ModelError, listing
-from bayes_est.families.categorical import Categorical
 from bayes_est.families.normal import Normal
 from bayes_est.families.text import parse
 from bayes_est.model.batches import require_statistics
@@ -86,13 +85,8 @@ class NaiveBayes(TableClassifier):
                 else:
                     terms.append(term)
         taken |= {name for term in terms for name in term.extra_columns}
-        labels = Categorical()
-        for name, holds_numbers in zip(table.names, table.holding_numbers(), strict=True):
-            if name not in taken and holds_numbers:
-                numeric.append(name)
-            elif name not in taken:
-                terms.append(ColumnModel((name,), labels, inferred=True))
-        return Plan(tuple(numeric), tuple(terms))
+        rest = Plan.by_type(table, Form(), taken)
+        return Plan((*numeric, *rest.numeric), (*terms, *rest.terms))
 
     def _stated(self, table: FeatureTable) -> Iterator[tuple[Labels, Any]]:
         if not isinstance(self.columns, Mapping):
@@ -103,13 +97,7 @@ class NaiveBayes(TableClassifier):
             keys = key if isinstance(key, tuple) and key not in known else (key,)
             if value is None:  # a column that is to be left out need not be there
                 keys = tuple(k for k in keys if k in known or not isinstance(k, str))
-            yield tuple(k if k in known else _by_position(k, table) for k in keys), value
-
-
-def _by_position(key: Any, table: FeatureTable) -> Any:
-    if isinstance(key, int) and -len(table.names) <= key < len(table.names):
-        return table.names[key]
-    raise ModelError(f"columns= names {key!r}, but X has {listing(map(repr, table.names))}.")
+            yield tuple(k if k in known else table.column(k, "columns=") for k in keys), value
 
 
 def _estimator_and_extras(value: Any) -> tuple[Estimator, Mapping[str, Any]]:

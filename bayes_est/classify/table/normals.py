@@ -16,12 +16,13 @@ from bayes_est.classify.core.targets import Targets
 from bayes_est.classify.table.defaults import normal_inverse_gamma
 from bayes_est.classify.table.factors import ColumnFactor, Draws, grouped
 from bayes_est.classify.table.features import FeatureTable, require_finite
-from bayes_est.classify.table.shrinkage import diagonal_prior, spherical_prior
+from bayes_est.classify.table.left_out import of_columns
+from bayes_est.classify.table.shrinkage import class_scales, diagonal_prior, spherical_prior
+from bayes_est.classify.table.tails import TailMoments
 from bayes_est.conjugate.normal import NormalInverseGamma
 from bayes_est.distributions.univariate import log_half_step
 from bayes_est.families.normal import Normal
 from bayes_est.statistics.digest import Digest, Labels
-from bayes_est.statistics.moments import Moments
 from bayes_est.statistics.rows import Rows
 
 FARTHEST = 1e100
@@ -36,10 +37,11 @@ class NormalColumns(ColumnFactor):
     """A mean and a variance for each class and column, under the default prior."""
 
     def __init__(
-        self, columns: Labels, classes: Labels, moments: Moments, method: Method, counts: Array
+        self, columns: Labels, classes: Labels, moments: TailMoments, method: Method, counts: Array
     ) -> None:
         self.columns, self.classes, self.method, self._counts = columns, classes, method, counts
-        self.moments = replace(moments, log_base=-LOG_2PI / 2 * moments.count)
+        self.tails = moments
+        self.moments = replace(moments.plain, log_base=-LOG_2PI / 2 * moments.count)
 
     def read(self, table: FeatureTable) -> Array:
         return table.numbers(self.columns)
@@ -51,7 +53,7 @@ class NormalColumns(ColumnFactor):
 
     @cached_property
     def _prior(self) -> NormalInverseGamma:
-        return diagonal_prior(self.moments)
+        return diagonal_prior(self.tails)
 
     @cached_property
     def _law(self) -> Any:
@@ -140,6 +142,13 @@ class NormalColumns(ColumnFactor):
                 sums[k, start : start + step] = peaks[k] - power[k] @ z
         return sums
 
+    def left_out(self, reading: Array, truth: Array, weights: Array) -> Array:
+        logs, within = np.empty((len(reading), len(self.classes))), class_scales(self.moments)[1]
+        for rows in self._chunks(len(reading), 32 * len(self.columns)):
+            some = reading[rows], truth[rows], weights[rows]
+            logs[rows] = of_columns(self.moments, self._prior, within, *some)
+        return logs
+
     def draw(self, rng: np.random.Generator, size: tuple[int, int]) -> Draws:
         if self.method.engine == "pymc":
             return super().draw(rng, size)
@@ -168,7 +177,7 @@ class SphericalColumns(NormalColumns):
 
     @cached_property
     def parts(self) -> list[Part]:
-        law, parts = spherical_prior(self.moments), []
+        law, parts = spherical_prior(self.tails), []
         for k, label in enumerate(self.classes):
             prior = normal_inverse_gamma(replace(law, kappa=law.kappa[k], beta=law.beta[k]))
             fit = Fit.of(Normal(prior=prior, shared="variance"), self._digest(k, self.columns))

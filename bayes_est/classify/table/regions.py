@@ -63,7 +63,8 @@ class View:
                 codes = {column: factor.codes_of(column, reading) for column in factor.columns}
                 values |= {column: np.where(c < 0, np.nan, c) for column, c in codes.items()}
             else:
-                values |= zip(factor.columns, self.table.numbers(factor.columns).T, strict=True)
+                shown = tuple(column for column in factor.columns if factor.kind(column))
+                values |= zip(shown, self.table.numbers(shown).T, strict=True)
         return {column: x for column, x in values.items() if not np.isnan(x).all()}
 
     def kind(self, column: Any) -> str | None:
@@ -100,7 +101,17 @@ class View:
     def probabilities(self, given: dict[Any, Array]) -> Array:
         prior = special.xlogy(1, self.classifier._shares(self.method).expected)
         with np.errstate(invalid="ignore"):
-            return special.softmax(self.log_densities(given) + prior, axis=1)
+            return special.softmax(self._whole(given) + prior, axis=1)
+
+    def _whole(self, given: dict[Any, Array]) -> Array:
+        """A stack shows the columns of its naive member, and its own choices."""
+        if not self.classifier._members():
+            return self.log_densities(given)
+        names, absent = self.classifier._summary.names, np.full(count_of(given), np.nan)
+        table = FeatureTable(
+            pd.DataFrame(dict(enumerate(given.get(c, absent) for c in names))), names, True
+        )
+        return self.classifier._log_densities(self.classifier._readings(table), self.method)
 
     @cached_property
     def pair(self) -> tuple[Any, Any] | None:

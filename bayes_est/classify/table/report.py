@@ -8,6 +8,8 @@ from bayes_est.base.arrays import Array
 from bayes_est.base.lazy import pd
 from bayes_est.classify.core.evaluation import Evaluation
 from bayes_est.classify.table.categories import CategoryColumns
+from bayes_est.classify.table.factors import TermFactor
+from bayes_est.classify.table.mixed import MixedColumns
 from bayes_est.classify.table.model import TableRules
 from bayes_est.classify.table.regions import (
     View,
@@ -23,12 +25,33 @@ from bayes_est.reporting import figures as f
 from bayes_est.reporting.page import Finding, Item, Picture, Pictures, Section, Table
 
 _REPLICATES, _COLUMNS_CHECKED, _PANELS, _STRONG_CORRELATION = 400, 24, 4, 0.5
+_MEMBERS = {
+    "naive": "Independent columns",
+    "shared": "Normal, with one covariance for all classes",
+    "full": "Normal, with its own covariance",
+    "shared+logs": "As shared, with the logarithms of columns that are never negative",
+    "full+logs": "As full, with those logarithms",
+}
 
 
 def sections(classifier: TableRules, evaluation: Evaluation) -> list[Section]:
     view = View.of(classifier, evaluation.X, evaluation.truth, evaluation.seed)
     found = [_columns(view, evaluation)]
+    if classifier._members():
+        # No member is taken to be right, so checks of one would say little about the stack.
+        return [_weights(classifier), *found, *([_densities(view)] if view.ranked else [])]
     return [*found, _densities(view), _checks(view, evaluation.seed)] if view.ranked else found
+
+
+def _weights(stack: Any) -> Section:
+    rows = [[name, _MEMBERS[name], f"{weight:.1%}"] for name, weight in stack.weights_.items()]
+    caption = (
+        "The stack is a weighted mean of its members' probabilities. Each member is calibrated, "
+        "and weighted, to predict training rows that were left out one at a time."
+    )
+    return Section(
+        "Members", [Table(["Member", "Within a class", "Weight"], rows, caption, text_columns=2)]
+    )
 
 
 def _columns(view: View, evaluation: Evaluation) -> Section:
@@ -48,7 +71,7 @@ def _columns(view: View, evaluation: Evaluation) -> Section:
         "Counts are among the rows scored. A missing value, or a category that training never "
         "saw, is marginalised. Priors that were not stated are set from the training statistics."
     )
-    findings = _dependence(view)
+    findings = [] if classifier._members() else _dependence(view)
     if names := [name for name, how in described.items() if how == IDENTIFIER]:
         findings.append(Finding(f"Left out as identifiers: {listing(names)}."))
     header = ["Column", "Modelled as", "Missing", "Unknown"]
@@ -65,7 +88,7 @@ def _dependence(view: View) -> list[Finding]:
     correlation = np.triu(np.nan_to_num(residuals.corr(min_periods=30).to_numpy()), 1)
     for i, j in np.argwhere(correlation):
         factor = view.factors[columns[i]]
-        if factor is view.factors[columns[j]] and hasattr(factor, "term"):
+        if factor is view.factors[columns[j]] and isinstance(factor, TermFactor | MixedColumns):
             correlation[i, j] = 0
     i, j = np.unravel_index(abs(correlation).argmax(), correlation.shape)
     if abs(correlation[i, j]) < _STRONG_CORRELATION:
@@ -95,6 +118,9 @@ def _densities(view: View) -> Section:
         "marginalised; a paler shade is less sure."
     )
     caption = "Posterior predictive distributions of the most telling columns, and the rows scored."
+    caption += " The distributions are those of the naive member." * bool(
+        view.classifier._members()
+    )
     title = "Class densities and decision regions" if view.pair else "Class densities"
     return Section(title, [Pictures(pictures, caption + regions * bool(view.pair))])
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array, diagonal, outer
+from bayes_est.base.arrays import LOG_2PI, Array, diagonal, outer
 from bayes_est.classify.table.hidden import is_hidden
+from bayes_est.classify.table.joint import of_columns
 from bayes_est.classify.table.summary import ColumnModel
 from bayes_est.errors import DataError, listing
 from bayes_est.statistics.digest import Digest
@@ -31,10 +32,8 @@ def informative(term: ColumnModel, digest: Digest) -> tuple[ColumnModel, Digest,
     s: Any = digest.statistic
     kept = np.flatnonzero(diagonal(s.pooled().scatter[0]) > 0)
     why = dict.fromkeys(term.columns, CONSTANT)
-    # With few rows, any column is a combination of others.
-    if min(s.count.sum(), digest.n_rows) - np.count_nonzero(s.count) >= 2 * len(kept) > 2:
-        why |= {term.columns[j]: REDUNDANT for j in kept}
-        kept = kept[_independent(_of_columns(s, kept))]
+    why |= {term.columns[j]: REDUNDANT for j in kept}
+    kept = kept[independent(of_columns(s, kept), digest.n_rows)]
     names = tuple(term.columns[j] for j in kept)
     digest = replace(digest, statistic=_of_columns(s, kept), labels=names)
     left_out = {name: why[name] for name in why.keys() - set(names)}
@@ -42,17 +41,15 @@ def informative(term: ColumnModel, digest: Digest) -> tuple[ColumnModel, Digest,
 
 
 def _of_columns(s: VectorMoments, kept: Array) -> VectorMoments:
-    origin, offset, scatter = (
-        s.origin[:, kept],
-        s.offset[:, kept],
-        s.scatter[:, kept[:, None], kept],
-    )
-    log_base = s.log_base * len(kept) / s.origin.shape[1]
-    return replace(s, log_base=log_base, origin=origin, offset=offset, scatter=scatter)
+    return replace(of_columns(s, kept), log_base=-LOG_2PI / 2 * len(kept) * s.count)
 
 
-def _independent(s: VectorMoments) -> Array:
-    """Which columns are not combinations of earlier ones, within classes and between them."""
+def independent(s: VectorMoments, n_rows: int) -> Array:
+    """The columns that are not combinations of earlier ones, within classes and between them."""
+    width = s.origin.shape[1]
+    # With few rows, any column is a combination of others.
+    if not min(s.count.sum(), n_rows) - np.count_nonzero(s.count) >= 2 * width > 2:
+        return np.arange(width)
     within, total = s.scatter.sum(axis=0), s.pooled().scatter[0]
     scale = outer(np.sqrt(np.where(diagonal(within) > 0, diagonal(within), diagonal(total))))
     # The total is scaled down, or one distant class would make all columns look alike.
@@ -62,7 +59,7 @@ def _independent(s: VectorMoments) -> Array:
         rest = matrix[j:, j] - factor[j:, :j] @ factor[j, :j]
         if rest[0] > _LEAST_OWN_VARIANCE * matrix[j, j]:
             factor[j:, j] = rest / np.sqrt(rest[0])
-    return diagonal(factor) > 0
+    return np.flatnonzero(diagonal(factor) > 0)
 
 
 def require_labels(term: ColumnModel, digest: Digest | None) -> None:

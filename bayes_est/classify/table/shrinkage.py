@@ -5,17 +5,19 @@ whose strength s counts like rows. The strength is averaged over a grid by margi
 so it varies smoothly with the statistics, and any split of the data gives the same prior.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import special
 
 from bayes_est.base.arrays import Array, cholesky, diagonal, expand, inverse, invert_factor, outer
+from bayes_est.classify.table.tails import TailMoments
 from bayes_est.conjugate.mvnormal import NormalInverseWishart
 from bayes_est.conjugate.normal import NormalInverseGamma
 from bayes_est.statistics.moments import Moments, VectorMoments
 
 _GRID = 25
 _WEAKEST_POOLED = 0.01
-_POOLED_FOR_A_VARIANCE = 64
 
 
 def log_evidence(eigenvalues: Array, freedom: Array, strength: Array) -> Array:
@@ -28,18 +30,14 @@ def log_evidence(eigenvalues: Array, freedom: Array, strength: Array) -> Array:
     return (gammas - fit - f / 2 * np.log(s)).sum(axis=-1)
 
 
-def _strength(eigenvalues: Array, freedom: Array, weakest: float = 1.0) -> Array:
-    """One strength for all classes, which run along the first axis."""
+def _strength(eigenvalues: Array, freedom: Array, weakest: float = 1.0, power: float = 0) -> Array:
+    """One strength for all classes, which run along the first axis. Its prior is uniform in this
+    `power` of it, or for 0 in its logarithm."""
     grid = np.geomspace(weakest, 1000 * eigenvalues.shape[-1], _GRID)
-    evidence = np.array([log_evidence(eigenvalues, freedom, s).sum(axis=0) for s in grid])
+    evidence = np.array(
+        [log_evidence(eigenvalues, freedom, s).sum(axis=0) + power * np.log(s) for s in grid]
+    )
     return np.exp(np.tensordot(np.log(grid), special.softmax(evidence, axis=0), 1))
-
-
-def _pooled_rows(most: int, freedom: Array) -> Array:
-    """The weight that the pool of all classes has in each one's prior, whatever the evidence.
-    Real classes have heavier tails than normal ones, which makes their covariances look more
-    distinct than they prove to be in new rows. The pool lends no more rows than it has."""
-    return np.minimum(most, freedom.sum(axis=0) + 1)
 
 
 def _freedom(count: Array) -> Array:
@@ -85,22 +83,32 @@ def _centre_and_gaps(s: Moments) -> tuple[Array, Array]:
     return pooled.origin + centre, np.where(seen, means - centre, 0.0) / np.sqrt(classes)
 
 
-def _kappa(between_over_within: Array) -> Array:
+def mean_weight(between_over_within: Array) -> Array:
     """Class means are expected to lie about as far apart as they are seen to."""
     return 1 / (0.01 + between_over_within)
 
 
+def _trust(s: TailMoments) -> Array:
+    """By column, what a row says about a variance, relative to a normal row. The variance of a
+    sample variance grows as kurtosis − 1, here less its standard error. A class that is constant
+    has ties, which are as far from normal as rows can be."""
+    n, freedom = s.count, _freedom(s.count)
+    each = np.where(s.scatter > 0, s.fourths * n * (n + 1), n * freedom) * (freedom > 0)
+    kurtosis = each.sum(axis=0) / _safe(freedom.sum(axis=0)) - np.sqrt(24 / _safe(n.sum(axis=0)))
+    # Squared, since a sample seldom shows the whole of a heavy tail.
+    return np.square(2 / np.maximum(kurtosis - 1, 2.0))
+
+
 def _variance_prior(
-    scatter: Array, freedom: Array, within: Array, centre: Array, between: Array
+    scatter: Array, freedom: Array, trust: Array, within: Array, centre: Array, between: Array
 ) -> NormalInverseGamma:
-    target = (_others(scatter) + within) / (_others(freedom) + 1)
-    target = target * _restraint(scatter, freedom, target)
-    s = _strength((scatter / target)[..., None], freedom)
-    rows = _pooled_rows(_POOLED_FOR_A_VARIANCE, freedom)
+    trust = trust * (scatter > 0)
+    scatter, freedom = trust * scatter, trust * freedom
     restraint = _restraint(scatter, freedom, within)
-    psi = s * target + rows * within * restraint
-    kappa = restraint * _kappa(between / within)
-    return NormalInverseGamma("variance", centre, kappa, (s + rows) / 2 + 1, psi / 2)
+    target = within * restraint
+    s = _strength((scatter / target)[..., None], freedom, power=0.5)
+    kappa = restraint * mean_weight(between / within)
+    return NormalInverseGamma("variance", centre, kappa, s / 2 + 1, s * target / 2)
 
 
 def _total_variance(s: Moments) -> Array:
@@ -109,19 +117,37 @@ def _total_variance(s: Moments) -> Array:
     return scatter / _safe(pooled.count)
 
 
-def diagonal_prior(s: Moments) -> NormalInverseGamma:
-    """For moments that lead with classes. Each column's prior depends on that column alone."""
+def class_scales(s: Moments) -> tuple[Array, Array, Array, Array]:
+    """The centre of the classes, the typical variance within them, as much of that as each class
+    may borrow, and the variance between them."""
     freedom, (centre, gaps) = _freedom(s.count), _centre_and_gaps(s)
     within = _typical_variance(s.scatter, freedom, _total_variance(s))
-    return _variance_prior(s.scatter, freedom, within, centre, np.square(gaps).sum(axis=0))
+    own = within * _restraint(s.scatter, freedom, within)
+    return centre, within, own, np.square(gaps).sum(axis=0)
 
 
-def spherical_prior(s: Moments) -> NormalInverseGamma:
+def diagonal_prior(s: TailMoments) -> NormalInverseGamma:
+    """For moments that lead with classes. Each column's prior depends on that column alone."""
+    centre, within, _, between = class_scales(s.plain)
+    return _variance_prior(s.scatter, _freedom(s.count), _trust(s), within, centre, between)
+
+
+def spherical_prior(s: TailMoments) -> NormalInverseGamma:
     """A mean for each column, and a `kappa` and a `beta` for each class."""
     freedom, scatter = _freedom(s.count).sum(axis=1), s.scatter.sum(axis=1)
     centre, gaps = _centre_and_gaps(s)
     within = _typical_variance(scatter, freedom, np.asarray(_total_variance(s).mean()))
-    return _variance_prior(scatter, freedom, within, centre, np.square(gaps).sum(axis=0).mean())
+    between = np.square(gaps).sum(axis=0).mean()
+    return _variance_prior(scatter, freedom, np.asarray(_trust(s).mean()), within, centre, between)
+
+
+def tightness(s: TailMoments, width: int) -> Array:
+    """(classes, columns): the share of the typical variance that the evidence leaves each class.
+    It stays near 1 under heavy tails, and in a class with few rows for a covariance's `width`."""
+    law, freedom = diagonal_prior(s), _freedom(s.count)
+    variance = (2 * law.beta + s.scatter) / (2 * law.alpha - 2 + freedom)
+    share = np.minimum(variance / class_scales(s.plain)[1], 1.0)
+    return share ** (_trust(s) ** 2 * freedom / (freedom + width))
 
 
 def _eigenvalues(scatter: Array, target: Array) -> Array:
@@ -131,31 +157,53 @@ def _eigenvalues(scatter: Array, target: Array) -> Array:
     return np.where(values > 1e-12 * values[..., -1:], values, 0.0)
 
 
-def covariance_prior(s: VectorMoments, shared: bool) -> NormalInverseWishart:
+@dataclass(frozen=True, eq=False)
+class Pooling:
+    """A prior, and how the classes' own rows entered it: a deviation e within one class adds
+    (f × e)(f × e)ᵀ to the scale matrix of each class, for that class's row f of a factor."""
+
+    law: NormalInverseWishart
+    from_all: Array
+    from_others: Array
+    diagonal: Array
+    """(classes, columns): what the typical variances add to the diagonal."""
+
+
+def covariance_prior(
+    s: VectorMoments, shared: bool, floor: Array | float = 0.0, tight: Array | float = 1.0
+) -> Pooling:
     """The pooled covariance shrinks towards its diagonal, and each class's own, unless it is
-    `shared`, towards the pools of the other classes and of all."""
+    `shared`, towards the pools of the other classes and of all. `floor` is added to each column's
+    scatter, and `tight` is from `tightness`."""
     d, freedom, pool = s.scatter.shape[-1], _freedom(s.count), s.scatter.sum(axis=0)
     within = np.diag(_typical_variance(diagonal(s.scatter), freedom[:, None], _total_variance(s)))
     # With exactly collinear columns the prior alone keeps the matrix from being singular.
     weakest = max(_WEAKEST_POOLED, 1e-9 * freedom.sum())
     pull = _strength(_eigenvalues(pool, within)[None], freedom.sum(keepdims=True), weakest)
     centre, gaps = _centre_and_gaps(s)
-    pooled = (pull * within + pool) / (pull + freedom.sum())
+    base = pull * within + floor * np.eye(d)
+    pooled = (base + pool) / (pull + freedom.sum())
     if shared or len(freedom) == 1:
-        kappa = _kappa(((gaps @ inverse(pooled)) * gaps).sum() / d)
-        return NormalInverseWishart("cov", centre, kappa, pull + d + 1, pull * within)
+        kappa = mean_weight(((gaps @ inverse(pooled)) * gaps).sum() / d)
+        law = NormalInverseWishart("cov", centre, kappa, pull + d + 1, base)
+        none = np.zeros((len(freedom), d))
+        return Pooling(law, none, none, none + pull * diagonal(within))
 
-    def restrained(cov: Array) -> Array:
-        return cov * outer(
-            np.sqrt(_restraint(diagonal(s.scatter), freedom[:, None], diagonal(cov)))
-        )
+    def restraint(cov: Array) -> Array:
+        return _restraint(diagonal(s.scatter), freedom[:, None], diagonal(cov))
 
-    others = restrained((pull * within + _others(s.scatter)) / expand(pull + _others(freedom), 2))
+    others = (base + _others(s.scatter)) / expand(pull + _others(freedom), 2)
+    of_others, of_all = np.sqrt(restraint(others)), np.sqrt(np.minimum(restraint(pooled), tight))
+    others, typical = others * outer(of_others), pooled * outer(of_all)
     strength = _strength(_eigenvalues(s.scatter, others), freedom)
-    rows = _pooled_rows(16 + 4 * d, freedom)
-    typical = restrained(pooled)
+    # Heavy tails make correlations look more distinct than they prove to be in new rows, so the
+    # pool of all classes always lends some, though no more rows than it has.
+    rows = min(16 + 4 * d, freedom.sum() + 1)
     psi, precision = strength * others + rows * typical, inverse(typical)
-    psi += 1e-13 * d * s.scatter * np.eye(d)  # what rounding could take from a vast class
+    psi += (floor + 1e-13 * d * s.scatter) * np.eye(d)  # what rounding could take from a vast class
     widening = (diagonal(pooled) / diagonal(typical)).mean(axis=-1)
-    kappa = _kappa((precision * (gaps.T @ gaps)).sum(axis=(1, 2)) / d / widening) / widening
-    return NormalInverseWishart("cov", centre, kappa, strength + rows + d + 1, psi)
+    kappa = mean_weight((precision * (gaps.T @ gaps)).sum(axis=(1, 2)) / d / widening) / widening
+    law = NormalInverseWishart("cov", centre, kappa, strength + rows + d + 1, psi)
+    of_all *= np.sqrt(rows / (pull + freedom.sum()))
+    of_others *= np.sqrt(strength / (pull + _others(freedom)))[:, None]
+    return Pooling(law, of_all, of_others, (of_all**2 + of_others**2) * pull * diagonal(within))

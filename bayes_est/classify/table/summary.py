@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,16 +13,18 @@ from bayes_est.api.estimator import Estimator
 from bayes_est.base.arrays import Array
 from bayes_est.classify.core.targets import Targets
 from bayes_est.classify.table.coding import UNKNOWN, Coded
+from bayes_est.classify.table.design import Cells
 from bayes_est.classify.table.features import FeatureTable
 from bayes_est.classify.table.hidden import matched
+from bayes_est.classify.table.joint import Joint, require_room
 from bayes_est.classify.table.moments import column_moments, mapped, vector_moments
+from bayes_est.classify.table.tails import TailMoments
 from bayes_est.errors import DataError, LimitExceeded, ModelError, listing
-from bayes_est.families.mvnormal import MvNormal
+from bayes_est.families.categorical import Categorical
 from bayes_est.model import intake
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.digest import Digest, Labels, positions_in
-from bayes_est.statistics.limits import MAX_FEATURES, MAX_STATISTIC_CELLS
-from bayes_est.statistics.moments import Moments
+from bayes_est.statistics.limits import MAX_STATISTIC_CELLS
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Counts
 
@@ -83,14 +85,42 @@ class ColumnModel:
 
 
 @dataclass(frozen=True)
+class Form:
+    """How the columns that have no estimator of their own depend on each other."""
+
+    covariance: str = "diagonal"
+    """As in GaussianClassifier, or "stacked" for the statistics of them all."""
+    logs: bool = False
+
+    @property
+    def is_joint(self) -> bool:
+        return self.covariance in ("full", "shared", "stacked")
+
+
+@dataclass(frozen=True)
 class Plan:
     """How each column of one batch is to be summarised."""
 
     numeric: Labels = ()
     """Columns that need only a mean and a variance for each class."""
     terms: tuple[ColumnModel, ...] = ()
-    spherical: bool = False
-    """Whether the numeric columns have one variance between them."""
+    form: Form = Form()
+
+    @classmethod
+    def by_type(
+        cls, table: FeatureTable, form: Form, taken: Collection[Any] = (), labels: Any = None
+    ) -> Plan:
+        """Numbers as numbers and the rest as labels, but for the columns that are `taken`.
+        `labels` names columns that are labels whatever they hold."""
+        given = [] if labels is None else [labels] if isinstance(labels, str | int) else labels
+        stated = {table.column(key, "labels=") for key in given}
+        numeric, terms, estimator = list[Any](), list[ColumnModel](), Categorical()
+        for name, holds_numbers in zip(table.names, table.holding_numbers(), strict=True):
+            if name not in taken and holds_numbers and name not in stated:
+                numeric.append(name)
+            elif name not in taken:
+                terms.append(ColumnModel((name,), estimator, inferred=name not in stated))
+        return cls(tuple(numeric), tuple(terms), form)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,27 +129,33 @@ class TableSummary:
     names: Labels
     named: bool
     numeric: Labels
-    moments: Moments
+    moments: TailMoments
     """Of the numeric columns, with fields of the shape (classes, columns)."""
     digests: Mapping[Labels, tuple[ColumnModel, Digest | None]]
     """By their columns. None for a column with so many labels that counting them has stopped."""
     sample: Digest
     """Its rows are some or all of the table's, with their classes as groups."""
-    spherical: bool
+    form: Form
+    joint: Joint | None
+    """Of the numbers and labels together. None unless the form is joint and there is room."""
 
-    def with_classes(self, classes: Labels) -> TableSummary:
-        moments = self.moments.spread(positions_in(classes, self.classes), len(classes))
+    def with_classes(self, classes: Labels) -> Self:
+        where = positions_in(classes, self.classes), len(classes)
+        moments, old = self.moments.spread(*where), self.joint
         digests = {
             key: (term, digest and digest.with_groups(classes))
             for key, (term, digest) in self.digests.items()
         }
         sample = self.sample.with_groups(classes)
-        return replace(self, classes=classes, moments=moments, digests=digests, sample=sample)
+        joint = old and _if_room(self.form, lambda: old.spread(*where))
+        return replace(
+            self, classes=classes, moments=moments, digests=digests, sample=sample, joint=joint
+        )
 
-    def merge(self, other: TableSummary) -> TableSummary:
+    def merge(self, other: Self) -> Self:
         if not (self.sample.n_rows and other.sample.n_rows):
             return other if other.sample.n_rows or not self.names else self
-        if self.spherical != other.spherical or self._stated != other._stated:
+        if self.form != other.form or self._stated != other._stated:
             raise ModelError("The model was changed between batches. Call fit to start afresh.")
         other = other._named_like(self)
         numeric = tuple(dict.fromkeys(self.numeric + other.numeric))
@@ -136,14 +172,18 @@ class TableSummary:
                     f"Column {name!r} holds numbers in one batch and labels in another. Give it "
                     "one type, or state its estimator with columns=."
                 )
-        sample = self.sample.merge(other.sample, _sample_size(len(self.names)))
-        return replace(self, numeric=numeric, moments=moments, digests=digests, sample=sample)
+        sample = self.sample.merge(other.sample, sample_size(len(self.names)))
+        first, second = self.joint, other.joint
+        joint = first and second and _if_room(self.form, lambda: first.merge(second))
+        return replace(
+            self, numeric=numeric, moments=moments, digests=digests, sample=sample, joint=joint
+        )
 
     @property
     def _stated(self) -> set[Estimator]:
         return {term.estimator for term, _ in self.digests.values() if not term.inferred}
 
-    def _named_like(self, first: TableSummary) -> TableSummary:
+    def _named_like(self, first: TableSummary) -> Self:
         if self.names == first.names:
             return self
         if set(self.names) != set(first.names):
@@ -160,7 +200,7 @@ class TableSummary:
         sample = replace(self.sample, rows=rows)
         return replace(self, names=first.names, digests=digests, sample=sample)
 
-    def _moments_of(self, numeric: Labels) -> Moments:
+    def _moments_of(self, numeric: Labels) -> TailMoments:
         if numeric == self.numeric:
             return self.moments
         where = positions_in(numeric, self.numeric)
@@ -174,7 +214,17 @@ class TableSummary:
         return table, Targets(self.classes, rows.codes, rows.weights)
 
 
-def _sample_size(width: int) -> int:
+def _if_room(form: Form, make: Callable[[], Joint]) -> Joint | None:
+    """A stack goes on without the members that would pass a limit."""
+    try:
+        return make()
+    except LimitExceeded:
+        if form.covariance != "stacked":
+            raise
+        return None
+
+
+def sample_size(width: int) -> int:
     return int(np.clip(_SAMPLE_CELLS // max(width, 1), 100, SAMPLE_ROWS))
 
 
@@ -210,11 +260,17 @@ def summarise(table: FeatureTable, targets: Targets, plan: Plan) -> TableSummary
     if len(table) != len(targets):
         raise DataError(f"X has {len(table):,} rows, but y has {len(targets):,}.")
     _require_room(len(targets.classes), len(plan.numeric), "columns")
-    moments = column_moments(table.numbers(plan.numeric), targets, plan.numeric)
+    numbers = table.numbers(plan.numeric)
+    moments = column_moments(numbers, targets, plan.numeric)
     used = targets.used
     n_rows = len(targets.codes[used])
     labelled = [term for term in plan.terms if term.estimator.kind == "category"]
-    digests = dict(_of_labels(table, targets, labelled, n_rows))
+    coded = Coded.of(table, tuple(term.columns[0] for term in labelled)) if labelled else None
+    digests = dict(_of_labels(coded, targets, labelled, n_rows)) if coded else {}
+    joint = None
+    if plan.form.is_joint:
+        cells = Cells.of(plan.numeric, numbers, [term.columns[0] for term in labelled], coded)
+        joint = _if_room(plan.form, lambda: Joint.of(cells, targets, plan.form.logs))
     for term in plan.terms:
         if term.estimator.kind == "vector":
             digests[term.columns] = term, _of_vectors(table, targets, term, n_rows)
@@ -222,7 +278,7 @@ def summarise(table: FeatureTable, targets: Targets, plan: Plan) -> TableSummary
             digests[term.columns] = term, _of_any(table, targets, term)
 
     chosen = np.arange(len(table))[used]
-    chosen = Rows({"y": chosen}).thinned(_sample_size(len(table.names))).y
+    chosen = Rows({"y": chosen}).thinned(sample_size(len(table.names))).y
     size, some = len(targets.classes), targets[chosen]
     rows = Rows({"y": table[chosen].as_array()}, some.weights, some.codes, size)
     nothing = Statistic(np.zeros(size), np.zeros(size))
@@ -235,16 +291,14 @@ def summarise(table: FeatureTable, targets: Targets, plan: Plan) -> TableSummary
         moments,
         digests,
         sample,
-        plan.spherical,
+        plan.form,
+        joint,
     )
 
 
 def _of_labels(
-    table: FeatureTable, targets: Targets, terms: list[ColumnModel], n_rows: int
+    coded: Coded, targets: Targets, terms: list[ColumnModel], n_rows: int
 ) -> Iterator[tuple[Labels, tuple[ColumnModel, Digest | None]]]:
-    if not terms:
-        return
-    coded = Coded.of(table, tuple(term.columns[0] for term in terms))
     # Such labels would be dropped once counted, and counting them could take all the memory.
     sizes = [len(levels) - 1 for levels in coded.levels]
     endless = [j for j, term in enumerate(terms) if term.inferred and sizes[j] > MAX_LEVELS]
@@ -272,15 +326,9 @@ def _of_labels(
 
 
 def _of_vectors(table: FeatureTable, targets: Targets, term: ColumnModel, n_rows: int) -> Digest:
-    width, size = len(term.columns), len(targets.classes)
-    if width > MAX_FEATURES or size * width**2 > MAX_STATISTIC_CELLS:
-        raise LimitExceeded(
-            f"Covariance matrices may have {MAX_FEATURES:,} columns and {MAX_STATISTIC_CELLS:,} "
-            f"cells in all, and {size:,} classes of {width:,} columns exceed that. Use "
-            "covariance='diagonal'."
-        )
+    require_room(len(targets.classes), len(term.columns))
     values = table.numbers(term.columns)
-    moments, incomplete = vector_moments(values, targets, term.columns, MvNormal().statistics)
+    moments, incomplete = vector_moments(values, targets, term.columns)
     n, complete = moments.count.sum(), n_rows - incomplete
     return Digest(moments, n, complete, incomplete, targets.classes, term.columns, None)
 

@@ -113,14 +113,19 @@ def test_a_missing_value_is_integrated_out(kind, blobs):
 def test_incomplete_training_rows(blobs):
     X, y = blobs
     X[:4, 1] = np.nan
+    stated = be.MvNormal(
+        prior=be.Prior("NormalInverseWishart", mu=0, kappa=0.01, nu=5, psi=np.eye(3))
+    )
     for kind in ("full", "shared"):
-        classifier = make(kind).fit(X, y)
+        assert make(kind).fit(X, y).n_missing_ == 0
+        classifier = make(kind, estimator=stated).fit(X, y)
         assert classifier.n_missing_ == 4
-        assert_allclose(classifier.predict_proba(X), make(kind).fit(X[4:], y[4:]).predict_proba(X))
+        expected = make(kind, estimator=stated).fit(X[4:], y[4:]).predict_proba(X)
+        assert_allclose(classifier.predict_proba(X), expected)
     alone = make("diagonal").fit(X[:, :1], y).predict_proba(X[:4, :1])
     assert_allclose(make("diagonal").fit(X[:, :2], y).predict_proba(X[:4, :2]), alone)
-    with pytest.raises(be.DataError, match="covariance='diagonal'"):
-        make("full").fit(X[:4], y[:4])
+    with pytest.raises(be.DataError, match="Leave out estimator="):
+        make("full", estimator=stated).fit(X[:4], y[:4])
 
 
 def test_mixed_columns_count_the_class_prior_once(penguins):
@@ -207,6 +212,29 @@ def test_large_normal_classes_of_unequal_spread_come_near_the_bayes_error(kind):
     assert make(kind).fit(X, y).score(rows, new) > np.mean(best == new) - 0.01
 
 
+@pytest.mark.parametrize("kind", ["full", "diagonal", "spherical"])
+def test_small_normal_classes_overrule_the_pooling_of_their_spreads(kind):
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], 20)
+    new, sds = np.repeat([0, 1], 2000), np.array([1, 10])
+    rows = rng.standard_normal((4000, 2)) * sds[new, None]
+    best = np.square(rows).sum(axis=1) > 2 * np.log(100) / 0.99
+    samples = rng.standard_normal((10, 40, 2)) * sds[y, None]
+    found = np.mean([make(kind).fit(X, y).score(rows, new) for X in samples])
+    assert found > np.mean(best == new) - 0.06
+
+
+def test_one_outlier_does_not_overrule_it():
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], 50)
+    wide, dirty = rng.standard_normal((2, 100, 1))
+    wide[50:] *= 6
+    dirty[-1] = 42  # about the same variance, from one row
+
+    def strength(X):
+        return make("diagonal").fit(X, y).fits_["0"].estimator.prior_law(0).alpha
+
+    assert strength(dirty) > 10 * strength(wide)
+
+
 @pytest.mark.parametrize("kind", ["full", "shared"])
 @pytest.mark.parametrize("weight", [1, 1e9])
 def test_redundant_columns_change_nothing(kind, weight, blobs):
@@ -273,12 +301,14 @@ X4 = [[0.0, 1], [1, 3], [2, 2], [4, 0]]
         (make("full"), [[0, 1], [1, np.inf], [2, 2], [3, 1]], Y, be.DataError, "row 1 .*column 1"),
         (make("naive"), [[0, 1], [1, np.inf], [2, 2], [3, 1]], Y, be.DataError, "row 1 .*column 1"),
         (make("naive"), [[1e200], [-1e200], [0], [1]], Y, be.DataError, "too large"),
-        (make("full"), [["a"], ["b"], ["a"], ["c"]], Y, be.DataError, "NaiveBayes takes"),
+        (make("diagonal"), [["a"], ["b"], ["a"], ["c"]], Y, be.DataError, "NaiveBayes takes"),
         (make("full"), X4, Y[:3], be.DataError, "4 rows, but y has 3"),
         (make("full"), [1, 2, 3, 4], Y, be.DataError, "one column"),
         (make("full"), X4, [0.5, 1, 2, 3], be.DataError, "continuous"),
         (make("full"), X4, "kind", be.DataError, "no column 'kind'"),
         (make("full", classes=[0, 2]), X4, Y, be.DataError, "row 2 .*classes 0, 2"),
+        (make("diagonal", logs=True), X4, Y, be.ModelError, "need covariance"),
+        (make("full", labels=["z"]), X4, Y, be.ModelError, "labels= names 'z'"),
         (make("tied"), X4, Y, be.ModelError, "'shared'"),
         (make("full", rule="MAP"), X4, Y, be.ModelError, "'map'"),
         (make("full", class_prior=[1, 1]), X4, Y, be.ModelError, "sum to 1"),

@@ -81,7 +81,8 @@ def test_predictive_distance_sees_a_wrong_shape():
 
 def test_the_command_on_penguins(classify, penguin_file, penguins, tmp_path):
     page, saved = tmp_path / "penguins.html", tmp_path / "penguins.nc"
-    out = classify(penguin_file, "--target", "species", "-o", page, "--save", saved, "--seed", 1)
+    options = ["--target", "species", "--model", "naive", "--seed", 1]
+    out = classify(penguin_file, *options, "-o", page, "--save", saved)
     assert "344 rows in 3 classes" in out
     assert "Chinstrap (68), Gentoo (124), Adelie (152)" in out
     assert "Cross-check: agree" in out
@@ -93,6 +94,19 @@ def test_the_command_on_penguins(classify, penguin_file, penguins, tmp_path):
     assert str(penguin_file.parent) not in html
     expected = be.NaiveBayes().fit(*penguins).predict_proba(penguins[0])
     assert_allclose(be.load(saved).predict_proba(penguins[0]), expected, atol=1e-12)
+
+
+def test_the_default_report_says_what_it_checked(classify, penguin_file, tmp_path):
+    page = tmp_path / "penguins.html"
+    out = classify(penguin_file, "--target", "species", "--folds", 2, "-o", page, "--seed", 1)
+    assert "Weights: naive" in out
+    assert "Cross-check: agree (the naive member only)" in out
+    html = page.read_text()
+    assert {"Members", "Class densities and decision regions"} < set(
+        re.findall("<h2>(.*)</h2>", html)
+    )
+    assert "the others were not checked" in html
+    assert "beats the class shares" in html
 
 
 def test_labels_stay_text_in_a_report(tennis, tmp_path):
