@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -17,7 +17,7 @@ from bayes_est.checks.bayes_factor import FactorAgainstNull, factor_text
 from bayes_est.errors import ImproperPosterior, NoReference, NotConjugate
 from bayes_est.inference.problem import Problem
 from bayes_est.reporting.analysis import Analysis
-from bayes_est.reporting.page import ROWS_LISTED, Table, Tone
+from bayes_est.reporting.page import ROWS_LISTED, Section, Table, Tone
 from bayes_est.reporting.question import Question, groups_of, meanings
 from bayes_est.results.decision import ENDS, controls_of
 from bayes_est.results.posterior import Posterior
@@ -54,6 +54,23 @@ class Inquiry(Analysis):
         return self.posterior if self.problem is self.whole else self.whole.posterior(self.seed)
 
     @cached_property
+    def predictive_check(self) -> Section:
+        from bayes_est.reporting.figures import house_style
+        from bayes_est.reporting.predictive_check import predictive_check
+
+        with house_style():
+            return predictive_check(self)
+
+    def _qualified(self, answer: Answer) -> Answer:
+        """An answer is only as good as the model, so it says when that fits poorly."""
+        findings = self.predictive_check.findings if answer.headline else ()
+        if not (doubts := [each.text for each in findings if each.tone == "caution"]):
+            return answer
+        sentences = [*answer.sentences, f"Take this with care. {doubts[0]}"]
+        data = answer.data | {"caution": doubts[0]}
+        return replace(answer, sentences=sentences, data=data, tone="caution")
+
+    @cached_property
     def answers(self) -> list[Answer]:
         question, check = self.question, self.check
         asked: list[tuple[str, str, Any]] = [
@@ -70,7 +87,7 @@ class Inquiry(Analysis):
             try:
                 if check.verdict == "disagree" or not (self.reference or check.converged):
                     raise NoReference(check.reason)
-                answers.append(_ANSWERS[kind](self, name, given))
+                answers.append(self._qualified(_ANSWERS[kind](self, name, given)))
             except (ImproperPosterior, NoReference, NotConjugate) as why:
                 title = f"No answer about {name}" if name else "No intervals"
                 refusal = {"refused": str(why)}
@@ -135,7 +152,7 @@ def _decision(inquiry: Inquiry, name: str, better: str) -> Answer:
 
 
 def _loss(loss: float) -> str:
-    return number(loss, loss * 10) if loss > 1e-7 or np.isnan(loss) else f"{loss:.2g}"
+    return number(loss, loss * 10) if loss > 1e-5 or np.isnan(loss) else f"{loss:.2g}"
 
 
 def _of_the_choice(table: Any, what: str) -> list[str]:

@@ -1,5 +1,6 @@
 """The report of one fit, of any kind."""
 
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from bayes_est.reporting.groups import groups
 from bayes_est.reporting.page import Page, Tone, reproduction
 from bayes_est.reporting.plug_in import plug_in
 from bayes_est.reporting.posteriors import PANELS, draw_posterior, posteriors
-from bayes_est.reporting.predictive_check import predictive_check
 from bayes_est.reporting.question import Question
 from bayes_est.reporting.sensitivity import prior_sensitivity
 from bayes_est.storage.output import PathLike, writable
@@ -29,7 +29,7 @@ _SECTIONS = (
     groups,
     diagnostics.cross_check,
     diagnostics.convergence,
-    predictive_check,
+    attrgetter("predictive_check"),
     plug_in,
     prior_sensitivity,
     diagnostics.leave_one_out,

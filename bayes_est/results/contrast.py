@@ -23,7 +23,7 @@ class Contrast(Tabular, Distribution, ABC):
     >>> post = be.Binomial().fit([3, 7], trials=10, by=["A", "B"]).exact()
     >>> c = post.contrast("p", "B", "A")
     >>> round(c.prob_greater, 3), round(float(c.prob_between(-0.1, 0.1)), 3)
-    (0.957, 0.1)
+    (0.957, 0.097)
     """
 
     source: str
