@@ -41,6 +41,7 @@ pin: | $(UV)
 # Measures the accuracy figures in docs/ again. Takes about half an hour.
 figures: $(READY)
 	$(BIN)/python -m reports.error_rates
+	$(BIN)/python -m reports.reference_rates
 	$(BIN)/python -m reports.classifier_comparison
 	$(BIN)/python -m reports.stack_comparison
 	$(BIN)/python -m reports.text_accuracy
