@@ -15,7 +15,8 @@ from scipy import special, stats
 
 import bayes_est as be
 from bayes_est.checks.draws import compare
-from bayes_est.checks.references import reference_for
+from bayes_est.checks.references import Reference
+from bayes_est.results.layout import Layout
 from reports.error_rates import EXAMPLES, tree
 from reports.manual import markdown_table, publish
 
@@ -24,11 +25,11 @@ RUNS, SEEDS_EACH, EVIDENCES, FAR_MODES = 1000, 25, 222, 200
 
 @cache
 def regression(number):
-    """Of five kinds, on 40 to 400 rows of 3 to 12 correlated, unscaled predictors; every tenth
+    """Of five kinds, on 40 to 400 rows of 4 to 12 correlated, unscaled predictors; every tenth
     has 50."""
     rng = np.random.default_rng(number)
     width, rows = (
-        (50, 400) if number % 10 == 9 else (rng.integers(3, 13), rng.choice([40, 120, 400]))
+        (50, 400) if number % 10 == 9 else (rng.integers(4, 13), rng.choice([40, 120, 400]))
     )
     units = 10 ** rng.uniform(-1, 2, width)
     standard = 0.8 * rng.normal(size=(rows, width)) + 0.6 * rng.normal(size=(rows, 1))
@@ -53,25 +54,37 @@ def regression(number):
     return be.from_pymc(model)
 
 
+class Pair(Reference):
+    def __init__(self, sample):
+        self.sample = lambda: sample
+
+    def marginals(self):
+        return {}
+
+
 def verdicts(run):
     fit, rng = regression(run // SEEDS_EACH), np.random.default_rng(run)
     check = fit.crosscheck(seed=run)
     found = {"Right": check.verdict}
     if check.verdict != "agree":
         print(f"run {run}: {check.reason}", file=sys.stderr)
-    if check.reference is None:
+    if not hasattr(check.posterior, "sample"):
         return found
-    reference, draws = reference_for(fit.problem, run + RUNS), check.run.values
-    column = rng.integers(draws["b"].shape[-1])
-    one = draws["b"][..., column]
+    # For speed, a fault is sought only in its coefficient and the intercept, at the full limit.
+    sample, draws, column = check.posterior.sample, check.run.values, rng.integers(3)
+    reference, one = Pair({"a": sample["a"], "b": sample["b"][:, column]}), draws["b"][..., column]
     for fault, changed in {
         "Shifted by 0.1 posterior sd": one + rng.choice([-0.1, 0.1]) * one.std(),
         "10% too wide": one.mean() + 1.1 * (one - one.mean()),
         "Right marginals, correlation lost": one[:, ::-1],
     }.items():
-        b = draws["b"].copy()
-        b[..., column] = changed
-        failed = compare(draws | {"b": b}, reference, fit.layout).failures
+        if (
+            "correlation" in fault
+            and abs(np.corrcoef(sample["a"], sample["b"][:, column])[0, 1]) < 0.1
+        ):
+            continue
+        rows = compare({"a": draws["a"], "b": changed}, reference, Layout()).rows
+        failed = any(abs(row.z) > check.table.limit.iloc[-1] for row in rows)
         found[fault] = "disagree" if failed else "agree"
     return found
 

@@ -18,7 +18,6 @@ from bayes_est.model.batches import digest_batches, require_statistics
 from bayes_est.model.family import Family
 from bayes_est.model.text import parse_family
 from bayes_est.results.estimate import Estimate
-from bayes_est.results.exact import ExactPosterior
 from bayes_est.results.posterior import Posterior
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.storage.output import PathLike
@@ -76,9 +75,9 @@ class Fit(Tabular):
         """`pm.find_MAP` under the stated priors, verified. Raises NoOptimum if there is none."""
         return self.problem.map()
 
-    def exact(self) -> ExactPosterior:
+    def exact(self) -> Posterior:
         """The closed-form posterior. Raises NotConjugate or ImproperPosterior."""
-        return self.problem.exact()
+        return self.problem.closed_form()
 
     def quadrature(self) -> Posterior:
         """The posterior of a few unknowns by numerical integration, or NoReference."""

@@ -13,7 +13,7 @@ from bayes_est.base.lazy import pd
 from bayes_est.base.text import Tabular
 from bayes_est.checks.draws import Comparisons, compare
 from bayes_est.checks.identities import identities
-from bayes_est.checks.references import ClaimReference, Reference, reference_for
+from bayes_est.checks.references import ClaimReference, ExactReference, Reference, reference_for
 from bayes_est.checks.summary import subset_note
 from bayes_est.errors import DataError, LimitExceeded, NoOptimum, NoReference
 from bayes_est.inference.problem import Problem
@@ -152,6 +152,8 @@ def _supplied(problem: Problem, samples: Any) -> tuple[Values, Convergence]:
         if draws[name].shape[2:] != shapes[name]:
             expected, found = shapes[name], draws[name].shape[2:]
             raise DataError(f"A draw of {name} should have the shape {expected}, not {found}.")
+    if target.recovered:  # another sampler may have summed them out too
+        draws = target.whole({k: draws[k] for k in target.variables}, generator(0)) | draws
     for name, circle in target.density.program.circles.items():
         draws |= {name: circle.centred(draws[name])} if name in draws else {}
 
@@ -171,7 +173,7 @@ def _without_sampling(
     if gap := reference.density_gap(rng):
         quantity = f"PyMC's log density minus the reference's {gap.note}"
         yield ["density", quantity, gap.size, 0.0, math.nan, math.nan, gap.tolerance, gap.passed]
-    if reference.name != "exact":
+    if not isinstance(reference, ExactReference):
         return
     if gap is None:
         notes.append(

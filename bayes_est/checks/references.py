@@ -24,6 +24,11 @@ from bayes_est.results.sampled import SampledPosterior
 
 _EFFECTIVE, _CELLS = 20_000, 10_000_000  # so that its error is small beside that of NUTS
 _RUNS = 500
+_DESCRIPTIONS = {
+    "exact": "the finite sum",
+    "quadrature": "quadrature",
+    "importance": "importance sampling",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +143,7 @@ class _Approximate(Reference):
 
     def __init__(self, problem: Problem, posterior: Posterior) -> None:
         self._problem, self.posterior, self.name = problem, posterior, posterior.source
-        self.description = posterior.source.replace("importance", "importance sampling")
+        self.description = _DESCRIPTIONS[posterior.source]
 
     @abstractmethod
     def _points(self) -> tuple[Values, Array]:
@@ -168,7 +173,7 @@ class _Approximate(Reference):
             return None
         with np.errstate(all="ignore"):
             by_row, rounding = own.graph.log_joint(points)
-            collapsed = np.add(*own.target.terms(points, (8,))).reshape(8, -1).sum(axis=1)
+            collapsed = own.compiled_joint(points)
         size = np.nan_to_num(abs(by_row - collapsed), nan=np.inf).max()
         tolerance = 1e-7 + 100 * np.nan_to_num(rounding, posinf=0).max()
         return _on_a_sample(
@@ -212,7 +217,8 @@ class DrawnReference(_Approximate):
         return {}
 
     def sample(self) -> Values:
-        return {name: self._draws[name] for name in self._problem.target.variables}
+        names = self._problem.target.variables
+        return {k: v for k, v in self._draws.items() if k in names or v.dtype.kind in "iu"}
 
     def _points(self) -> tuple[Values, Array]:
         return self._draws, np.full(count_of(self._draws), 1 / count_of(self._draws))

@@ -41,7 +41,7 @@ def sensitivity(
     draws = {name: value[0] for name, value in drawn.items()}
     prior, likelihood = target.terms(draws, (count_of(draws),))
     statement = problem.statement
-    uncentred = not isinstance(statement, FamilyStatement) and statement.graph.standardised
+    uncentred = not isinstance(statement, FamilyStatement) and statement.graph.scalings
     if uncentred or hyperparameters(target, draws):  # a population is model, not prior
         prior = np.sum(list(statement.graph.top_level_log_priors(draws).values()), axis=0)
     shifts, rows = _shifts(problem), {}

@@ -47,7 +47,7 @@ def summarise(
         notes += _about(estimate, problem)
     exact: Posterior | None = None
     try:
-        exact = problem.exact()
+        exact = problem.closed_form()
     except NotConjugate as error:
         notes.append(why_not_exact := first_sentence(error))
     columns |= _moments("exact", dict(exact or {}), prob, notes, problem)

@@ -1,7 +1,7 @@
 """Distributions that are averages: over draws of a parameter, or over component distributions."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from bayes_est.base.quiet import quietly
 from bayes_est.distributions.base import (
     Distribution,
     as_distribution,
-    forwarded,
     is_discrete,
     log_density,
     sample_shape,
@@ -292,16 +291,3 @@ class AtNodes(Drawn):
             deviations = self._nodes - self.mean()
             unit = _unit((abs(deviations) * self._weights).sum(axis=0))
             return unit * np.sqrt(self._moment((deviations / unit) ** 2))
-
-
-class Deferred(Distribution):
-    """A distribution that is worked out when it is first used."""
-
-    def __init__(self, make: Callable[[], Frozen]) -> None:
-        self._make = cache(make)
-
-    def _made(self, method: str, *arguments: Any, **keywords: Any) -> Any:
-        return getattr(self._make(), method)(*arguments, **keywords)
-
-    logpdf, cdf, sf, ppf, rvs = forwarded(_made, "logpdf cdf sf ppf rvs")
-    mean, std, support, expect = forwarded(_made, "mean std support expect")

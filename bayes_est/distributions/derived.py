@@ -1,7 +1,7 @@
 """Distributions made from others: some of their elements, a monotone function, or their draws."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -143,3 +143,16 @@ class PointMass(Distribution):
 
     def logpdf(self, x: Numbers) -> Array:
         return np.where(x == self.value, np.inf, -np.inf)[()]
+
+
+class Postponed(Distribution):
+    """A distribution that is worked out when it is first used."""
+
+    def __init__(self, make: Callable[[], Frozen]) -> None:
+        self._make = cache(make)
+
+    def _made(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(self._make(), method)(*arguments, **keywords)
+
+    logpdf, cdf, sf, ppf, rvs = forwarded(_made, "logpdf cdf sf ppf rvs")
+    mean, std, support, expect = forwarded(_made, "mean std support expect")

@@ -1,11 +1,13 @@
 """Distributions of one number that SciPy lacks, or computes too loosely at extreme arguments."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special, stats
 
-from bayes_est.base.arrays import Array, Numbers
+from bayes_est.base.arrays import Array, Numbers, expand
+from bayes_est.distributions.base import Distribution
 from bayes_est.distributions.counts import log_negative_binomial, pairs
 
 
@@ -115,3 +117,44 @@ def whole_quantile(cdf: Any, q: Numbers, below: Array, above: Array) -> Array:
 
 root_inverse_gamma = _RootInverseGamma(a=0.0, name="root_inverse_gamma")
 gamma_poisson = _GammaPoisson(name="gamma_poisson")
+
+
+class Finite(Distribution):
+    """Over whole numbers from `first` on, whose chances run along the last axis."""
+
+    discrete = True
+
+    def __init__(self, first: int, chances: Array) -> None:
+        self._values, self._chances = first + np.arange(chances.shape[-1]), chances
+
+    @classmethod
+    def of(cls, draws: Array) -> "Finite":
+        values = np.arange(draws.min(), draws.max() + 1)
+        return cls(values[0], np.stack([(draws == value).mean(axis=0) for value in values], -1))
+
+    def averaged(self, weights: Array) -> "Finite":
+        """Over its first axis."""
+        return Finite(self._values[0], np.tensordot(weights / weights.sum(), self._chances, 1))
+
+    def expect(self, func: Callable[[Array], Array] = np.positive) -> Array:
+        return self._chances @ func(self._values)
+
+    def logpdf(self, x: Numbers) -> Array:
+        return special.xlogy(1, (self._chances * (self._values == expand(x, 1))).sum(axis=-1))
+
+    def cdf(self, x: Numbers) -> Array:
+        return np.minimum((self._chances * (self._values <= expand(x, 1))).sum(axis=-1), 1)
+
+    def ppf(self, q: Numbers) -> Array:
+        below = (np.cumsum(self._chances, axis=-1)[..., :-1] < expand(q, 1)).sum(axis=-1)
+        found = self._values[0] + below - np.equal(q, 0)
+        return np.where((np.asarray(q) >= 0) & (np.asarray(q) <= 1), found, np.nan)[()]
+
+    def mean(self) -> Array:
+        return self.expect()
+
+    def std(self) -> Array:
+        return np.sqrt((self._chances * (self._values - expand(self.mean(), 1)) ** 2).sum(axis=-1))
+
+    def entropy(self) -> Array:
+        return special.entr(self._chances).sum(axis=-1)

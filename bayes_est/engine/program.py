@@ -178,8 +178,8 @@ class Program:
         model = self._model
         values = {rv: self._placeholders[name] for name, rv in self._free.items()}
         observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-        terms = log_densities(values | observed)
-        prior = [] if self._flat else [terms[rv] for rv in values]
+        terms, elsewhere = log_densities(values | observed), getattr(model, "accounted_for", ())
+        prior = [] if self._flat else [terms[rv] for rv in values if rv not in elsewhere]
         turns = {self._placeholders[name]: each for name, each in self.circles.items()}
         prior = replaced(prior, {angle: each.wrapped(angle) for angle, each in turns.items()})
         rest = [terms[rv] for rv in observed] + self._of_declared(model.potentials)

@@ -1,6 +1,7 @@
 """Any continuous PyMC model on the data that it observes, as a statement."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
@@ -14,11 +15,13 @@ from bayes_est.engine.density import Density
 from bayes_est.errors import (
     ImproperPosterior,
     ImproperPrior,
+    LimitExceeded,
     ModelError,
     NoOptimum,
     NotConjugate,
     listing,
 )
+from bayes_est.inference.finite_sum import FiniteSumPosterior
 from bayes_est.inference.reduced import Reduced, marginal_maximum
 from bayes_est.inference.statement import Description, Statement
 from bayes_est.inference.target import Target
@@ -27,8 +30,10 @@ from bayes_est.recognise.conjugacy import recognise
 from bayes_est.recognise.graph import MAX_DERIVED_CELLS, ModelGraph
 from bayes_est.recognise.layout import GraphLayout
 from bayes_est.recognise.outcomes import GraphOutcomes
+from bayes_est.recognise.pieces import Mismatch
 from bayes_est.recognise.pooled import pooled_density
 from bayes_est.results.estimate import Estimate
+from bayes_est.results.posterior import Posterior
 
 
 class GraphStatement(Statement):
@@ -159,30 +164,44 @@ class GraphStatement(Statement):
 
     @cached_property
     def reduced(self) -> Reduced | None:
-        if not self._recognise or self.graph.discrete:
+        if not (self._recognise or self.graph.discrete):
             return None
         return Reduced.for_posterior(self.graph, self.layout, self._log_likelihoods)
+
+    def compiled_joint(self, values: Values) -> Array:
+        found = super().compiled_joint(values)
+        return (
+            found + self.reduced.log_chance(values)
+            if self.graph.discrete and self.reduced
+            else found
+        )
+
+    def finite_sum(self, mode: Callable[[], Mapping[str, Array]]) -> Posterior | None:
+        with suppress(Mismatch, LimitExceeded):
+            if self.graph.discrete and self._recognise:
+                return FiniteSumPosterior(self, mode)
+        return None
 
     @cached_property
     def target(self) -> Target:
         self.require_proper_posterior()
-        return self._engine(flat=False)
+        return self.reduced.target if self.graph.discrete and self.reduced else self._engine(False)
 
     def maximum(self, method: Literal["MLE", "MAP"]) -> Estimate:
         graph, flat = self.graph, method == "MLE"
         if why := graph.why_no_likelihood_maximum() if flat else graph.why_no_mode():
             raise NoOptimum(f"There is no {method}: {why}.")
-        if graph.latent and not graph.discrete:
+        if graph.latent:
             found = marginal_maximum(
                 graph, method, self.layout, self.outcomes, self._log_likelihoods
             )
             if found is not None:
                 return found
-            if flat:
+            if flat or graph.discrete:
                 raise NoOptimum(
-                    f"There is no MLE: the latent {listing(rv.name for rv in graph.latent)} would "
-                    "have to be integrated out, which needs them normal in a linear normal mean, "
-                    "or at most two for each group. Use posterior()."
+                    f"There is no {method}: the latent {listing(rv.name for rv in graph.latent)} "
+                    "would have to be integrated out, which needs them normal in a linear normal "
+                    "mean, or at most two for each group. Use posterior()."
                 )
         try:
             target = self._engine(flat) if flat else self.target

@@ -67,6 +67,10 @@ class Problem:
     def exact(self) -> ExactPosterior:
         return self._once("exact", lambda: ExactPosterior(self.statement.blocks, self.statement))
 
+    def closed_form(self) -> Posterior:
+        """Also as a finite sum over discrete unknowns. Raises NotConjugate."""
+        return self._once("sum", lambda: self.statement.finite_sum(self.map)) or self.exact()
+
     def quadrature(self, asked: bool = True) -> Posterior:
         """Unless it is `asked` for, it is refused where importance sampling is far quicker."""
         from bayes_est.inference.quadrature import QuadraturePosterior
@@ -96,6 +100,8 @@ class Problem:
         self.statement.require_proper_posterior()
 
         def of_whole() -> Posterior:
+            if self.target.recovered:
+                raise NoReference("")
             return route(self.target if self.statement.size <= _TINY else self.statement.sampler)
 
         def of_rest() -> Posterior:
@@ -116,7 +122,7 @@ class Problem:
     def analytic(self, seed: Seed = None, effective: int = EFFECTIVE_DRAWS) -> Posterior:
         """The first route that needs no NUTS and can be trusted. Raises NoReference."""
         try:
-            return self.exact()
+            return self.closed_form()
         except NotConjugate as error:
             reasons = [first_sentence(error)]
         for route in (partial(self.quadrature, False), partial(self.importance, seed, effective)):
@@ -203,7 +209,7 @@ class Problem:
         rng, reason = generator(seed), ""
         if source == "exact":
             try:
-                return self.exact()
+                return self.closed_form()
             except NotConjugate as error:
                 raise NoClosedForm(str(error)) from None
         if source in ("quadrature", "importance"):

@@ -8,7 +8,8 @@ import numpy as np
 
 from bayes_est.base.arguments import generator
 from bayes_est.base.arrays import Array, Frozen, Values
-from bayes_est.distributions.averaged import Average, Deferred, Drawn
+from bayes_est.distributions.averaged import Average
+from bayes_est.distributions.derived import Postponed
 from bayes_est.errors import NoReference
 from bayes_est.inference.reduced import Reduced
 from bayes_est.inference.sampler import resampled
@@ -16,7 +17,7 @@ from bayes_est.inference.statement import Statement
 from bayes_est.results.layout import evenly, merged_chains
 from bayes_est.results.outcomes import require_room
 from bayes_est.results.posterior import Posterior
-from bayes_est.results.sampled import SampledPosterior
+from bayes_est.results.sampled import SampledPosterior, of_draws
 
 _DRAWS, _FEWEST_DRAWS, _DRAWN_CELLS, _DRAWN_SECONDS = 20_000, 4000, 20_000_000, 2.0
 _NODE_CELLS, _FEWEST_NODES, _NODE_SECONDS = 2_000_000, 32, 1.0
@@ -35,6 +36,7 @@ class RecoveredPosterior(SampledPosterior):
         mode: Callable[[], Mapping[str, Array]],
     ) -> None:
         self._inner, self._reduced, self._find_mode = inner, reduced, mode
+        self._subject = statement
         self.source, self.log_total = inner.source, inner.log_total
         points, weights = inner.points
         typical = resampled(np.log(weights), 24, generator(0))
@@ -43,18 +45,23 @@ class RecoveredPosterior(SampledPosterior):
             raise NoReference(f"Integrating out did not settle: its error may be {error:.0e}.")
         self._error, self.log_total_se = float(error), float(inner.log_total_se + error)
         self._ends = reduced.graph.ends(statement.shapes) | reduced.target.ends()
-        marginals = {
-            name: inner[name] if name in inner else Deferred(partial(self._marginal, name))
-            for name in statement.shapes
-        }
+        marginals = {name: self._own(name) for name in statement.shapes}
         Posterior.__init__(self, marginals, statement)
+
+    def _own(self, name: str) -> Frozen:
+        if name in self._inner and name not in self._inner.by_draws:
+            return self._inner[name]
+        later = partial(self._marginal, name)
+        return later() if name in self._reduced.graph.discrete else Postponed(later)
 
     def _marginal(self, name: str) -> Frozen:
         weights, conditionals = self._conditionals
         if name not in conditionals:
-            return Drawn(self.sample[name], self._ends[name])
+            return of_draws(self.sample[name], self._ends[name])
         shape = self._subject.shapes[name]
         each = np.indices(shape, sparse=True)
+        if name in self._reduced.graph.discrete:
+            return conditionals[name](slice(None)).averaged(weights)
         return Average(lambda index: conditionals[name]((index, *each)), weights, shape)
 
     @cached_property

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array, Tensor, Values
-from bayes_est.errors import NoOptimum, listing
+from bayes_est.errors import ModelError, NoOptimum, listing
 from bayes_est.inference.target import Target
+from bayes_est.integrate.discrete import Sum, sums
 from bayes_est.integrate.group_quadrature import GroupQuadrature
 from bayes_est.integrate.marginal import Integral, Marginal
 from bayes_est.integrate.normals import normal_candidates
@@ -39,7 +40,9 @@ class Reduced:
         gone = {term for each in found for term in each.terms}
         rest = {} if gone.issuperset(graph.model.observed_RVs) else dict(collapse())
         self.density: Marginal = marginal(graph, found, rest, flat)
-        self.target = Target(self.density, layout, completed=self.completed)
+        self.target = Target(
+            self.density, layout, completed=self.completed, recovered=self.recovered
+        )
         self.names = [rv.name for each in found for rv in each.unknowns]
 
     @classmethod
@@ -47,6 +50,8 @@ class Reduced:
         cls, graph: ModelGraph, layout: Layout, collapse: Collapse
     ) -> "Reduced | None":
         """Normal unknowns outside any population go too, if few enough for quadrature are left."""
+        if graph.discrete:
+            return cls(graph, _summed(graph), layout, dict)
         sizes = {rv: np.size(value) for rv, value in graph.trace.unknown.items()}
         drawn = list(dict.fromkeys([*graph.drawn, *graph.latent]))
         normal = normal_candidates(graph, [rv for rv in sizes if rv not in drawn])
@@ -91,12 +96,28 @@ class Reduced:
                 [each.error(rows) for each, rows in self.density.inputs_at(values)], axis=0
             )
 
+    def log_chance(self, values: Values) -> Array:
+        """Of the discrete unknowns' values, given the others."""
+        pairs = self.density.inputs_at(values)
+        return np.sum([each.log_chance(x, values) for each, x in pairs if isinstance(each, Sum)], 0)
+
+
+def _summed(graph: ModelGraph) -> list[Sum]:
+    if len(graph.discrete) == len(graph.model.free_RVs):
+        raise ModelError(
+            "Every unknown is discrete, so there is nothing for NUTS or an optimiser to do. "
+            "posterior() sums over them."
+        )
+    return sums(graph)
+
 
 def marginal_maximum(
     graph: ModelGraph, method: str, layout: Layout, outcomes: Outcomes, collapse: Collapse
 ) -> Estimate | None:
     """Over the unknowns that are not latent. None if the latent ones cannot be integrated out."""
-    found = integrals(graph, graph.latent, [])
+    found: Sequence[Integral] = (
+        _summed(graph) if graph.discrete else integrals(graph, graph.latent, [])
+    )
     if {rv for each in found for rv in each.unknowns} != set(graph.latent):
         return None
     if len(graph.latent) == len(graph.model.free_RVs):
@@ -114,7 +135,7 @@ def marginal_maximum(
             f"may be off by {error:.0e}."
         )
     modes = reduced.density.recovered(inside, None)
-    modes = {k: np.where(abs(v) < _NEARLY_ZERO**0.5, 0.0, v) for k, v in modes.items()}
+    modes = {k: v * (abs(v) > _NEARLY_ZERO**0.5) for k, v in modes.items()}
     everything = reduced.completed(values | modes)
     order = [v.name for v in (*graph.model.free_RVs, *graph.derived) if v.name in everything]
     found_at = {name: everything[name][0] for name in order}

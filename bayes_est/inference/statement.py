@@ -4,7 +4,7 @@ was an estimator on its data or a PyMC model."""
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from bayes_est.base.arguments import require_counts
-from bayes_est.base.arrays import Array, Values
+from bayes_est.base.arrays import Array, Values, count_of
 from bayes_est.base.lazy import xr
 from bayes_est.base.text import counted
 from bayes_est.conjugate.block import Block
@@ -20,6 +20,7 @@ from bayes_est.errors import ImproperPosterior, ImproperPrior, ModelError, NotCo
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.layout import Layout, merged_chains
 from bayes_est.results.outcomes import Outcomes, require_room
+from bayes_est.results.posterior import Posterior
 
 if TYPE_CHECKING:
     from bayes_est.engine.density import Density
@@ -128,6 +129,15 @@ class Statement(ABC):
         """As far as a closed form can tell."""
         with suppress(NotConjugate):
             _ = self.blocks
+
+    def compiled_joint(self, values: Values) -> Array:
+        """The log density as the engine has it, at values along a first axis."""
+        terms = self.target.terms(values, (count_of(values),))
+        return np.add(*terms).reshape(count_of(values), -1).sum(axis=1)
+
+    def finite_sum(self, mode: Callable[[], Mapping[str, Array]]) -> Posterior | None:
+        """The exact posterior, if that is a sum of closed forms over discrete unknowns."""
+        return None
 
     @property
     def route(self) -> list[str]:

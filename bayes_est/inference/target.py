@@ -36,6 +36,8 @@ class Target:
     """Copies that are known to have no answer, and why."""
     completed: Callable[[Values], Values] | None = None
     """Adds what follows from values along a first axis, if the statement cannot."""
+    recovered: Callable[[Values, np.random.Generator], Values] | None = None
+    """Adds draws of the unknowns that were integrated out."""
 
     @cached_property
     def _kept(self) -> Array:
@@ -65,6 +67,16 @@ class Target:
             full[name] = np.full(shape, False if value.dtype == bool else np.nan, value.dtype)
             full[name][subscript(*before, self._kept)] = value
         return full
+
+    def whole(self, chains: Values, rng: np.random.Generator) -> Values:
+        """Draws that lead with chain and draw, with whatever was integrated out drawn too."""
+        if self.recovered is None:
+            return chains
+        lead, drawn = (
+            chains[self.variables[0]].shape[:2],
+            self.recovered(merged_chains(chains), rng),
+        )
+        return {name: value.reshape(lead + value.shape[1:]) for name, value in drawn.items()}
 
     def terms(self, values: Values, batch: tuple[int, ...]) -> tuple[Array, Array]:
         """Log prior and log likelihood at values that lead with `batch`; by copy, if several."""
@@ -197,7 +209,7 @@ class Target:
             values, stats = self._chains(draws, chains, settings)
             if not stats["diverging"].any():
                 break
-        values = self.to_user(values, lead=2)
+        values = self.whole(self.to_user(values, lead=2), np.random.default_rng(seed))
         free = self.layout.flatten({name: values[name] for name in self.variables}, lead=2)
         convergence = Convergence.of(free, int(stats["diverging"].sum()))
         return Run(values, stats, replace(convergence, modes=len(self._geometry.modes)), settings)

@@ -42,6 +42,19 @@ class _Owners(Picker):
             raise Mismatch("a row depends on the effects of several groups")
         return variable
 
+    def _through(self, variable: Tensor) -> Tensor | None:
+        """A row may also look something up by its own label."""
+        trace, (table, *indices) = self.trace, variable.owner.inputs
+        labels = [index for index in indices if trace.sources(index) & self._groups.keys()]
+        if operation(variable) != "AdvancedSubtensor" or not labels:
+            return super()._through(variable)
+        self.shared(table)
+        for index in labels:
+            if trace.shape(index)[:1] != trace.shape(variable)[:1]:
+                self.shared(index)
+            self(index)
+        return variable[:1]
+
     def gathered(self, source: Tensor, positions: Array) -> Tensor:
         if self.trace.sources(source) & self._groups.keys():
             if source is self._whole and source not in self._groups:
@@ -141,7 +154,7 @@ class GroupTerms:
             terms.append((prior, places % self.groups))
             (given[stand_ins[rv]],) = replaced([value], given)
         rest = [logs[y] for y in observed] + replaced(
-            list(map(_summand, potentials)), stand_ins | known
+            list(map(summand, potentials)), stand_ins | known
         )
         for term in rest:
             terms.append((term, owners(own, groups, term) if self.groups > 1 else np.array(0)))
@@ -194,7 +207,7 @@ def _standardised(
     """The effect as centre + scale × v, and the log density of v: these keep their digits as the
     scale shrinks to nothing."""
     name = op_name(rv)
-    if graph.ranges.is_restricted(rv) or rv in graph.ranges.for_posterior():
+    if graph.ranges.is_changed(rv):
         return None, v
     if name in _STANDARD:
         *shape, centre, scale = slots
@@ -205,7 +218,7 @@ def _standardised(
     return None, v
 
 
-def _summand(potential: Tensor) -> Tensor:
+def summand(potential: Tensor) -> Tensor:
     while operation(potential) in ("Sum", "ViewOp", "Identity"):
         potential = potential.owner.inputs[0]
     return potential

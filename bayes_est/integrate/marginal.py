@@ -67,7 +67,7 @@ class Marginal(Density):
 
     def _inputs(self, values: Values, batch: tuple[int, ...]) -> Array:
         packed = self.program.declared.pack(values, (*batch, 1))
-        return self.program.to_hidden(packed, self.data).reshape(-1, self.data.shape[1])
+        return self.program.to_hidden(packed, self.data).reshape(-1, self.integrals[-1][1].stop)
 
     def inputs_at(self, values: Values) -> list[tuple[Integral, Array]]:
         """For values along a first axis, without one of copies."""

@@ -41,7 +41,7 @@ def _of_rate(prior: Array, s: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class _Kind:
+class Conjugate:
     functions: Callable[[Array], list[Array]]
     evidence: Callable[[Array, Array], tuple[Array, Array]]
     frozen: Callable[..., Frozen]
@@ -49,26 +49,40 @@ class _Kind:
     tried: tuple[float, ...]
     """Values that settle the coefficients, and then values far apart that must confirm them."""
 
+    def statistics(self, logs: Array) -> Array:
+        """From log likelihoods (tried, groups), each group's constant and two coefficients."""
+        design = np.column_stack([np.ones(len(logs)), *self.functions(np.array(self.tried))])
+        if not np.isfinite(logs).all():
+            raise Mismatch("its likelihood rules out some of its values")
+        found = np.linalg.solve(design[:3], logs[:3])
+        found[1:] = np.where(abs(found[1:]) < 1e-13 * abs(logs[:3]).max(axis=0), 0, found[1:])
+        allowed = 1e-9 * (abs(design) @ abs(found)) + 1e-9 + 1e-13 * abs(design).sum(1)[:, None]
+        if (abs(design @ found - logs) > allowed).any() or (found[1:] < 0).any():
+            raise Mismatch("its likelihood is not conjugate to it")
+        return found.T
+
 
 _POSITIVE = (0.5, 1.0, 3.0, 1e-6, 40.0, 1e6)
-_BETA = _Kind(
+_BETA = Conjugate(
     lambda p: [np.log(p), np.log1p(-p)],
     _of_shares,
     stats.beta,
     lambda a, b: np.where((a > 1) & (b > 1), (a - 1) / (a + b - 2), 1.0 * (a > b)),
     (0.2, 0.5, 0.8, 1e-6, 0.37, 1 - 1e-6),
 )
-_KINDS = {
+_GAMMA = Conjugate(
+    lambda x: [np.log(x), -x],
+    _of_rate,
+    lambda a, b: stats.gamma(a, scale=1 / b),
+    lambda a, b: np.maximum(a - 1, 0) / b,
+    _POSITIVE,
+)
+CONJUGATE = {
     "BetaRV": _BETA,
     "BetaClippedRV": _BETA,
-    "GammaRV": _Kind(
-        lambda x: [np.log(x), -x],
-        _of_rate,
-        lambda a, b: stats.gamma(a, scale=1 / b),
-        lambda a, b: np.maximum(a - 1, 0) / b,
-        _POSITIVE,
-    ),
-    "InvGammaRV": _Kind(
+    "GammaRV": _GAMMA,
+    "ExponentialRV": _GAMMA,
+    "InvGammaRV": Conjugate(
         lambda x: [-np.log(x), -1 / x],
         _of_rate,
         lambda a, b: stats.invgamma(a, scale=b),
@@ -76,6 +90,12 @@ _KINDS = {
         _POSITIVE,
     ),
 }
+
+
+def hyperparameters(rv: Tensor) -> tuple[Tensor, Tensor]:
+    """As the evidence takes them: a gamma's shape and rate."""
+    *a, b = arguments(rv)
+    return a[0] if a else pt.constant(1.0), 1 / b if CONJUGATE[op_name(rv)] is _GAMMA else b
 
 
 class Pair(Integral):
@@ -86,15 +106,14 @@ class Pair(Integral):
         self.unknowns, self._name, self._shape = [rv], rv.name, trace.shape(rv)
         self.terms = [each for each in model.observed_RVs if rv in trace.parents(each)]
         others = [v for each in model.free_RVs for v in each.owner.inputs] + model.potentials
-        if op_name(rv) not in _KINDS or graph.ranges.is_restricted(rv) or not self.terms:
+        if op_name(rv) not in CONJUGATE or graph.ranges.is_changed(rv) or not self.terms:
             raise Mismatch("its prior is no conjugate one")
         if rv in trace.sources_of(others) or any(trace.parents(y) != [rv] for y in self.terms):
             raise Mismatch("its likelihood holds other unknowns")
-        self._kind = _KINDS[op_name(rv)]
+        self._kind = CONJUGATE[op_name(rv)]
         totals: Any = sum(self._statistics(graph, rv, y) for y in self.terms)
         self._log_base, self._s = totals[:, 0].sum(), np.maximum(totals[:, 1:], 0)
-        a, b = arguments(rv)
-        b = 1 / b if op_name(rv) == "GammaRV" else b
+        a, b = hyperparameters(rv)
         shared = np.size(trace.value(a)) == np.size(trace.value(b)) == 1
         each = [v if shared else pt.broadcast_to(v, self._shape) for v in (a, b)]
         self.inputs = pt.stack([v.astype("float64").ravel() for v in each], axis=-1).ravel()
@@ -118,15 +137,7 @@ class Pair(Integral):
         logs = graph.densities.of_rows(y, np.arange((trace.shape(y) or (1,))[0]), draws)
         groups = np.broadcast_to(term.index, trace.shape(y)).ravel()
         logs = np.stack([np.bincount(groups, row, size) for row in logs])
-        design = np.column_stack([np.ones(len(tried)), *self._kind.functions(tried)])
-        if not np.isfinite(logs).all():
-            raise Mismatch("its likelihood rules out some of its values")
-        found = np.linalg.solve(design[:3], logs[:3])
-        found[1:] = np.where(abs(found[1:]) < 1e-13 * abs(logs[:3]).max(axis=0), 0, found[1:])
-        allowed = 1e-9 * (abs(design) @ abs(found)) + 1e-9
-        if (abs(design @ found - logs) > allowed).any() or (found[1:] < 0).any():
-            raise Mismatch("its likelihood is not conjugate to it")
-        return found.T
+        return self._kind.statistics(logs)
 
     def log_value(self, inputs: Array, slopes: bool) -> tuple[Array, Array]:
         prior = inputs.reshape(len(inputs), -1, 2)

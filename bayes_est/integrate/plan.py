@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 
 from bayes_est.base.arrays import Array, Tensor
 from bayes_est.distributions.base import log_density
+from bayes_est.integrate.discrete import Sum, Summed
 from bayes_est.integrate.gaussian import Gaussian
 from bayes_est.integrate.group_quadrature import GroupQuadrature
 from bayes_est.integrate.marginal import Integral, Marginal
@@ -102,17 +103,21 @@ def marginal(
     model, trace = graph.model, graph.trace
     inputs = pt.concatenate([each.inputs for each in found])
     ends = np.cumsum([0, *(np.size(trace.value(each.inputs)) for each in found)]).tolist()
-    slopes = pytensor.shared(np.zeros(ends[-1]), shape=(ends[-1],))
-    first, *terms = (term for each in found for term in each.terms)
-    rest = rest | dict.fromkeys(terms, pt.constant(0.0)) | {first: (slopes * inputs).sum()}
     gone = [rv for each in found for rv in each.unknowns]
+    rest = rest | {term: pt.constant(0.0) for each in found for term in each.terms}
+    kind: type[Marginal]
+    if totals := {each.unknowns[0]: each.total for each in found if isinstance(each, Sum)}:
+        kind, data, rest = Summed, {}, rest | totals
+    else:
+        slopes = pytensor.shared(np.zeros(ends[-1]), shape=(ends[-1],))
+        kind, data, rest = Marginal, {"slopes": slopes}, rest | {gone[0]: (slopes * inputs).sum()}
     free, chosen = [rv for rv in model.free_RVs if rv not in gone], None
     if flat:
         free = [rv for rv in free if rv in graph.in_likelihood or rv in trace.sources(inputs)]
         spreads = [v for rv in gone if rv in graph.scalings for v in graph.scalings[rv].spreads]
         chosen = Ranges(model, trace, gone, spreads).for_likelihood()
-    density = graph.density(rest, chosen, {"slopes": slopes}, not flat, free, inputs)
-    return Marginal(
+    density = graph.density(rest, chosen, data, not flat, free, inputs)
+    return kind(
         density.program,
         density.data,
         density.guesses,

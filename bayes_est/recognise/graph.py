@@ -10,7 +10,6 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
 from bayes_est.base.arrays import Array, Numbers, Tensor, Values
-from bayes_est.compiler.names import operation
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import evaluate
 from bayes_est.conjugate.block import Block
@@ -60,9 +59,8 @@ class ModelGraph:
     @property
     def latent(self) -> list[Tensor]:
         """The unknowns that a maximum integrates out."""
-        if self._latent is None:
-            return self.drawn
-        return [rv for rv in self.model.free_RVs if rv.name in self._latent]
+        names = [rv.name for rv in self.drawn] if self._latent is None else self._latent
+        return [rv for rv in self.model.free_RVs if rv.name in (*names, *self.discrete)]
 
     @cached_property
     def derived(self) -> list[Tensor]:
@@ -114,6 +112,8 @@ class ModelGraph:
             given = self.trace.unknown | self.trace.known
             for rv, transform in transforms.items():
                 value: Array = self.guess.get(rv.name, self.trace.value(rv))
+                if rv.name in self.discrete:
+                    continue
                 if transform is None:
                     given[rv] = value + rng.normal(size=value.shape) * (
                         0.1 * abs(value) + (value == 0)
@@ -178,8 +178,6 @@ class ModelGraph:
     def why_no_likelihood_maximum(self) -> str | None:
         """A reason why the MLE has no clear meaning."""
         model = self.model
-        if self.discrete:
-            return f"{listing(self.discrete)} is discrete. Sum it out, for instance with pm.Mixture"
         if model.potentials:
             return (
                 f"the Potential {listing(term.name for term in model.potentials)} could belong to "
@@ -200,18 +198,14 @@ class ModelGraph:
         free: list[Tensor] | None = None,
         hidden: Tensor | None = None,
     ) -> Density:
-        """`collapsed` holds log densities that take the place of observed variables or Potentials.
+        """`collapsed` holds log densities that take the place of variables' own, or of Potentials.
         `transforms` overrule those of the posterior. The rest is as `Program` takes it."""
         free = self.model.free_RVs if free is None else free
-        if discrete := [rv.name for rv in free if rv.name in self.discrete]:
-            raise ModelError(
-                f"NUTS and the optimiser need continuous unknowns, and {listing(discrete)} is "
-                "discrete. Sum it out, for instance with pm.Mixture, or use pm.sample."
-            )
         chosen = self.ranges.for_posterior() if priors or transforms is None else {}
         model = replace(
             self.model.with_transforms(chosen | dict(transforms or {}) | self.circles),
             free_RVs=free,
+            accounted_for=[rv for rv in free if rv in collapsed],
             observed_RVs=[rv for rv in self.model.observed_RVs if rv not in collapsed],
             potentials=[v for v in self.model.potentials if v not in collapsed]
             + [*collapsed.values()],
@@ -272,28 +266,10 @@ class ModelGraph:
         }
         return self.densities.of_unknowns(self._wrapped(known))
 
-    @cached_property
-    def standardised(self) -> list[Tensor]:
-        """Vectors of standard normals that other unknowns scale: a population, not centred."""
-        trace, found = self.trace, []
-        terms = [variable for rv in self.model.observed_RVs for variable in rv.owner.inputs]
-        products = [
-            [trace.sources(factor) for factor in variable.owner.inputs]
-            for variable in ancestors(terms)
-            if variable.owner and operation(variable) in ("Mul", "Dot")
-        ]
-        for rv in self.model.free_RVs:
-            if op_name(rv) != "NormalRV" or trace.parents(rv) or np.prod(trace.shape(rv)) < 2:
-                continue
-            mu, sigma = map(trace.value, arguments(rv))
-            scaled = any({rv} in each and set().union(*each) != {rv} for each in products)
-            found += [rv] * bool(scaled and np.all(mu == 0) and np.all(sigma == 1))
-        return found
-
     def top_level_log_priors(self, draws: Values) -> Values:
         """Summed, for each unknown with none above it: the priors that the analyst chose."""
         logs, free = self.log_priors(draws), self.model.free_RVs
-        tops = (rv.name for rv in free if not (self.trace.parents(rv) or rv in self.standardised))
+        tops = (rv.name for rv in free if not (self.trace.parents(rv) or rv in self.scalings))
         return {name: logs[name].reshape(len(logs[name]), -1).sum(axis=1) for name in tops}
 
     def prior_draws(

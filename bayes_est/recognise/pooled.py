@@ -50,7 +50,7 @@ def _effects(graph: ModelGraph, rv: Tensor) -> _Effects | None:
     trace, name, link = graph.trace, op_name(rv), graph.model.rvs_to_transforms[rv]
     shape = trace.shape(rv)
     single = np.arange(int(np.prod(shape)))[:, None]
-    if graph.ranges.is_restricted(rv) or rv in graph.ranges.for_posterior():
+    if graph.ranges.is_changed(rv):
         return None
     if rv in graph.scalings:
         return None if link else _standardised(graph, rv, single)

@@ -160,6 +160,10 @@ class Ranges:
         lower, upper = self._within(rv, own)
         return bool((stated[0] > lower).any() or (stated[1] < upper).any())
 
+    def is_changed(self, rv: Tensor) -> bool:
+        """Whether it lives anywhere but on the whole of its prior's range."""
+        return self.is_restricted(rv) or rv in self.for_posterior()
+
     def for_posterior(self) -> dict[Tensor, Any]:
         """Transforms for the unknowns whose priors reach where the likelihood is zero."""
         narrowed = {}
@@ -255,7 +259,7 @@ class Ranges:
         node, name, trace = output.owner, operation(output), self._trace
         if name in VIEWS:
             return where
-        if name in MOVERS | {"DimShuffle"} and variable is node.inputs[0]:
+        if name in MOVERS | {"DimShuffle"} and trace.sources_of(node.inputs[1:]) == []:
             shape = trace.shape(variable)
             positions = np.arange(int(np.prod(shape))).reshape(shape)
             moved = np.asarray(perform(node, [positions, *map(trace.value, node.inputs[1:])])[0])

@@ -26,7 +26,7 @@ def along_draws(outputs: Sequence[Tensor], trace: Trace, draws: Values) -> list[
     """Each output at each draw, with the draws along a first axis."""
     outputs, trace = stabilised_in(trace, outputs)
     leaves, count = trace.sources_of(outputs), count_of(draws)
-    columns = [np.asarray(draws[leaf.name]) for leaf in leaves]
+    columns = [np.asarray(draws[leaf.name], dtype=leaf.dtype) for leaf in leaves]
     singly = Replay(outputs, leaves, trace.unknown | trace.known)
     first = singly(*(column[0, ...] for column in columns))
     results = [np.empty((count, *np.shape(value))) for value in first]

@@ -49,6 +49,8 @@ class Snapshot:
     """The unknowns that stand for missing values, where something else needs those."""
     dims: dict[str, tuple[str | None, ...]]
     coords: dict[str, tuple[Any, ...] | None]
+    accounted_for: Sequence[Tensor] = ()
+    """Unknowns whose priors stand among the potentials."""
 
     @classmethod
     def of(cls, model: Any) -> Snapshot:

@@ -39,6 +39,8 @@ def plain_prior(links: Links, rv: Tensor, core_ndim: int) -> Prior:
     try:
         if (prior := as_prior(rv)).name == "Exponential":
             prior = Prior("Gamma", alpha=1.0, beta=prior["lam"])
+        if prior.ndim > core_ndim:
+            raise Mismatch(f"the prior of {rv.name} ties together what the likelihood takes apart")
         return _by_group(prior, *_split(links.trace.shape(rv), core_ndim))
     except ModelError:
         raise Mismatch(f"the {title(rv)} prior of {rv.name} is not conjugate") from None

@@ -10,6 +10,7 @@ from scipy import special
 from bayes_est.base.arrays import Array, Frozen, Numbers, Values, count_of
 from bayes_est.base.quiet import quietly
 from bayes_est.distributions.averaged import Drawn
+from bayes_est.distributions.univariate import Finite
 from bayes_est.errors import NoClosedForm
 from bayes_est.results.layout import merged_chains
 from bayes_est.results.named import given
@@ -31,7 +32,7 @@ class SampledPosterior(Posterior):
         self._chains, self._find_mode, self._ends = chains, mode, ends
         self._many = self.sample = merged_chains(chains)
         """All the draws, along one axis. Neighbours may be alike."""
-        super().__init__({k: Drawn(v, ends[k]) for k, v in self.sample.items()}, subject)
+        super().__init__({k: of_draws(v, ends.get(k)) for k, v in self.sample.items()}, subject)
 
     @cached_property
     def mode(self) -> Mapping[str, Array]:
@@ -97,3 +98,9 @@ def psis_loo(log_likelihoods: Any) -> tuple[Array, Array]:
         densities.append(np.where(np.isfinite(logs).all(axis=1), density, np.nan))
         shapes.append(shape)
     return np.concatenate(densities), np.concatenate(shapes)
+
+
+def of_draws(draws: Array, ends: tuple[Array, Array] | None) -> Frozen:
+    if draws.dtype.kind in "iub":
+        return Finite.of(draws.astype(np.int64))
+    return Drawn(draws, ends or (-np.inf, np.inf))

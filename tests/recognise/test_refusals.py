@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
+from scipy import stats
 
 import bayes_est as be
 from bayes_est import Prior
@@ -83,3 +84,14 @@ def test_update_remembers_exposures_that_average_one(tmp_path):
         with pytest.raises(be.DataError, match="exposure"):
             each.update([3])
         assert each.update([3], exposure=1).n == each.n + 1
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_a_mixture_of_whole_vectors_is_not_one_of_their_elements(size):
+    y = np.array([1.0, 4, 2])[:size]
+    with pm.Model() as model:
+        parts = [pm.MvNormal.dist(np.full(size, centre), np.eye(size)) for centre in (0, 5)]
+        pm.Normal("y", pm.Mixture("mu", [0.5, 0.5], parts), 3, observed=y)
+    expected = np.log(stats.norm([[0], [5]], 10**0.5).pdf(y).prod(axis=1).mean())
+    post = be.from_pymc(model).posterior(seed=1)
+    assert abs(post.log_evidence - expected) < 1e-9 + 4 * post.log_evidence_se
