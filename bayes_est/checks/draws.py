@@ -173,8 +173,10 @@ def mean_of(
 
 def _against(check: str, label: str, series: Array, own: Array) -> Comparison:
     """`own` is the same function of the reference's sample."""
-    sd = max(float(own.std()), len(own) ** -0.5)
-    return mean_of(check, label, series, float(own.mean()), sd, float(error_of_mean(own)))
+    # From both sides, since either may by chance lack a rare value.
+    sd = max(float(np.sqrt((own.var() + series.var()) / 2)), len(own) ** -0.5)
+    error = max(float(error_of_mean(own)), sd / len(own) ** 0.5)
+    return mean_of(check, label, series, float(own.mean()), sd, error)
 
 
 def _of_marginal(label: str, z: Array, theirs: Values) -> Iterator[Comparison]:

@@ -71,7 +71,8 @@ def test_poor_convergence_is_status_3(cli, sales, monkeypatch):
     assert cli("fit", "Poisson", sales, "--column", "sales").status == 3
 
 
-def test_a_converged_fit_without_a_reference_is_status_0(cli, michelson):
+def test_a_converged_fit_without_a_reference_is_status_0(cli, michelson, monkeypatch):
+    monkeypatch.setattr("bayes_est.inference.importance.MAX_UNKNOWNS", 2)
     model = "MvNormal(mu=Cauchy(alpha=0, beta=1e6))"
     run = cli("fit", model, michelson, "--column", "run", "--column", "speed", "--seed", 1)
     assert run.status == 0
