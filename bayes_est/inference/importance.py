@@ -13,11 +13,13 @@ from bayes_est.inference.evidence import evidence
 from bayes_est.inference.sampler import Sampler, resampled
 from bayes_est.inference.statement import Statement
 from bayes_est.inference.target import Target
+from bayes_est.integrate.marginal import Marginal
 from bayes_est.results.sampled import SampledPosterior
 
 MAX_UNKNOWNS, _MOST_CELLS = 600, 150_000_000
 _DRAWS_KEPT = 1.7  # for each effective one, so that few are lost in making the weights equal
 _MOST_FRESH = 50_000
+_SLOWEST = 0.03  # seconds for an integral, past which NUTS is far quicker
 
 
 class ImportancePosterior(SampledPosterior):
@@ -41,6 +43,10 @@ class ImportancePosterior(SampledPosterior):
             )
         if 2 * _DRAWS_KEPT * wanted * density.copies * density.size > _MOST_CELLS:
             raise NoReference("Importance draws of so many groups would not fit in memory.")
+        if isinstance(density, Marginal) and density.seconds > _SLOWEST:
+            raise NoReference(
+                "Importance sampling would take too long: each integral is too large."
+            )
         self._samplers = [
             Sampler(density.only(np.array([copy])), [hill.of(copy) for hill in target.hills], rng)
             for copy in stepped(range(density.copies), "Fitting proposals")

@@ -14,7 +14,7 @@ from bayes_est.distributions.tabulated import Elementwise
 from bayes_est.inference.evidence import evidence
 from bayes_est.inference.sampler import resampled
 from bayes_est.inference.statement import Statement
-from bayes_est.inference.surface import Surface, require_few
+from bayes_est.inference.surface import Surface, affordable
 from bayes_est.inference.target import Target
 from bayes_est.results.named import given
 from bayes_est.results.posterior import Posterior, about_rows
@@ -33,7 +33,7 @@ class QuadraturePosterior(Posterior):
         asked: bool = True,
     ) -> None:
         self._statement, self._find_mode, self._target = statement, mode, target
-        require_few(self._target.live)
+        affordable(self._target.live, asked)  # before any search for modes
         self._surface = surface = Surface(self._target.live, self._target.hills, asked)
         self.log_total, self.log_total_se = surface.log_total, surface.error
         self.error = surface.error

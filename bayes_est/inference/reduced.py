@@ -20,7 +20,7 @@ from bayes_est.results.layout import Layout
 from bayes_est.results.outcomes import Outcomes
 
 _FEW = 4  # unknowns, which quadrature can take
-_SLOW = 2e-3  # seconds for an evaluation
+_SLOW = 2e-4  # seconds for an evaluation
 _NEARLY_ZERO = 1e-100
 
 type Collapse = Callable[[], Mapping[Tensor, Tensor]]

@@ -25,7 +25,7 @@ _NEAR = np.array([0.0, 1.5, 3, 5, 8])
 _STEPS = (0.75, 0.5, 0.33, 0.2)
 _MOST_UNKNOWNS, _MOST_NODES = 4, 1_500_000
 # Beyond three unknowns it has to be cheap. Up to three it may cost what a run of NUTS does.
-_SECONDS, _SECONDS_IF_MANY, _LIKE_A_RUN, _MOST_SECONDS = 3.0, 0.3, 60_000, 60.0
+_SECONDS, _SECONDS_IF_MANY, _LIKE_A_RUN, _MOST_SECONDS = 3.0, 0.3, 60_000, 20.0
 
 
 class Chart:
@@ -114,8 +114,9 @@ class Sheet:
         return Tabulated(Axis(self.origin[0] + unit * axis.edges), density / unit, stretch)
 
 
-def require_few(density: Density) -> int:
-    """How many numbers are free."""
+def affordable(density: Density, asked: bool) -> tuple[int, int]:
+    """How many numbers are free, and how many nodes they may have. Unless quadrature was `asked`
+    for, it is refused where it would be slow."""
     program = density.program
     shapes = [program.declared.shapes[name] for name in (*program.simplexes, *program.ordered)]
     free = program.declared.size - len(program.simplexes)
@@ -124,16 +125,18 @@ def require_few(density: Density) -> int:
         raise NoReference(f"Quadrature takes up to four free unknowns, and there are {count:,}.")
     if density.size != program.declared.size or any(len(shape) != 1 for shape in shapes):
         raise NoReference("Quadrature takes numbers, orders and shares, but no constrained matrix.")
-    return free
+    seconds = _SECONDS if free <= 3 or asked else _SECONDS_IF_MANY
+    floor = min(_LIKE_A_RUN, _MOST_SECONDS / density.seconds) * (free <= 3)
+    budget = int(np.clip(seconds / density.seconds, floor, _MOST_NODES))
+    if budget < max(free, 2) * nodes_needed(free, _STEPS[0]):
+        raise NoReference("Quadrature would need too many evaluations of this model.")
+    return free, budget
 
 
 class Surface:
     def __init__(self, density: Density, hills: list[Hill], asked: bool = True) -> None:
-        """Unless it was `asked` for, it is refused where it would be slow."""
-        self._density, self._hills, self.size = density, hills, require_few(density)
-        seconds = _SECONDS if self.size <= 3 or asked else _SECONDS_IF_MANY
-        floor = min(_LIKE_A_RUN, _MOST_SECONDS / density.seconds) * (self.size <= 3)
-        self.budget = int(np.clip(seconds / density.seconds, floor, _MOST_NODES))
+        self._density, self._hills = density, hills
+        self.size, self.budget = affordable(density, asked)
         example = self._declared(hills[0].x)
         self._charts = [Chart(density, first, example) for first in range(len(example))]
         # Panels take corners and several modes, and reach more digits, but need far more nodes.
