@@ -64,7 +64,8 @@ def summarise(
     except NoReference as error:
         notes.append(str(error).removeprefix(why_not_exact).strip())
     draws = merged_chains(run.values)
-    sides["mcmc"] = {name: Drawn(draws[name]) for name in draws if name not in part.layout.inner}
+    listed = (name for name in part.statement.shapes if name not in part.layout.inner)
+    sides["mcmc"] = {name: Drawn(draws[name]) for name in listed if name in draws}
     for source, marginals in sides.items():
         for name, values in _moments(source, marginals, prob, notes, part).items():
             flat[name] = _floats(part.layout.flatten(values))

@@ -24,7 +24,9 @@ def exit_status(check: CrossCheck) -> int:
     return 0 if check.converged else NOT_CONVERGED
 
 
-def present(fit: Fit, seed: int | None, as_json: bool, question: Question | None = None) -> Inquiry:
+def present(
+    fit: Fit, seed: int | None, as_json: bool, question: Question | None = None, new: Any = None
+) -> Inquiry:
     """Print what needs no sampler first, so that there is something to read while it runs."""
     if not as_json:
         say(f"{fit.title[:300]}: {fit.rows_used}")
@@ -34,6 +36,10 @@ def present(fit: Fit, seed: int | None, as_json: bool, question: Question | None
     with working("Optimising, sampling and cross-checking"):
         analysis = Inquiry(fit.problem, seed, question)
         answers = analysis.answers
+        if new is not None:
+            from bayes_est.reporting.predictions import predictions
+
+            answers.append(predictions(analysis, new))
     if as_json:
         print_json(_document(analysis) | _of_answers(answers))
     else:

@@ -223,7 +223,7 @@ def fit_file(
         if estimator.takes_predictors:
             stated = [*reading.labels, *dict(estimator.arguments.get("baseline", ()))]
             declared = {table.column(name) for name in stated if table.has(name)}
-            _refuse_dates(table, [n for n in binding.data if table.column(n) not in declared])
+            refuse_dates(table, [n for n in binding.data if table.column(n) not in declared])
         digest = digest_table(estimator, table, binding, scheduler)
     if not digest.n_rows:
         why = f"all {digest.n_missing:,} lack a value in {listing(map(repr, binding.names))}"
@@ -232,7 +232,7 @@ def fit_file(
     return Fit.of(estimator, digest), binding
 
 
-def _refuse_dates(table: FileTable, predictors: Sequence[str]) -> None:
+def refuse_dates(table: FileTable, predictors: Sequence[str]) -> None:
     """A file's dates arrive as text, which would get one indicator a day."""
     names = [name for name in predictors if table.kind(name) == "label"]
     first = next(table.select(names, text=names).batches(), None) if names else None
@@ -240,7 +240,7 @@ def _refuse_dates(table: FileTable, predictors: Sequence[str]) -> None:
         if len(cells := column.dropna().astype("str")) and cells.str.fullmatch(_DATE).mean() > 0.5:
             raise DataError(
                 f"{name} holds dates. Convert them to numbers, such as days since the first; leave "
-                f"the column out with --column; or give --labels {name} if each is a category."
+                f"the column out; or give --labels {name} if each is a category."
             )
 
 

@@ -71,7 +71,8 @@ class FormulaStatement(GraphStatement):
             {name: each[name] for name in self.shapes if name in each}
             for each in (found, found.se, found.boundary)
         )
-        return replace(found, _items=values, se=errors, boundary=flags)
+        latent = [self.built.inner.get(name, name) for name in found.latent]
+        return replace(found, _items=values, se=errors, boundary=flags, latent=latent)
 
     def complete(self, values: Values) -> Values:
         return super().complete(self.built.with_inner(values))

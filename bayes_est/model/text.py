@@ -17,7 +17,18 @@ MAX_DEPTH = 16
 
 
 def parse_family(text: str) -> Family:
+    return _family(_tree(text, "model", "Normal(mu=Normal(mu=0, sigma=10), sigma=2)"), depth=0)
 
+
+def parse_prior(text: str) -> Prior | float:
+    """A prior, or a known number."""
+    value = _value(_tree(text, "prior", "Normal(mu=0, sigma=10)"), depth=0)
+    if not isinstance(value, Prior | int | float):
+        raise ModelError(f"{text[:80]!r} is neither a prior nor a number.")
+    return value
+
+
+def _tree(text: str, what: str, example: str) -> ast.expr:
     if not isinstance(text, str):
         raise ModelError(f"A model's text must be a str, not a {type(text).__name__}.")
     # Python's parser takes several hundred bytes for each part, so parts are counted first.
@@ -28,14 +39,12 @@ def parse_family(text: str) -> Family:
         )
     try:
         with quietly():
-            tree = ast.parse(text.strip(), mode="eval").body
+            return ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         reason = getattr(error, "msg", "it is not an expression")
         raise ModelError(
-            f"Cannot read the model {text[:80]!r}: {reason}. "
-            "Write it like Normal(mu=Normal(mu=0, sigma=10), sigma=2)."
+            f"Cannot read the {what} {text[:80]!r}: {reason}. Write it like {example}."
         ) from None
-    return _family(tree, depth=0)
 
 
 def _family(node: ast.expr, depth: int) -> Family:

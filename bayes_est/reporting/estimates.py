@@ -51,7 +51,11 @@ def estimates(analysis: Analysis) -> Section:
                 findings.append(
                     Finding(f"With 95% probability, {label} is between {low} and {high}.")
                 )
-    findings += [Finding(note) for note in summary.attrs["notes"]]
+    for note in summary.attrs["notes"]:
+        if reference and note.startswith("No closed form"):  # no news, where another route serves
+            caption += f" {note}"
+        else:
+            findings.append(Finding(note))
     if missing := analysis.problem.statement.n_missing:
         findings.append(
             Finding(f"Rows left out because a value is missing: {missing:,}.", "caution")

@@ -11,6 +11,9 @@ from bayes_est.reporting import diagnostics, estimates, figures, regression
 from bayes_est.reporting.analysis import Analysis
 from bayes_est.reporting.answer_plots import section_of
 from bayes_est.reporting.answers import Inquiry
+from bayes_est.reporting.coefficients import coefficients, group_effects
+from bayes_est.reporting.effects import effects
+from bayes_est.reporting.family_check import family_check
 from bayes_est.reporting.groups import groups
 from bayes_est.reporting.page import Page, Tone, reproduction
 from bayes_est.reporting.plug_in import plug_in
@@ -20,6 +23,10 @@ from bayes_est.reporting.sensitivity import prior_sensitivity
 from bayes_est.storage.output import PathLike, writable
 
 _SECTIONS = (
+    coefficients,
+    effects,
+    group_effects,
+    family_check,
     estimates.estimates,
     estimates.model,
     regression.coefficients,

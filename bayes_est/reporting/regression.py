@@ -49,7 +49,7 @@ def coefficients(analysis: Analysis) -> Section | None:
     for element in elements:
         name, i = element.label.removeprefix("beta[")[:-1], element.index
         ends = [number(end[i], (high[i] - low[i]) / 4) for end in (middle, low, high)]
-        rows.append([name, ends[0], f"[{ends[1]}, {ends[2]}]", _chance(positive[i])])
+        rows.append([name, ends[0], f"[{ends[1]}, {ends[2]}]", chance_text(positive[i])])
         if steps[i[-1]] > 0:
             drawn.append((name, *(end[i] * steps[i[-1]] for end in (low, middle, high))))
     caption = "Posterior medians and 95% equal-tailed intervals."
@@ -66,7 +66,7 @@ def coefficients(analysis: Analysis) -> Section | None:
     return Section("Coefficients", items)
 
 
-def _chance(p: float) -> str:
+def chance_text(p: float) -> str:
     return "> 0.999" if p > 0.999 else "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
@@ -111,7 +111,7 @@ class _Fitted:
         return cls(rows, evenly(analysis.draws, _DRAWS), mean, sigma, note)
 
 
-def _points(axes: Any, x: Array, y: Array, **options: Any) -> None:
+def draw_points(axes: Any, x: Array, y: Array, **options: Any) -> None:
     many = len(x) > 400
     style = {"ms": 2.5 if many else 4, "alpha": 0.45 if many else 0.8, "rasterized": many}
     axes.plot(x, y, "o", color=f.INK, mew=0, **style, **options)
@@ -138,7 +138,7 @@ def goodness_of_fit(analysis: Analysis) -> Section:
         return Section("Fit", [*items, Text(f"There is no plot. {error}")], findings)
     figure, axes = f.panel()
     span = [fitted.mean.min(), fitted.mean.max()]
-    _points(axes, fitted.mean, fitted.rows.y)
+    draw_points(axes, fitted.mean, fitted.rows.y)
     axes.plot(span, span, color=f.BLUE)
     axes.set(title="Observed against fitted", xlabel="fitted", ylabel=f.short(own.digest.name))
     pictures = [f.picture(figure, "Observed against fitted values")]
@@ -150,20 +150,18 @@ def goodness_of_fit(analysis: Analysis) -> Section:
 
 
 def _line(analysis: Analysis, fitted: _Fitted, name: str) -> Picture:
-    own, estimator, _ = _parts(analysis)
+    own = _parts(analysis)[0]
     x = fitted.rows.columns["X"][:, -1]
     grid = np.linspace(x.min(), x.max(), 40)
     posterior = analysis.exact or analysis.problem.posterior_from(
         {k: v[None] for k, v in fitted.draws.items()}
     )
-    design = estimator.coding(own.digest.labels).design_at(grid)
-    beta = (estimator.known | fitted.draws)["beta"] * np.ones((1, design.shape[1]))
-    low, middle, high = np.quantile(beta @ design.T, [0.025, 0.5, 0.975], axis=0)
+    low, middle, high = map(posterior.expected(X=grid).ppf, (0.025, 0.5, 0.975))
     figure, axes = f.panel()
     band = posterior.predictive(X=grid).interval(0.95)
     axes.fill_between(grid, *band, color=f.PALE, alpha=0.6, lw=0, label="A new row, 95%")
     axes.fill_between(grid, low, high, color=f.BLUE, alpha=0.35, lw=0, label="The line, 95%")
-    _points(axes, x, fitted.rows.y, label="Observed")
+    draw_points(axes, x, fitted.rows.y, label="Observed")
     axes.plot(grid, middle, color=f.BLUE)
     axes.set(title="The fitted line", xlabel=f.short(name), ylabel=f.short(own.digest.name))
     f.legend_below(axes)
@@ -179,7 +177,7 @@ def residuals(analysis: Analysis) -> Section:
     standard = (fitted.rows.y - fitted.mean) / fitted.sigma
     figure, axes = f.panel()
     axes.axhline(0, color=f.BLUE)
-    _points(axes, fitted.mean, standard)
+    draw_points(axes, fitted.mean, standard)
     axes.set(title="Residuals against fitted", xlabel="fitted", ylabel="residual / sigma")
     pictures = [f.picture(figure, "Standardised residuals against fitted values")]
 
@@ -189,7 +187,7 @@ def residuals(analysis: Analysis) -> Section:
     band = [special.ndtri(stats.beta.ppf(q, rank, n + 1 - rank)) for q in (0.025, 0.975)]
     figure, axes = f.panel()
     axes.fill_between(expected, *band, color=f.PALE, lw=0, rasterized=n > 400)
-    _points(axes, expected, np.sort(standard))
+    draw_points(axes, expected, np.sort(standard))
     axes.set(title="Normal quantiles", xlabel="expected", ylabel="residual / sigma")
     pictures.append(f.picture(figure, "Residuals against normal quantiles"))
     caption = (

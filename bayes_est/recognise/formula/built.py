@@ -72,6 +72,15 @@ class Built:
             yield from ((part, term) for term in part.group_specific_terms.values())
 
     @property
+    def subject(self) -> str:
+        """The response in words: time, for censored(time, ended)."""
+        term = self.spec.response_term
+        wrapped = term.is_censored or term.is_truncated or term.is_constrained or term.is_weighted
+        if term.alias or not (wrapped or term.term.kind == "proportion"):
+            return self.response
+        return str(next(iter(term.term.components[0].call.args), self.response))
+
+    @property
     def is_ordinal(self) -> bool:
         return self.spec.family.likelihood.name in ("Cumulative", "StoppingRatio")
 

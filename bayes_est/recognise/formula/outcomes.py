@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array, Frozen, Tensor, Values, count_of
-from bayes_est.base.lazy import bmb, pd, pm
+from bayes_est.base.lazy import pd, pm
 from bayes_est.conjugate.block import Block
 from bayes_est.distributions.multivariate import Choice
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.recognise.formula.built import Built, named
-from bayes_est.recognise.formula.terms import NewTerms, trials_of
+from bayes_est.recognise.formula.terms import NewTerms, predictors_of, trials_of
 from bayes_est.recognise.graph import ModelGraph
 from bayes_est.recognise.new_rows import NewRows
 from bayes_est.recognise.outcomes import GraphOutcomes, equally_weighted
@@ -35,6 +35,33 @@ class FormulaOutcomes(GraphOutcomes):
         )
         self.levels: tuple[Any, ...] | None = tuple(term.levels) if by_code else None
         """Of a response that is one of several categories."""
+
+    @property
+    def mean_labels(self) -> list[str]:
+        """Of the last axis of the means, if they have one."""
+        if self.levels:
+            return [f"P({level})" for level in self.levels]
+        return list(map(str, self.built.spec.response_term.levels)) if self._counted else []
+
+    @property
+    def _counted(self) -> list[str]:
+        """The columns of a response of several counts, whose sum is a row's trials."""
+        term = self.built.spec.response_term
+        several = getattr(self.built.spec.family, "KIND", "") == "Multivariate"
+        return [name for name in self.built.rows if several and name in term.term.var_names]
+
+    @property
+    def needed(self) -> list[str]:
+        """The columns that a prediction reads."""
+        names = {*predictors_of(self.built), *self._counted, trials_of(self.built)}
+        return [name for name in self.built.rows if name in names]
+
+    def require_predictable(self, new: Any) -> None:
+        point = {rv.name: value[None] for rv, value in self.graph.trace.unknown.items()}
+        self._at(self.graph.derive(point), {"X": new})
+
+    def has_new_groups(self, new: Any) -> bool:
+        return self._asked(new).has_new_groups
 
     def _asked(self, X: Any = None, group_effects: bool = True, **others: Any) -> NewTerms:
         if others:
@@ -93,8 +120,7 @@ class FormulaOutcomes(GraphOutcomes):
             return np.column_stack([np.zeros(terms.count, int), _whole(trials, terms.count)])
         (fitted,) = self.data.values()
         rows = np.repeat(fitted[:1], terms.count, axis=0)
-        if isinstance(built.spec.family, bmb.families.multivariate.MultivariateFamily):
-            names = [name for name in built.rows if name in built.spec.response_term.term.var_names]
+        if names := self._counted:
             rows = np.zeros_like(rows)
             rows[:, 0] = _whole(sum(map(terms.column, names)), terms.count)
         return rows

@@ -86,7 +86,7 @@ class NewTerms:
             fitted, new = fitted.astype(float), new.astype(float)
         return pd.concat([fitted, new], ignore_index=True)
 
-    def _evaluated(self, term: Any) -> Array:
+    def evaluated(self, term: Any) -> Array:
         """The columns of one of formulae's terms."""
         if id(term) in self._columns:
             return self._columns[id(term)]
@@ -136,11 +136,11 @@ class NewTerms:
             return np.einsum("rc,dcl->drl", columns, values, optimize=True)
 
         for term in coefficients_of(part):
-            total += product(self._evaluated(term.term), named(term))
+            total += product(self.evaluated(term.term), named(term))
         for term in part.offset_terms.values():
-            total += self._evaluated(term.term)
+            total += self.evaluated(term.term)
         for term in part.group_specific_terms.values() if self._group_effects else ():
-            (codes, unseen), columns = self._groups[term.name], self._evaluated(term.term.expr)
+            (codes, unseen), columns = self._groups[term.name], self.evaluated(term.term.expr)
             effects = draws[named(term)]
             if unseen:
                 effects = np.hstack([effects, self._from_population(term, unseen, draws, rng)])
