@@ -72,7 +72,9 @@ def _shifts(problem: Problem) -> dict[str, float]:
     except (NoOptimum, LimitExceeded):
         return {}
     with np.errstate(all="ignore"):
-        shifts = {k: np.divide(abs(mode[k] - mle[k]), mle.se[k]) for k in mle if k in mode}
+        shifts = {
+            k: np.divide(abs(mode[k] - mle[k]), mle.se[k]) for k in mle.with_inner() if k in mode
+        }
     return {label: float(shift) for label, shift in problem.layout.flatten(shifts).items()}
 
 

@@ -22,9 +22,8 @@ class FormulaStatement(GraphStatement):
     def __init__(self, model: Any, recognise: bool = True) -> None:
         self.built = built = Built(model)
         super().__init__(built.model, recognise)
-        self.layout = replace(self.layout, inner=frozenset(built.inner))
+        self.layout = replace(self.layout, inner=built.inner)
         self.outcomes = FormulaOutcomes(built, self.graph, self.layout)
-        self.derived = dict.fromkeys(built.inner.values(), "")
         self.n_missing += len(built.spec.data) - len(built.rows)
         self._require_whole_counts()
         self._formulas = built.spec.formula.get_all_formulas()

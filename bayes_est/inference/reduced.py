@@ -124,7 +124,7 @@ def marginal_maximum(
         raise NoOptimum(f"There is no {method}: every unknown is latent.")
     reduced = Reduced(graph, found, layout, collapse, flat=method == "MLE")
     estimate = reduced.target.estimate(method, outcomes)
-    values = {name: np.asarray(value)[None] for name, value in estimate.items()}
+    values = {name: np.asarray(value)[None] for name, value in estimate.with_inner().items()}
     # At a spread of exactly zero, a centred density has no value.
     inside = {
         k: np.where(estimate.boundary[k] & (v == 0), _NEARLY_ZERO, v) for k, v in values.items()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array, Values
+from bayes_est.base.arrays import Array, Values, at
 from bayes_est.base.text import number
 from bayes_est.inference.from_bambi import FormulaStatement
 from bayes_est.recognise.formula.built import Built, coefficients_of, named
@@ -77,7 +77,7 @@ def _elements(analysis: Analysis, name: str) -> Iterator[tuple[str, Array, float
     marginal = analysis.posterior[name]
     ends, positive = np.array([marginal.ppf(q) for q in ENDS]), np.asarray(marginal.sf(0.0))
     for label, index in analysis.problem.layout.elements(name, positive.shape):
-        yield label, ends[(slice(None), *index)], float(positive[index])
+        yield label, at(ends, index), float(positive[index])
 
 
 def _cells(ends: Array) -> list[str]:
@@ -134,7 +134,7 @@ def _in_words(
 
 @of_a_formula
 def group_effects(analysis: Analysis, own: FormulaStatement) -> Section | None:
-    pictures, rows = [], []
+    pictures, rows = list[Picture](), []
     for _, term in own.built.group_terms():
         name = named(term)
         pictures += _caterpillars(own, analysis.posterior_draws, name)
@@ -157,8 +157,8 @@ def _caterpillars(own: FormulaStatement, draws: Values, name: str) -> Iterator[P
     for index in np.ndindex(ends.shape[2:]):
         labels = ", ".join(str(axis[i]) for axis, i in zip(others, index, strict=True))
         title = name + f" [{labels}]" * bool(index)
-        order = np.argsort(ends[(1, slice(None), *index)])
-        low, middle, high = ends[(slice(None), order, *index)]
+        order = np.argsort(at(ends[1], index))
+        low, middle, high = at(ends, index)[:, order]
         many, position = len(groups) > _LABELLED, np.arange(len(groups))
         figure, axes = f.panel(3.6 if many else 1.0 + 0.17 * len(groups))
         axes.axvline(0, color=f.GREY, lw=1)

@@ -34,7 +34,7 @@ def predictions(analysis: Analysis, new: Any) -> Answer:
     if "new_low" in found:
         header.append("A new observation, 95%")
         ends = (found[end].head(ROWS_LISTED) for end in ("new_low", "new_high"))
-        cells.append([_interval(*pair, outcomes.discrete) for pair in zip(*ends, strict=True)])
+        cells.append([_interval(a, b, outcomes.discrete) for a, b in zip(*ends, strict=True)])
     caption = f"Of {outcomes.built.response}. Intervals are equal-tailed."
     if outcomes.has_new_groups(complete):
         caption += " A group that was not fitted is drawn from its population."

@@ -65,7 +65,7 @@ class Estimate(Tabular, ByName[Array]):
 
     def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
         """The plug-in distribution of a new row."""
-        return as_distribution(self._outcomes.plug_in(self._items, **given(conditions, X=X)))
+        return as_distribution(self._outcomes.plug_in(self.with_inner(), **given(conditions, X=X)))
 
     def _tabulate(self, most: int) -> tuple[str, list[list[str]]]:
         flat = [self._layout.first_elements(dict(v), most) for v in (self, self.se, self.boundary)]

@@ -18,9 +18,9 @@ class Layout:
     dims: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """A variable that is absent has unlabelled axes."""
     coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    inner: frozenset[str] = field(default=frozenset(), kw_only=True)
-    """Unknowns that stand behind a result, as z does behind sigma × z. They are checked like the
-    others and can be looked up, but are not listed."""
+    inner: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    """Unknowns, each with the result that it stands behind, as z does behind sigma × z. They are
+    checked like the others and can be looked up, but are not listed."""
 
     def dims_of(self, name: str, ndim: int) -> tuple[str, ...]:
         return self.dims.get(name) or tuple(f"{name}_dim_{axis}" for axis in range(ndim))

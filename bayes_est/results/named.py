@@ -52,11 +52,15 @@ class ByName[T](Mapping[str, T]):
         # Results are cached, so nothing written into an array may reach them.
         return copy(item) if isinstance(item, np.ndarray) else item  # type: ignore[return-value]
 
+    def with_inner(self) -> dict[str, T]:
+        """Every item, including the unknowns that the layout does not list."""
+        return {name: self[name] for name in self._items}
+
     def __iter__(self) -> Iterator[str]:
         return (name for name in self._items if name not in self._layout.inner)
 
     def __len__(self) -> int:
-        return len(self._items.keys() - self._layout.inner)
+        return len(self._items.keys() - self._layout.inner.keys())
 
     def __repr__(self) -> str:
         return repr({name: self._items[name] for name in self})
