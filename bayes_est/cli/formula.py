@@ -21,6 +21,7 @@ from bayes_est.errors import BayesEstError, DataError, ModelError, listing
 from bayes_est.inference.from_bambi import FormulaStatement
 from bayes_est.model.text import parse_prior
 from bayes_est.priors.prior import Prior, unknown_name
+from bayes_est.tables.numbers import looks_numeric, missing_words
 from bayes_est.tables.options import ReadOptions
 from bayes_est.tables.tables import FileTable, open_table
 
@@ -226,6 +227,18 @@ def _model(
     return made(priors) if priors else model
 
 
+def _as_fitted(cells: Any, levels: list[Any], reading: ReadOptions) -> Any:
+    by_text = {str(level).casefold(): level for level in levels}
+    by_text |= dict.fromkeys(word.casefold() for word in missing_words(reading))
+
+    def label(cell: str) -> Any:
+        if (text := cell.strip().casefold()) in by_text:
+            return by_text[text]
+        return number if pd.notna(number := pd.to_numeric(text, errors="coerce")) else cell.strip()
+
+    return cells.astype(object).map(label, na_action="ignore")
+
+
 def new_rows(fit: Fit, path: str, reading: ReadOptions) -> Any:
     """The columns that a prediction needs, read as those of the fit were."""
     if not isinstance(statement := fit.problem.statement, FormulaStatement):
@@ -236,8 +249,14 @@ def new_rows(fit: Fit, path: str, reading: ReadOptions) -> Any:
     shared = {k: getattr(reading, k) for k in ("missing", "na_is_label", "spelling", "decimal")}
     with open_table(path, ReadOptions(**shared, encoding=reading.encoding), names) as table:
         numbers = [name for name in names if name not in known]
-        scan = table.select(names or None, numbers=numbers, known=known)
+        # A new group may have a word for its name, though the fitted ones have numbers.
+        coded = [name for name in known if not isinstance(known[name][0], str)]
+        worded = [name for name in coded if not all(map(looks_numeric, table.first_cells(name)))]
+        labels = {name: known[name] for name in known if name not in worded}
+        scan = table.select(names or None, numbers=numbers, text=worded, known=labels)
         frame = whole_frame(scan)[names]
+        for name in worded:
+            frame[name] = _as_fitted(frame[name], known[name], reading)
         if not len(complete := frame.dropna()):
             raise DataError(f"{table.name} has no complete row to predict.")
         with scan.locating(complete):

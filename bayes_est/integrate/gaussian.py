@@ -115,7 +115,7 @@ def _least_squares(residuals: list[_Residuals], count: int, constant: int) -> tu
 class Gaussian(Integral):
     how = "exactly, being normal in a linear mean"
 
-    def __init__(self, links: Bilinear, observed: list[Tensor]) -> None:
+    def __init__(self, links: Bilinear, observed: list[Tensor], sums: list[Tensor]) -> None:
         trace, self.terms, self.log_scales = links.trace, list(observed), links.log_scales
         rows = [
             [each.as_rows(trace.shape(rv)) for each in (links(mean), links.whole(sd))]
@@ -127,6 +127,10 @@ class Gaussian(Integral):
         numbering = Numbering(links, [*own.values(), *(link for pair in rows for link in pair)])
         self.unknowns, self.inputs = numbering.normals, numbering.multipliers()
         self._outputs = {rv.name: (trace.shape(rv), numbering.parts(own[rv])) for rv in own}
+        self._outputs |= {
+            v.name: (trace.shape(v), numbering.parts(links(v).as_rows(trace.shape(v))))
+            for v in sums
+        }
         residuals = [
             _Residuals.of(
                 trace.known[rv].ravel(), KINDS[op_name(rv)].logged, *map(numbering.parts, pair)

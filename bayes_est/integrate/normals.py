@@ -13,6 +13,7 @@ from bayes_est.recognise.kinds import arguments, op_name
 from bayes_est.recognise.links import Link, Term
 
 _PRIORS, _LIKELIHOODS = ("NormalRV", "MvNormalRV", "FlatRV"), ("NormalRV", "LogNormalRV")
+_MOST_SUMMED = 50
 
 type Signature = tuple[tuple[Tensor, float], ...]
 
@@ -21,9 +22,11 @@ def normal_candidates(graph: ModelGraph, among: list[Tensor]) -> list[Tensor]:
     return [rv for rv in among if op_name(rv) in _PRIORS and not graph.model.rvs_to_transforms[rv]]
 
 
-def linear_normals(graph: ModelGraph, among: list[Tensor]) -> tuple[Bilinear, list[Tensor]] | None:
+def linear_normals(
+    graph: ModelGraph, among: list[Tensor]
+) -> tuple[Bilinear, list[Tensor], list[Tensor]] | None:
     """The most of these in which everything that depends on them is normal, with a linear mean;
-    and the observed variables among that."""
+    the observed variables among that; and the Deterministics that are short sums of them."""
     model, trace = graph.model, graph.trace
     chosen = normal_candidates(graph, among)
     while chosen:
@@ -39,9 +42,20 @@ def linear_normals(graph: ModelGraph, among: list[Tensor]) -> tuple[Bilinear, li
             terms = (term for rv in used for term in links(means[rv]).terms)
             spoilt = links.unreadable.union(*(_not_linear(term, links) for term in terms))
             if not spoilt:
-                return links, [rv for rv in used if rv in model.observed_RVs]
+                return links, [rv for rv in used if rv in model.observed_RVs], _sums(graph, links)
         chosen = [rv for rv in chosen if rv not in spoilt]
     return None
+
+
+def _sums(graph: ModelGraph, links: Bilinear) -> list[Tensor]:
+    return [
+        variable
+        for variable in graph.derived
+        if graph.trace.sources(variable) <= links.normals
+        and 0 < len(terms := links(variable).terms) <= _MOST_SUMMED
+        and all(term.source in links.normals and term.power == 1 for term in terms)
+        and np.size(graph.trace.value(variable)) <= _MOST_SUMMED
+    ]
 
 
 def _not_linear(term: Term, links: Bilinear) -> set[Tensor]:

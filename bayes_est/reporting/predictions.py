@@ -8,6 +8,7 @@ from bayes_est.base.arrays import Array
 from bayes_est.base.lazy import pd
 from bayes_est.base.progress import stepped
 from bayes_est.base.text import counted, number
+from bayes_est.errors import listing
 from bayes_est.recognise.formula.outcomes import FormulaOutcomes
 from bayes_est.reporting.analysis import Analysis
 from bayes_est.reporting.answers import Answer
@@ -36,8 +37,8 @@ def predictions(analysis: Analysis, new: Any) -> Answer:
         ends = (found[end].head(ROWS_LISTED) for end in ("new_low", "new_high"))
         cells.append([_interval(a, b, outcomes.discrete) for a, b in zip(*ends, strict=True)])
     caption = f"Of {outcomes.built.response}. Intervals are equal-tailed."
-    if outcomes.has_new_groups(complete):
-        caption += " A group that was not fitted is drawn from its population."
+    if unseen := outcomes.new_groups(complete):
+        caption += f" A group that was not fitted is drawn from its population: {listing(unseen)}."
     if blank := len(new) - len(complete):
         caption += f" Left blank because a value is missing: {counted(blank, 'row')}."
     if len(new) > ROWS_LISTED:

@@ -82,9 +82,7 @@ class Layout:
             for dim, size in zip(dims, np.shape(value), strict=True)
         }
         coords = {dim: _index(self.coords.get(dim), size) for dim, size in sizes.items()}
-        dataset = xr.Dataset(variables, coords)
-        # In a DataTree, and in netCDF, a slash parts a group from what it holds.
-        return dataset.rename({k: k.replace("/", "÷") for k in dataset.variables if "/" in k})
+        return xr.Dataset(variables, coords)
 
     def read(self, dataset: Any, names: Sequence[str]) -> Values:
         """Arrays that lead with chain and draw, with labelled axes put in this layout's order."""

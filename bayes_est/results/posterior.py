@@ -74,7 +74,10 @@ class Posterior(Tabular, ByName[Frozen], ABC):
     """Whether the data fit perfectly, so that the spread is zero."""
 
     def __init__(self, marginals: Mapping[str, Frozen], subject: Subject) -> None:
-        listed = [*subject.derived, *(k for z, k in subject.layout.inner.items() if z in marginals)]
+        listed = [
+            *subject.derived,
+            *(subject.layout.inner.values() if self.source == "exact" else ()),
+        ]
         drawn = {k: Deferred(partial(self._drawn, k), (-np.inf, np.inf)) for k in listed}
         self.by_draws = tuple(name for name in subject.shapes if name not in marginals)
         """Results that this route gives only through its draws."""

@@ -206,3 +206,11 @@ def test_from_pymc_warns_of_the_centred_intercept(simple):
     with pytest.warns(be.BayesEstWarning, match="predictors' means"):
         be.from_pymc(centred.backend.model)
     be.from_pymc(plain.backend.model), be.from_pymc(simple[1].model)
+
+
+def test_an_intercept_has_the_accuracy_of_quadrature():
+    formula, priors = "mpg ~ I(hp / wt) + C(cyl)", {"common": bmb.Prior("Flat")}
+    post = be.from_bambi(bmb.Model(formula, CARS, priors=priors)).posterior()
+    assert "I(hp ÷ wt)" in post
+    right = smf.ols(formula, CARS).fit().params["Intercept"]
+    assert post["Intercept"].median() == pytest.approx(right, abs=1e-5)

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 
 from bayes_est.base.arrays import Array, Tensor, Values
 from bayes_est.base.lazy import bmb, pm
-from bayes_est.errors import DataError, ModelError
+from bayes_est.errors import DataError, ModelError, listing
 
 CENTRED = "_centered"
 ROWS = "__obs__"
@@ -46,6 +46,9 @@ class Built:
         self.parameters: dict[str, Any] = spec.conditional_parameters
         """Those of the likelihood that have a formula."""
         self.parent = self.parameters[spec.family.likelihood.parent]
+        terms = (term for part in self.parameters.values() for term in part.terms.values())
+        for term in (term for term in (*terms, spec.response_term) if "/" in named(term)):
+            term.alias = named(term).replace("/", "÷")  # PyMC's names cannot hold a slash
         self.response = named(spec.response_term)
         self.rows = self._rows_used()
         self._require_supported()
@@ -123,6 +126,12 @@ class Built:
                 "bs(x, df=6), or write the process in PyMC and call from_pymc."
             )
         response = self.spec.response_term
+        if self.spec.family.name == "bernoulli" and response.term.data.shape[1:] > (2,):
+            raise DataError(
+                f"bernoulli takes two labels, and {response.name} has "
+                f"{listing(response.term.levels)}. Use the family categorical, or pick one with "
+                f"{response.name}[{response.term.levels[0]!r}]."
+            )
         if response.is_censored and response.data.shape[1] > 2:
             raise ModelError(
                 "Bambi builds no likelihood for times censored to an interval. Write the model "

@@ -60,8 +60,8 @@ class FormulaOutcomes(GraphOutcomes):
         point = {rv.name: value[None] for rv, value in self.graph.trace.unknown.items()}
         self._at(self.graph.derive(point), {"X": new})
 
-    def has_new_groups(self, new: Any) -> bool:
-        return self._asked(new).has_new_groups
+    def new_groups(self, new: Any) -> list[str]:
+        return self._asked(new).new_groups
 
     def _asked(self, X: Any = None, group_effects: bool = True, **others: Any) -> NewTerms:
         if others:
@@ -135,7 +135,7 @@ class FormulaOutcomes(GraphOutcomes):
     def averaged(self, draws: Values, weights: Array, **conditions: Any) -> Frozen:
         terms = self._asked(**conditions)
         # For a new group each draw takes an effect of its own, so all must weigh alike.
-        if terms.has_new_groups or len(weights) > max(_DRAWS, _CELLS // terms.count):
+        if terms.new_groups or len(weights) > max(_DRAWS, _CELLS // terms.count):
             draws, weights = equally_weighted(draws, weights, _DRAWS), np.ones(_DRAWS)
         rows, values = self.at_terms(terms, draws, _is_one_row(conditions))
         average = self.average_of(rows, values, weights)

@@ -110,20 +110,20 @@ class NewTerms:
         return self._columns.setdefault(id(term), new)
 
     @cached_property
-    def _groups(self) -> Mapping[str, tuple[Array, int]]:
-        """For each term, every row's group, and how many follow the fitted ones as new."""
+    def _groups(self) -> Mapping[str, tuple[Array, Array]]:
+        """For each term, every row's group, and the new ones, which follow the fitted ones."""
         found = {}
         for _, term in self._built.group_terms() if self._group_effects else ():
             labels = group_labels(term, self._both)[-self.count :]
             codes = pd.Index(term.groups).get_indexer(labels)
             fresh, unseen = pd.factorize(labels[codes < 0])
             codes[codes < 0] = len(term.groups) + fresh
-            found[term.name] = codes, len(unseen)
+            found[term.name] = codes, unseen
         return found
 
     @property
-    def has_new_groups(self) -> bool:
-        return any(unseen for _, unseen in self._groups.values())
+    def new_groups(self) -> list[str]:
+        return list(dict.fromkeys(label for _, unseen in self._groups.values() for label in unseen))
 
     def linear(self, part: Any, draws: Values, rng: np.random.Generator) -> Array:
         """One parameter before its link: (draws, rows), and then any levels of the response."""
@@ -142,8 +142,8 @@ class NewTerms:
         for term in part.group_specific_terms.values() if self._group_effects else ():
             (codes, unseen), columns = self._groups[term.name], self.evaluated(term.term.expr)
             effects = draws[named(term)]
-            if unseen:
-                effects = np.hstack([effects, self._from_population(term, unseen, draws, rng)])
+            if len(unseen):
+                effects = np.hstack([effects, self._from_population(term, len(unseen), draws, rng)])
             effects = effects.reshape(count, effects.shape[1], columns.shape[1], -1)
             for i, column in enumerate(columns.T):
                 total += column[:, None] * effects[:, codes, i]
