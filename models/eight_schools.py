@@ -1,8 +1,8 @@
 """Partial pooling of estimates that come with standard errors: Rubin's eight schools.
 
 Use it for a meta-analysis, or to shrink noisy groups towards each other. The columns are a label,
-an estimate and its standard error. Writing each effect as mu + tau × z spares the sampler a funnel.
-There is no MLE, because the effects are latent. The priors suit the schools' test scores.
+an estimate and its standard error. The effects are integrated out, whether they are written as
+mu + tau × z or drawn from Normal(mu, tau). The priors suit the schools' test scores.
 
     bayes-est report models/eight_schools.py models/data/eight_schools.csv -o schools.html
 """

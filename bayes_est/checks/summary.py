@@ -72,6 +72,8 @@ def summarise(
 
     order = ["mcmc_mean", *flat] if part is problem else flat
     index = list(dict.fromkeys(label for name in order for label in flat[name]))
+    effects = set(problem.statement.effects)  # a hierarchy's population comes first
+    index.sort(key=lambda label: label.partition("[")[0] in effects)
     table = pd.DataFrame(flat, index=pd.Index(index, name="parameter"), dtype=float)
     each = Convergence.of(part.layout.flatten(run.values, lead=2))
     table["ess_bulk"] = pd.Series(each.ess_bulk, each.labels)
@@ -115,6 +117,11 @@ def _about(estimate: Estimate, problem: Problem) -> list[str]:
         flags = problem.layout.flatten(dict(estimate.boundary))
         at_ends = listing(label for label, flag in flags.items() if flag)
         notes.append(f"The {estimate.method} of {at_ends} is on the boundary: no standard error.")
+    if estimate.latent:
+        notes.append(
+            f"The maxima are with {listing(estimate.latent)} integrated out, which is then shown at "
+            "its mode given the rest."
+        )
     if estimate.undefined:
         why = next(iter(estimate.undefined.values()))
         notes.append(

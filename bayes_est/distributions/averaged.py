@@ -208,10 +208,16 @@ class Empirical(Distribution):
         return np.where(np.isnan(self.draws[0]), np.nan, (self._against(x) <= x).mean(axis=0))[()]
 
     def logpdf(self, x: Numbers) -> Array:
-        """A Gaussian kernel estimate, which is unreliable in the far tails."""
-        kernels = -0.5 * ((x - self._against(x)) / self._bandwidth) ** 2
+        """A Gaussian kernel estimate, mirrored at the ends of the range. It is unreliable in the
+        far tails."""
+        draws, total = self._against(x), np.full((), -np.inf)
+        for at in (x, *(2 * end - x for end in self._ends if np.isfinite(end).any())):
+            with np.errstate(all="ignore"):
+                kernels = -0.5 * ((at - draws) / self._bandwidth) ** 2
+                total = np.logaddexp(total, special.logsumexp(kernels, axis=0))
+        inside = (x >= self._ends[0]) & (x <= self._ends[1])
         scale = len(self.draws) * self._bandwidth * np.sqrt(2 * np.pi)
-        return special.logsumexp(kernels, axis=0) - np.log(scale)
+        return np.where(inside | np.isnan(total), total - np.log(scale), -np.inf)[()]
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
         """Whole draws, so that their elements keep their dependence."""

@@ -154,6 +154,11 @@ class FamilyStatement(Statement):
             return ()
         return tuple((self.groups or ())[i] for i in np.flatnonzero(self._improper()))
 
+    @property
+    def effects(self) -> list[str]:
+        grouped = [name for name, dims in self.layout.dims.items() if "group" in dims]
+        return grouped if self.estimator.hierarchical else []
+
     @cached_property
     def target(self) -> Target:
         self._require_proper(improper := self._improper())

@@ -31,7 +31,7 @@ from bayes_est.recognise.graph import MAX_DERIVED_CELLS, ModelGraph
 from bayes_est.recognise.layout import GraphLayout
 from bayes_est.recognise.outcomes import GraphOutcomes
 from bayes_est.recognise.pieces import Mismatch
-from bayes_est.recognise.pooled import pooled_density
+from bayes_est.recognise.pooled import Shrinkage, pooled_density, shrinkage
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.posterior import Posterior
 
@@ -71,6 +71,16 @@ class GraphStatement(Statement):
     @property
     def size(self) -> int:
         return sum(map(np.size, self.graph.trace.unknown.values()))
+
+    @property
+    def effects(self) -> list[str]:
+        graph = self.graph
+        latent = {rv for rv in graph.latent if np.size(graph.trace.value(rv)) > 1}
+        results = (*graph.model.free_RVs, *graph.derived)
+        return [v.name for v in results if graph.trace.sources(v) & latent]
+
+    def pooling(self, draws: Values) -> list[Shrinkage]:
+        return shrinkage(self.graph, self._log_likelihoods(), draws)
 
     @property
     def description(self) -> Description:

@@ -111,6 +111,11 @@ class Statement(ABC):
         return ()
 
     @property
+    def effects(self) -> list[str]:
+        """The results that belong to a hierarchy's groups or rows, not to its population."""
+        return []
+
+    @property
     def sampler(self) -> Target:
         """The target in the coordinates that suit sampling."""
         return self.target

@@ -14,7 +14,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.logprob import transforms
 
-from bayes_est.base.arrays import Array, Tensor, Values, diagonal, transform
+from bayes_est.base.arrays import Array, Tensor, Values, diagonal, outer, transform
 from bayes_est.compiler.names import operation
 from bayes_est.engine.density import Density
 from bayes_est.engine.frame import scales
@@ -113,7 +113,7 @@ def _standardised(graph: ModelGraph, rv: Tensor, single: Array) -> _Effects | No
 
 def pooled_density(graph: ModelGraph, collapsed: dict[Tensor, Tensor]) -> Density | None:
     """None if the model has no effects to pool, or so many that their spread is well known."""
-    if sum(map(np.size, graph.trace.unknown.values())) > _MOST_UNKNOWNS:
+    if not _is_small(graph):
         return None
     effects = [found for rv in graph.drawn if (found := _effects(graph, rv))]
     if not effects:
@@ -168,3 +168,41 @@ def _parabolas(
         numbers[f"{each.rv.name}:h"] = transform(inverse.mT, pull)
         numbers[f"{each.rv.name}:P"] = inverse.mT @ block @ inverse
     return numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Shrinkage:
+    """Of one variable's effects, on their own scale even if it is standardised."""
+
+    name: str
+    scaled: bool
+    draws: Array
+    alone: Array
+    """Roughly where each group's own rows would put them; NaN where they say next to nothing."""
+
+
+def shrinkage(graph: ModelGraph, collapsed: dict[Tensor, Tensor], draws: Values) -> list[Shrinkage]:
+    effects = [e for rv in graph.drawn if (e := _effects(graph, rv)) and e.places.size > 1]
+    numbers, found = {}, []
+    if effects and not graph.discrete and _is_small(graph):
+        middle = {rv.name: np.median(draws[rv.name], axis=0)[None] for rv in graph.model.free_RVs}
+        with np.errstate(all="ignore"):
+            numbers = _parabolas(graph, effects, graph.density(collapsed, priors=False), middle)
+    for each in effects:
+        name, shape = each.rv.name, graph.trace.shape(each.rv)
+        own, alone = draws[name].reshape(len(draws[name]), -1), np.full(each.places.size, np.nan)
+        if scaled := each.rv in graph.scalings:
+            (roots,) = along_draws([each.root], graph.trace, draws)
+            moved = (roots @ own[:, each.places, None]).reshape(len(own), -1)
+            own = moved[:, np.argsort(each.places, None)]
+        if numbers and not graph.model.rvs_to_transforms[each.rv]:
+            precision, spread = numbers[f"{name}:P"], own[:, each.places].std(axis=0)
+            told = np.linalg.eigvalsh(precision * outer(spread))[:, :1] > 0.02
+            best = transform(np.linalg.pinv(precision), numbers[f"{name}:h"])
+            alone[each.places] = np.where(told, best, np.nan)
+        found.append(Shrinkage(name, scaled, own.reshape(-1, *shape), alone.reshape(shape)))
+    return found
+
+
+def _is_small(graph: ModelGraph) -> bool:
+    return sum(map(np.size, graph.trace.unknown.values())) <= _MOST_UNKNOWNS

@@ -94,6 +94,21 @@ class Analysis:
         return [element for element in everything if np.isfinite(element.of(self.draws)[0])]
 
     @cached_property
+    def leading(self) -> list[Element]:
+        """Those to plot one by one. Of a hierarchy that is its population, with the spreads and
+        correlations of a covariance in the place of its packed factor."""
+        statement, layout = self.problem.statement, self.problem.layout
+        own = [element for element in self.elements if element.name not in statement.effects]
+        for name in {element.name for element in own if f"{element.name}_stds" in self.draws}:
+            own = [element for element in own if element.name != name] + [
+                Element(label, form, index)
+                for form in (f"{name}_stds", f"{name}_corr")
+                if form in self.draws and statement.effects
+                for label, index in layout.elements(form, self.draws[form].shape[1:])
+            ]
+        return own if own and statement.effects else self.elements
+
+    @cached_property
     def hyperparameters(self) -> list[str]:
         return hyperparameters(self.problem.target, self.draws)
 
@@ -101,10 +116,10 @@ class Analysis:
         """A few elements, taken from each variable in turn."""
         rank: dict[Element, int] = {}
         seen: dict[str, int] = {}
-        for element in self.elements:
+        for element in self.leading:
             rank[element] = seen[element.name] = seen.get(element.name, 0) + 1
-        chosen = set(sorted(self.elements, key=rank.__getitem__)[:most])
-        return [element for element in self.elements if element in chosen]
+        chosen = set(sorted(self.leading, key=rank.__getitem__)[:most])
+        return [element for element in self.leading if element in chosen]
 
 
 def _if_any[T](find: Callable[[], T]) -> T | None:

@@ -36,9 +36,10 @@ def estimates(analysis: Analysis) -> Section:
         ]
         for label, row in summary.head(ROWS_LISTED).iterrows()
     ]
+    variables = (analysis.map or analysis.problem.target).variables
     caption = (
         "MLE and MAP ± standard error. Posteriors: mean ± sd, and the 95% equal-tailed interval. "
-        f"The MAP is the joint mode in {listing(analysis.problem.target.variables)}."
+        f"The MAP is the joint mode in {listing(variables)}."
     )
     if len(summary) > ROWS_LISTED:
         caption += f" These are the first {ROWS_LISTED:,} of {len(summary):,}; summary() has all."

@@ -7,7 +7,7 @@ from typing import Any
 from bayes_est.base.arrays import Seed
 from bayes_est.checks.crosscheck import CrossCheck
 from bayes_est.inference.problem import Problem
-from bayes_est.reporting import diagnostics, estimates, figures, regression
+from bayes_est.reporting import diagnostics, estimates, figures, hierarchy, regression
 from bayes_est.reporting.analysis import Analysis
 from bayes_est.reporting.answer_plots import section_of
 from bayes_est.reporting.answers import Inquiry
@@ -33,6 +33,8 @@ _SECTIONS = (
     regression.goodness_of_fit,
     regression.residuals,
     posteriors,
+    hierarchy.discrete_unknowns,
+    hierarchy.group_effects,
     groups,
     diagnostics.cross_check,
     diagnostics.convergence,
@@ -78,7 +80,8 @@ def page_for(analysis: Inquiry, command: str | None = None) -> Page:
 
 def verdict_line(check: CrossCheck) -> tuple[str, Tone]:
     if check.verdict == "agree":
-        return f"Verdict: agree. Sampling confirms the {check.reference} result.", "good"
+        found = str(check.reference).replace("importance", "importance-weighted")
+        return f"Verdict: agree. Sampling confirms the {found} result.", "good"
     if check.verdict == "disagree":
         return "Verdict: disagree. Do not rely on these numbers.", "bad"
     if not check.converged:

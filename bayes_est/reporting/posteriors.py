@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array, Values, subscript
+from bayes_est.distributions.averaged import Drawn
 from bayes_est.reporting import figures as f
 from bayes_est.reporting.analysis import Analysis, Element
 from bayes_est.reporting.estimates import reference_title
@@ -15,7 +16,7 @@ _FOREST_ROWS, _POINTS = 60, 200
 
 
 def posteriors(analysis: Analysis) -> Section:
-    shown, total = analysis.featured(PANELS), len(analysis.elements)
+    shown, total = analysis.featured(PANELS), len(analysis.leading)
     panels = []
     for element in shown:
         figure, axes = f.panel()
@@ -23,13 +24,20 @@ def posteriors(analysis: Analysis) -> Section:
         f.legend_below(axes)
         panels.append(f.picture(figure, f"Prior, likelihood and posterior of {element.label}"))
     caption = "Prior and likelihood are scaled to unit area over the range shown"
-    caption += ", along a cut through the estimates of the other unknowns." if total > 1 else "."
+    if analysis.problem.statement.effects:
+        caption += ". The likelihood is the marginal one, with every other unknown integrated out."
+    else:
+        caption += (
+            ", along a cut through the estimates of the other unknowns." if total > 1 else "."
+        )
     caption += f" These are {len(shown)} of {total:,} unknowns." if total > len(shown) else ""
     items: list[Item] = [Pictures(panels, caption)]
     if total > len(shown):
-        names = list(dict.fromkeys(element.name for element in analysis.elements))[:PANELS]
-        forests = [picture for name in names if (picture := _forest(analysis, name))]
-        items.append(Pictures(forests, "Posterior medians and 95% equal-tailed intervals."))
+        names = list(dict.fromkeys(element.name for element in analysis.leading))[:PANELS]
+        forests = [picture for name in names if (picture := _forest_of(analysis, name))]
+        items += [Pictures(forests, "Posterior medians and 95% equal-tailed intervals.")] * bool(
+            forests
+        )
     return Section("Prior, likelihood and posterior", items)
 
 
@@ -53,9 +61,11 @@ def draw_posterior(axes: Any, analysis: Analysis, element: Element) -> None:
             ("Prior", 0, analysis.map, f.GREEN, "--"),
             ("Likelihood", 1, analysis.mle, f.ORANGE, ":"),
         ):
-            logs = np.nan_to_num(
-                _cut(analysis, element, grid, base, term)[term], nan=-np.inf, neginf=-np.inf
-            )
+            if analysis.problem.statement.effects:
+                logs = _marginal(analysis, element, grid, exact)[term]
+            else:
+                logs = _cut(analysis, element, grid, base, term)[term]
+            logs = np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf)
             curve = np.exp(logs - logs.max())
             if np.isfinite(curve).all():
                 curve /= curve.mean() * (high - low)
@@ -82,13 +92,27 @@ def _exact_density(analysis: Analysis, element: Element, grid: Array) -> Array |
     name, index = element.name, element.index
     if analysis.reference is None:
         return None
-    if analysis.problem.layout.is_symmetric(name):
+    if analysis.problem.layout.is_symmetric(name) and analysis.exact:
         if name != "cov" or index[-1] != index[-2] or "variance" not in analysis.reference:
             return None
         name, index = "variance", index[:-1]
     if name not in analysis.reference:
         return None
+    if name == element.name:
+        return analysis.reference[element.label].pdf(grid)
     return analysis.reference[name].pdf(grid.reshape(-1, *[1] * len(index)))[subscript(..., *index)]
+
+
+def _marginal(
+    analysis: Analysis, element: Element, grid: Array, posterior: Array | None
+) -> tuple[Array, Array]:
+    """Log prior and log marginal likelihood, which is the posterior over the prior."""
+    graph = analysis.problem.statement.graph
+    values = {k: np.repeat(v[:1], len(grid), axis=0) for k, v in analysis.draws.items()}
+    values[element.name][subscript(..., *element.index)] = grid
+    prior = graph.top_level_log_priors(values).get(element.name, grid * np.nan)
+    posterior = Drawn(element.of(analysis.draws)).pdf(grid) if posterior is None else posterior
+    return prior, np.log(posterior) - prior
 
 
 def _cut(
@@ -141,21 +165,29 @@ def _follow(analysis: Analysis, element: Element, grid: Array, values: Values) -
         values[name] += np.multiply.outer(moves, slopes)
 
 
-def _forest(analysis: Analysis, name: str) -> Picture | None:
-    elements = [element for element in analysis.elements if element.name == name]
+def _forest_of(analysis: Analysis, name: str) -> Picture | None:
+    elements = [element for element in analysis.leading if element.name == name]
     if len(elements) < 2:
         return None
-    ends = np.array([np.quantile(e.of(analysis.draws), [0.025, 0.5, 0.975]) for e in elements])
-    many = len(elements) > _FOREST_ROWS
-    figure, axes = f.panel(4.0 if many else 1.0 + 0.19 * len(elements))
-    low, middle, high = (ends[np.argsort(ends[:, 1])] if many else ends).T
-    position = np.arange(len(elements))
-    axes.hlines(position, low, high, color=f.PALE if many else f.BLUE, rasterized=many)
-    axes.plot(middle, position, "o", color=f.BLUE, ms=1.5 if many else 4, rasterized=many)
+    draws = np.stack([element.of(analysis.draws) for element in elements], axis=1)
+    return forest(name, [element.label for element in elements], draws)
+
+
+def forest(title: str, labels: list[str], draws: Array, alone: Array | None = None) -> Picture:
+    """Medians and intervals of the columns of draws; and any estimates made without pooling."""
+    many, ends = len(labels) > _FOREST_ROWS, np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
+    figure, axes = f.panel(4.0 if many else 1.2 + 0.19 * len(labels))
+    position = np.argsort(np.argsort(ends[1])) if many else np.arange(len(labels))
+    style = {"ms": 1.5 if many else 4, "rasterized": many}
+    axes.hlines(position, ends[0], ends[2], color=f.PALE if many else f.BLUE, rasterized=many)
+    axes.plot(ends[1], position, "o", color=f.BLUE, label="Pooled median", **style)
+    if alone is not None and np.isfinite(alone).any():
+        axes.plot(alone, position, "^", color=f.ORANGE, label="Alone", **style)
+        f.legend_below(axes)
     if many:
-        axes.set(ylabel=f"all {len(elements):,}, in order of their medians")
+        axes.set(ylabel=f"all {len(labels):,}, in order of their medians")
     else:
-        axes.set_yticks(position, [f.short(element.label, 28) for element in elements], size=8)
-        axes.set_ylim(len(elements) - 0.3, -0.7)
-    axes.set_title(f.short(name))
-    return f.picture(figure, f"Intervals of {name}")
+        axes.set_yticks(position, [f.short(label, 28) for label in labels], size=8)
+        axes.set_ylim(len(labels) - 0.3, -0.7)
+    axes.set_title(f.short(title))
+    return f.picture(figure, f"Intervals of {title}")
