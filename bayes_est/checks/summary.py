@@ -119,8 +119,8 @@ def _about(estimate: Estimate, problem: Problem) -> list[str]:
         notes.append(f"The {estimate.method} of {at_ends} is on the boundary: no standard error.")
     if estimate.latent:
         notes.append(
-            f"The maxima are with {listing(estimate.latent)} integrated out, which is then shown at "
-            "its mode given the rest."
+            f"The maxima are with {listing(estimate.latent)} integrated out, and then put "
+            "at the mode given the rest."
         )
     if estimate.undefined:
         why = next(iter(estimate.undefined.values()))
