@@ -42,6 +42,7 @@ pin: | $(UV)
 figures: $(READY)
 	$(BIN)/python -m reports.error_rates
 	$(BIN)/python -m reports.reference_rates
+	$(BIN)/python -m reports.formula_agreement
 	$(BIN)/python -m reports.classifier_comparison
 	$(BIN)/python -m reports.stack_comparison
 	$(BIN)/python -m reports.text_accuracy

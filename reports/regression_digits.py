@@ -73,7 +73,7 @@ def main(folder):
         ]
         rows.append([name, *(f"{beta:.1f} / {errors:.1f}" for beta, errors in found)])
     header = ["Set", "One fit", "Batches of 7 rows", "One row at a time", "NumPy's Householder QR"]
-    publish("regression.md", "nist", markdown_table(header, rows))
+    publish("linear-regression.md", "nist", markdown_table(header, rows))
 
 
 if __name__ == "__main__":

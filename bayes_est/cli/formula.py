@@ -17,7 +17,7 @@ from bayes_est.base.quiet import quietly
 from bayes_est.catalogue.bambi_models import from_bambi
 from bayes_est.cli.reading import note, whole_frame
 from bayes_est.cli.source import refuse_dates
-from bayes_est.errors import BayesEstError, DataError, ModelError, listing
+from bayes_est.errors import BayesEstError, DataError, LimitExceeded, ModelError, listing
 from bayes_est.inference.from_bambi import FormulaStatement
 from bayes_est.model.text import parse_prior
 from bayes_est.priors.prior import Prior, unknown_name
@@ -157,7 +157,7 @@ def _family(name: str) -> str:
 def _as_category(column: Any, is_group: bool) -> Any:
     values = column.astype(object).infer_objects()
     if not is_group and (levels := values.nunique()) > _MOST_LEVELS:
-        raise DataError(
+        raise LimitExceeded(
             f"{column.name} has {levels:,} labels, and a formula takes {_MOST_LEVELS:,}. If they "
             f"are groups, write (1|{column.name})."
         )

@@ -81,4 +81,10 @@ def model(name, rows=None):
     import bambi as bmb
 
     load, formulas, options = MODELS[name]
-    return bmb.Model(bmb.Formula(*formulas), load() if rows is None else rows, **options)
+    made = bmb.Model(bmb.Formula(*formulas), load() if rows is None else rows, **options)
+    if name == "spline":  # Bambi's own fit by nutpie fails on the comma in the term's name
+        made.set_alias({"bs(times, df=8)": "spline"})
+    return made
+
+
+SAMPLING = {"inference_method": "nutpie", "chains": 4, "random_seed": 1, "progressbar": False}

@@ -189,6 +189,8 @@ def test_models_that_would_mislead():
     with pytest.raises(be.DataError, match=r"log\(am\) is -inf"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         be.from_bambi(bmb.Model("mpg ~ log(am)", CARS))
+    with pytest.raises(be.ModelError, match="State those priors"), np.errstate(invalid="ignore"):
+        be.from_bambi(bmb.Model("truncated(mpg, 10) ~ wt", CARS))
     gaps = CARS.assign(wt=CARS.wt.mask(CARS.index == 1), hp=CARS.hp.mask(CARS.index == 2))
     assert be.from_bambi(bmb.Model("mpg ~ wt + hp", gaps, dropna=True)).n_missing == 2
     with pytest.raises(be.DataError, match="different rows"):

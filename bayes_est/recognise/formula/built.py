@@ -120,6 +120,13 @@ class Built:
                     raise DataError.at_row(int(row), name, f"{value}", "a finite number")
 
     def _require_supported(self) -> None:
+        terms = (term for part in self.parameters.values() for term in part.terms.values())
+        parts = (*terms, *self.spec.marginal_parameters.values())
+        if unscaled := [part.name for part in parts if _is_undefined(part.prior)]:
+            raise ModelError(
+                f"Bambi's default prior of {listing(unscaled)} is not a number, because it is "
+                f"scaled by {self.response}. State those priors."
+            )
         if any(part.hsgp_terms for part in self.parameters.values()):
             raise ModelError(
                 "Bambi cannot build hsgp() on this release of PyMC. Use a spline such as "
@@ -191,6 +198,12 @@ def _at_means(part: Any, coefficients: Any, levels: int) -> Tensor:
         else:
             total = total + values * means[0]
     return total
+
+
+def _is_undefined(prior: Any) -> bool:
+    if isinstance(prior, bmb.Prior):
+        return any(map(_is_undefined, prior.args.values()))
+    return isinstance(prior, np.ndarray | float) and bool(np.isnan(prior).any())
 
 
 def _copied(model: Any) -> Any:

@@ -10,14 +10,14 @@ from bayes_est.base.arrays import Array, Frozen, Tensor, Values, count_of
 from bayes_est.base.lazy import pd, pm
 from bayes_est.conjugate.block import Block
 from bayes_est.distributions.multivariate import Choice
-from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.errors import DataError, LimitExceeded, ModelError, listing
 from bayes_est.recognise.formula.built import Built, named
 from bayes_est.recognise.formula.terms import NewTerms, predictors_of, trials_of
 from bayes_est.recognise.graph import ModelGraph
 from bayes_est.recognise.new_rows import NewRows
 from bayes_est.recognise.outcomes import GraphOutcomes, equally_weighted
 from bayes_est.results.layout import Layout
-from bayes_est.results.outcomes import Replicas, Specimen, require_room
+from bayes_est.results.outcomes import MAX_POINTWISE_CELLS, Replicas, Specimen
 
 _DRAWS, _CELLS = 8000, 200_000
 
@@ -74,7 +74,11 @@ class FormulaOutcomes(GraphOutcomes):
     def at_terms(self, terms: NewTerms, draws: Values, single: bool) -> tuple[NewRows, Values]:
         """The distribution of the rows, and the draws of what it depends on."""
         built, rng = self.built, np.random.default_rng(0)
-        require_room(count_of(draws), terms.count)
+        if count_of(draws) * terms.count > MAX_POINTWISE_CELLS:
+            raise LimitExceeded(
+                f"This predicts {MAX_POINTWISE_CELLS // count_of(draws):,} rows at once, and there "
+                f"are {terms.count:,}. Give them in parts."
+            )
         values = {name: terms.linear(part, draws, rng) for name, part in built.parameters.items()}
         constants = {}
         for name, part in built.spec.marginal_parameters.items():
