@@ -82,7 +82,8 @@ def row_for(name):
     original = model(name)
     fit, new = be.from_bambi(original), original.data.iloc[[0, 5, 9, 20]]
     post, tree = fit.posterior(seed=1), original.fit(**SAMPLING)
-    means = [largest_z(post[k].mean(), post[k].std() / 4000**0.5, tree.posterior[k]) for k in post]
+    theirs = {k: tree.posterior[k].transpose(..., *fit.layout.dims.get(k, ())) for k in post}
+    means = [largest_z(post[k].mean(), post[k].std() / 4000**0.5, theirs[k]) for k in post]
     original.predict(tree, data=new)
     expected, draws = post.expected(new), tree.posterior[original.family.likelihood.parent]
     if "psi" in tree.posterior:
