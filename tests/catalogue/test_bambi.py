@@ -59,10 +59,24 @@ def test_the_mle_is_statsmodels(name, theirs):
     assert mle.log_density == pytest.approx(right.llf)
 
 
-def test_a_censored_weibull_has_the_mle_of_survreg():
-    mle = be.from_bambi(model("weibull")).mle()
-    assert mle.log_density == pytest.approx(-1147.0544, abs=1e-4)
-    assert (mle["age"], mle["C(sex)[2]"]) == pytest.approx((-0.012257, 0.382085), abs=1e-6)
+FROM_R = {  # the log likelihood, and estimates with their standard errors
+    "sigma": (-203.07416, {"Intercept": (-11.91916, None), "sigma_speed": (0.0615006, None)}),
+    "weibull": (-1147.0544, {"age": (-0.012257, 0.0069575), "C(sex)[2]": (0.382085, 0.127477)}),
+    "groups": (-876.00163, {"Intercept": (251.4051, 6.70774), "1|Subject_sigma": (24.1716, None)}),
+    "binomial_groups": (
+        -91.98337,
+        {"Intercept": (-1.399224, 0.233511), "C(period)[4]": (-1.579481, 0.427596)},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FROM_R)
+def test_the_mle_is_that_of_r(name):
+    mle, (log_likelihood, estimates) = be.from_bambi(model(name)).mle(), FROM_R[name]
+    assert mle.log_density == pytest.approx(log_likelihood, abs=1e-4)
+    for label, (value, error) in estimates.items():
+        assert mle[label] == pytest.approx(value, abs=1e-4 * mle.se[label])
+        assert error is None or mle.se[label] == pytest.approx(error, rel=1e-4)
 
 
 def test_results_have_bambis_names_and_the_model_stays_as_it_was():

@@ -51,8 +51,8 @@ class Built:
             term.alias = named(term).replace("/", "÷")  # PyMC's names cannot hold a slash
         self.response = named(spec.response_term)
         self.rows = self._rows_used()
-        self._require_supported()
         self._require_finite_terms()
+        self._require_supported()
         self._centred = {
             named(part.intercept_term): part
             for part in self.parameters.values()
