@@ -278,6 +278,8 @@ def perform(node: Any, inputs: list[Any]) -> list[Any]:
         function = {"Add": np.add, "Mul": np.multiply}.get(class_name(node.op.scalar_op))
         if function is not None:
             return [np.asarray(reduce(partial(function, dtype=node.outputs[0].dtype), inputs))]
+    if class_name(node.op) == "Blockwise" and class_name(node.op.core_op) == "ViewOp":
+        return inputs  # every Deterministic ends in one, which PyTensor would loop over in Python
     if class_name(node.op) == "AllocEmpty":  # so that no result depends on what memory held
         return [np.zeros(inputs, dtype=node.outputs[0].dtype)]
     if class_name(node.op) == "IfElse":  # lazy, so it has no `perform`
