@@ -197,10 +197,7 @@ class FamilyStatement(Statement):
         if method == "MAP" and estimator.hierarchical and self.graph.latent:
             from bayes_est.inference.reduced import marginal_maximum
 
-            if found := marginal_maximum(
-                self.graph, method, self.target.layout, self.outcomes, dict
-            ):
-                return found
+            return marginal_maximum(self.graph, method, self.target.layout, self.outcomes, dict)
         why = "the likelihood is unbounded or flat. It needs"
         if method == "MAP":
             why = (
@@ -290,11 +287,13 @@ class FamilyStatement(Statement):
 
     def truncated_prior(self) -> Density | None:
         estimator, digest = self.estimator, self.digest
+        if estimator.hierarchical:
+            return self.graph.truncated_prior()
 
         def overflows(form: str) -> bool:
             prior, domain = estimator.priors[form], estimator.parameter(form).domain
             lower, upper = prior.support() or (-np.inf, np.inf)
-            if prior.hierarchical or np.any(lower < domain.lower) or np.any(upper > domain.upper):
+            if np.any(lower < domain.lower) or np.any(upper > domain.upper):
                 return True
             ends = (estimator.known | {form: np.asarray(end)} for end in (lower, upper))
             return len(estimator.unknowns) == 1 and not all(

@@ -32,6 +32,7 @@ from bayes_est.recognise.layout import GraphLayout
 from bayes_est.recognise.outcomes import GraphOutcomes
 from bayes_est.recognise.pieces import Mismatch
 from bayes_est.recognise.pooled import Shrinkage, pooled_density, shrinkage
+from bayes_est.recognise.ranges import Ranges
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.posterior import Posterior
 
@@ -48,6 +49,7 @@ class GraphStatement(Statement):
         self.has_proper_prior = not (graph.improper or graph.model.potentials)
         self.layout = GraphLayout.of(model, graph)
         self.outcomes = GraphOutcomes(graph, self.layout)
+        self.outcomes.summed_rows = self._summed_rows
         self.n = self.n_rows = self.outcomes.n_rows
         self.n_missing = graph.model.n_missing
         subject = listing(self.outcomes.data, 3)
@@ -155,7 +157,11 @@ class GraphStatement(Statement):
         graph, rest = self.graph, self._log_likelihoods()
         if flat:
             density = graph.density(
-                rest, graph.ranges.for_likelihood(), None, False, graph.in_likelihood
+                rest,
+                Ranges(graph.model, graph.trace).for_likelihood(),
+                None,
+                False,
+                graph.in_likelihood,
             )
         else:
             density = graph.density(rest)
@@ -186,6 +192,24 @@ class GraphStatement(Statement):
             else found
         )
 
+    def _summed_rows(self, observed: Tensor) -> Tensor | None:
+        """A row fixes its own label. Given that, leaving the row out would seem to lose little."""
+        graph = self.graph
+        labels = [
+            rv for rv in graph.trace.parents(observed) if rv.name in graph.discrete and rv.ndim
+        ]
+        if not labels:
+            return None
+        found: Any = self.reduced and next(
+            s for s in self.reduced.integrals if labels[0] in s.unknowns
+        )
+        if found.has_a_row_each and found.terms == [observed]:
+            return found.total
+        raise ModelError(
+            f"Row-wise densities of {observed.name} need {listing(rv.name for rv in labels)} "
+            "summed out row by row, but rows or variables share a label."
+        )
+
     def finite_sum(self, mode: Callable[[], Mapping[str, Array]]) -> Posterior | None:
         with suppress(Mismatch, LimitExceeded):
             if self.graph.discrete and self._recognise:
@@ -202,17 +226,8 @@ class GraphStatement(Statement):
         if why := graph.why_no_likelihood_maximum() if flat else graph.why_no_mode():
             raise NoOptimum(f"There is no {method}: {why}.")
         if graph.latent:
-            found = marginal_maximum(
-                graph, method, self.layout, self.outcomes, self._log_likelihoods
-            )
-            if found is not None:
-                return found
-            if flat or graph.discrete:
-                raise NoOptimum(
-                    f"There is no {method}: the latent {listing(rv.name for rv in graph.latent)} "
-                    "would have to be integrated out, which needs them normal in a linear normal "
-                    "mean, or at most two for each group. Use posterior()."
-                )
+            rest = self._log_likelihoods
+            return marginal_maximum(graph, method, self.layout, self.outcomes, rest)
         try:
             target = self._engine(flat) if flat else self.target
         except ImproperPosterior:  # it may still have a mode, as two rows under flat priors do

@@ -47,6 +47,7 @@ class ImportancePosterior(SampledPosterior):
             raise NoReference(
                 "Importance sampling would take too long: each integral is too large."
             )
+        statement.require_falling_tails(target)
         self._samplers = [
             Sampler(density.only(np.array([copy])), [hill.of(copy) for hill in target.hills], rng)
             for copy in stepped(range(density.copies), "Fitting proposals")

@@ -69,7 +69,8 @@ class Problem:
 
     def closed_form(self) -> Posterior:
         """Also as a finite sum over discrete unknowns. Raises NotConjugate."""
-        return self._once("sum", lambda: self.statement.finite_sum(self.map)) or self.exact()
+        summed = self._once("sum", lambda: self.statement.finite_sum(self.map))
+        return self.exact() if summed is None else self._taken(summed, [])
 
     def quadrature(self, asked: bool = True) -> Posterior:
         """Unless it is `asked` for, it is refused where importance sampling is far quicker."""

@@ -16,7 +16,6 @@ from bayes_est.inference.sampler import resampled
 from bayes_est.inference.statement import Statement
 from bayes_est.inference.surface import Surface, affordable
 from bayes_est.inference.target import Target
-from bayes_est.results.named import given
 from bayes_est.results.posterior import Posterior, about_rows
 
 _NODES_AVERAGED = 20_000  # of a lattice that has more, the lightest are left out
@@ -34,6 +33,7 @@ class QuadraturePosterior(Posterior):
     ) -> None:
         self._statement, self._find_mode, self._target = statement, mode, target
         affordable(self._target.live, asked)  # before any search for modes
+        statement.require_falling_tails(target)
         self._surface = surface = Surface(self._target.live, self._target.hills, asked)
         self.log_total, self.log_total_se = surface.log_total, surface.error
         self.error = surface.error
@@ -90,7 +90,7 @@ class QuadraturePosterior(Posterior):
         return evidence(self._statement, self.log_total, self.error)
 
     def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
-        return self.outcomes.averaged(self.nodes, self.weights, **given(conditions, X=X))
+        return self._averaged(self.points, X, conditions)
 
     def left_out(self, data: Any, columns: dict[str, Any]) -> tuple[Array, str]:
         """By reweighting the nodes. A row is NaN if its absence moves the posterior off them."""

@@ -113,13 +113,23 @@ def _summed(graph: ModelGraph) -> list[Sum]:
 
 def marginal_maximum(
     graph: ModelGraph, method: str, layout: Layout, outcomes: Outcomes, collapse: Collapse
-) -> Estimate | None:
-    """Over the unknowns that are not latent. None if the latent ones cannot be integrated out."""
+) -> Estimate:
+    """Over the unknowns that are not latent."""
     found: Sequence[Integral] = (
         _summed(graph) if graph.discrete else integrals(graph, graph.latent, [])
     )
     if {rv for each in found for rv in each.unknowns} != set(graph.latent):
-        return None
+        raise NoOptimum(
+            f"There is no {method}: the latent {listing(rv.name for rv in graph.latent)} would "
+            "have to be integrated out, which needs them normal in a linear normal mean, or at "
+            "most two for each group. Use posterior(), or latent=[] for a joint maximum."
+        )
+    lone = [rv.name for s in found if isinstance(s, Sum) and not s.by_row for rv in s.unknowns]
+    if lone and method == "MLE":
+        raise NoOptimum(
+            f"There is no MLE: {listing(lone)} is discrete, and summing it out would bring in its "
+            "prior. Use map() or posterior()."
+        )
     if len(graph.latent) == len(graph.model.free_RVs):
         raise NoOptimum(f"There is no {method}: every unknown is latent.")
     reduced = Reduced(graph, found, layout, collapse, flat=method == "MLE")

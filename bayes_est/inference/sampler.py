@@ -82,7 +82,6 @@ class Sampler:
         self.modes, self.levels, self._step = len(hills), 1, 0.8 / density.size**0.125
         with np.errstate(all="ignore"):
             self._proposal, self._share = self._on(hills), 0.0
-            self._require_falling_tails()
             if len(hills) == 1:
                 self._warp = self._warp.fitted(lambda x: density.heights(x[:, None]))
             if not self._adapt(rng):
@@ -109,19 +108,6 @@ class Sampler:
         logp, gradient = self._density.objective(jacobian=True)(x[:, None])
         shift = np.log(slopes).sum(axis=1) + self._log_volume - self._density.program.log_anchors
         return logp[:, 0] + shift, gradient[:, 0] @ self._frame * slopes + bends
-
-    def _require_falling_tails(self) -> None:
-        """Draws seldom reach a far plateau, which would leave the posterior improper."""
-        frame, bounded = self._frame, self._density.program.bounded
-        units = np.linalg.norm(frame, axis=1, keepdims=True)
-        rays = np.vstack([frame / units, np.linalg.pinv(frame / units).T])
-        rays = np.vstack([rays, -rays])
-        # Far, yet short of where a logarithm overflows.
-        far = np.minimum(1e7, 60 / (abs(rays @ frame.T) * bounded).max(axis=1))[:, None]
-        top, (near, beyond) = self._heights(0 * rays[:1]), (far / 2, far)
-        inner, outer = (self._heights(rays * d) + np.log(d[:, 0]) - top for d in (near, beyond))
-        if ((outer > -7) & (outer > inner - 0.1) & (far[:, 0] > 6)).any():
-            raise NoReference("The posterior's tails do not fall fast enough to integrate.")
 
     def _weigh(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         if self.levels > 1:

@@ -16,7 +16,14 @@ from bayes_est.base.arrays import Array, Values, count_of
 from bayes_est.base.lazy import xr
 from bayes_est.base.text import counted
 from bayes_est.conjugate.block import Block
-from bayes_est.errors import ImproperPosterior, ImproperPrior, ModelError, NotConjugate, listing
+from bayes_est.errors import (
+    ImproperPosterior,
+    ImproperPrior,
+    ModelError,
+    NoReference,
+    NotConjugate,
+    listing,
+)
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.layout import Layout, merged_chains
 from bayes_est.results.outcomes import Outcomes, require_room
@@ -134,6 +141,18 @@ class Statement(ABC):
         """As far as a closed form can tell."""
         with suppress(NotConjugate):
             _ = self.blocks
+
+    def with_new_groups(self, draws: Values, rng: np.random.Generator) -> Values:
+        return self.complete(self.graph.with_new_groups(draws, rng))
+
+    def require_falling_tails(self, target: Target) -> None:
+        """Under an improper prior, a plateau may lie further out than any node or draw would go."""
+        if not self.has_proper_prior and (names := target.endless):
+            kind = ImproperPosterior if target.live.copies == 1 else NoReference
+            raise kind(
+                f"The posterior seems improper: it does not fall away along {listing(names)}. "
+                "State a proper prior."
+            )
 
     def compiled_joint(self, values: Values) -> Array:
         """The log density as the engine has it, at values along a first axis."""

@@ -14,6 +14,7 @@ from bayes_est.base.arrays import Array, Values, subscript
 from bayes_est.engine.density import Density
 from bayes_est.engine.hills import Hill, find_hills
 from bayes_est.engine.optimise import maximise
+from bayes_est.engine.tails import level_coordinates
 from bayes_est.errors import NoOptimum
 from bayes_est.results.convergence import Convergence, Run
 from bayes_est.results.estimate import Estimate, Mode
@@ -170,6 +171,17 @@ class Target:
     @cached_property
     def hills(self) -> list[Hill]:
         return find_hills(self.live)
+
+    @cached_property
+    def endless(self) -> list[str]:
+        """The variables along which the posterior does not fall away."""
+        with np.errstate(all="ignore"):
+            level = level_coordinates(self.live, self.hills[0])
+        # Without a mode, a ray may run down the neck of a funnel, unless that is integrated out.
+        level = level[self.hills[0].verified | bool(self.recovered)].any(axis=0)
+        return [
+            k for k, flags in self.live.program.coordinates.unpack(level).items() if flags.any()
+        ]
 
     @cached_property
     def _geometry(self) -> Geometry:

@@ -1,11 +1,11 @@
-"""Normal integrals whose precision is an arrow: a block for each group, and a dense border.
+"""Normal integrals whose precision is an arrow: a block for each group, and a border.
 
 The matrix M is of [v; 1], where v are the unknowns, so exp(−½ [v; 1]ᵀ M [v; 1]) is their density
-up to a constant. It is held flat: for each row of a block, its columns within the block and then
-along the border, by group; then the corner. The cost is linear in the groups.
+up to a constant. It is held flat: the blocks, then what lies beside each of their rows, then the
+dense corner. The cost is linear in the groups.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -14,8 +14,10 @@ from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
 from bayes_est.base.arrays import Array, cholesky, diagonal, outer
+from bayes_est.integrate.border import DenseBorder, SparseBorder
 
-_WIDEST_BLOCK = 6
+_WIDEST_BLOCK, _LARGE = 6, 12
+_THIN = 0.05  # of a border's cells, below which it is held sparse
 _SINGULAR = 1e-12  # a pivot, against the diagonal that it was
 
 
@@ -35,104 +37,131 @@ class Arrow:
         self.groups, self.side = len(sizes), int(sizes.max(initial=0))
         self.group, self.column = np.full((2, coupled.shape[0]), -1)
         self.group[inside] = group
-        self.column[inside[order]] = np.arange(len(order)) - np.repeat(
-            np.cumsum(sizes) - sizes, sizes
-        )
-        self.border = int((outside := self.group < 0).sum())
-        self.column[outside] = self.side + np.arange(self.border)
-        self.shape = (self.side, self.side + self.border, self.groups)
-        self.corner = int(np.prod(self.shape))
-        self.size = self.corner + self.border**2
+        before = np.repeat(np.cumsum(sizes) - sizes, sizes)
+        self.column[inside[order]] = np.arange(len(order)) - before
+        self.width = int((outside := self.group < 0).sum())
+        self.column[outside] = np.arange(self.width)
+        rows, columns = coupled[inside][:, np.flatnonzero(outside)].nonzero()
+        self.border: DenseBorder | SparseBorder = DenseBorder(self.width, self.groups)
+        if len(rows) < _THIN * self.width * self.groups:
+            self.border = SparseBorder(self.width, self.groups, columns, group[rows])
+        self.beside = self.side**2 * self.groups
+        self.corner = self.beside + self.side * self.border.size
+        self.size = self.corner + self.width**2
 
     def place(self, i: Array, j: Array) -> Array:
-        """In the flat form; −1 between two groups. What lies beside a block is held once."""
+        """In the flat form; −1 for what it lacks. What lies beside a block is held once."""
         swap = (self.group[i] < 0) & (self.group[j] >= 0)
         i, j = np.where(swap, j, i), np.where(swap, i, j)
         row, column, group = self.column[i], self.column[j], self.group[i]
-        in_corner = self.corner + (row - self.side) * self.border + column - self.side
-        in_rows = (row * self.shape[1] + column) * self.groups + group
-        apart = (self.group[j] >= 0) & (self.group[j] != group)
-        return np.where(group < 0, in_corner, np.where(apart, -1, in_rows))
+        cell = self.border.place(column, group)
+        return np.select(
+            [group < 0, self.group[j] == group, (self.group[j] < 0) & (cell >= 0)],
+            [
+                self.corner + row * self.width + column,
+                (row * self.side + column) * self.groups + group,
+                self.beside + row * self.border.size + cell,
+            ],
+            -1,
+        )
 
     @cached_property
     def padding(self) -> Array:
         """Places on the diagonal that no unknown takes, in blocks smaller than the widest."""
         row, group = np.nonzero(np.arange(self.side)[:, None] >= np.bincount(self.group + 1)[1:])
-        return (row * self.shape[1] + row) * self.groups + group
+        return (row * self.side + row) * self.groups + group
+
+    def parts(self, flat: Array) -> tuple[Array, Array, Array]:
+        """Views of the blocks, what lies beside them and the corner, along a first axis."""
+        count, side = len(flat), self.side
+        return (
+            flat[:, : self.beside].reshape(count, side, side, self.groups),
+            flat[:, self.beside : self.corner].reshape(count, side, *self.border.shape),
+            flat[:, self.corner :].reshape(count, self.width, self.width),
+        )
 
 
-@dataclass(eq=False)
 class Factor:
-    """Cholesky's factor of many such matrices, along a first axis. It overwrites `flat`."""
+    """Cholesky's factor of many such matrices, along a first axis. It overwrites them."""
 
-    arrow: Arrow
-    flat: Array
-
-    def __post_init__(self) -> None:
-        arrow, count, side = self.arrow, len(self.flat), self.arrow.side
-        self.rows = rows = self.flat[:, : arrow.corner].reshape(count, *arrow.shape)
-        corner = self.flat[:, arrow.corner :].reshape(count, arrow.border, arrow.border)
-        before, self.log_root = diagonal(corner).copy(), np.zeros(count)
-        floors = [_SINGULAR * rows[:, a, a] for a in range(side)]
-        for a in range(side):
-            pivot = np.where(rows[:, a, a] > floors[a], rows[:, a, a], np.nan)
-            self.log_root += np.log(pivot).sum(axis=-1) / 2
-            rows[:, a, a:] /= np.sqrt(pivot)[:, None]
-            for b in range(a + 1, side):
-                rows[:, b, b:] -= rows[:, a, b, None] * rows[:, a, b:]
-            corner -= rows[:, a, side:] @ rows[:, a, side:].mT
-        root = cholesky(corner[:, :-1, :-1]) if arrow.border > 1 else corner[:, :-1, :-1]
+    def __init__(self, arrow: Arrow, flat: Array) -> None:
+        self._arrow, self._flat, border = arrow, flat, arrow.border
+        self._blocks, self._beside, corner = blocks, beside, _ = arrow.parts(flat)
+        before, self.log_root = diagonal(corner).copy(), np.zeros(len(flat))
+        floors = [_SINGULAR * blocks[:, a, a] for a in range(arrow.side)]
+        for a, floor in enumerate(floors):
+            pivot = np.sqrt(np.where(blocks[:, a, a] > floor, blocks[:, a, a], np.nan))
+            self.log_root += np.log(pivot).sum(axis=-1)
+            blocks[:, a, a:] /= pivot[:, None]
+            beside[:, a] /= border.spread(pivot)
+            for b in range(a + 1, arrow.side):
+                blocks[:, b, b:] -= blocks[:, a, b, None] * blocks[:, a, b:]
+                beside[:, b] -= border.spread(blocks[:, a, b]) * beside[:, a]
+            corner -= border.squared(beside[:, a])
+        root = cholesky(corner[:, :-1, :-1]) if arrow.width > 1 else corner[:, :-1, :-1]
         sound = (diagonal(root) ** 2 > _SINGULAR * before[:, :-1]).all(axis=-1)
         self.log_root += np.where(sound, np.log(diagonal(root)).sum(axis=-1), np.nan)
-        self._inverse = _inverted(np.where(sound[:, None, None], root, np.eye(arrow.border - 1)))
+        if not sound.all():
+            root[~sound] = np.eye(arrow.width - 1)
+        self._inverse = _inverted(root)
         self._score = (self._inverse @ corner[:, :-1, -1:])[..., 0]
         # The least of the quadratic. Rounding must never make it look smaller than it is.
         least = corner[:, -1, -1] - (self._score**2).sum(axis=-1)
         self.least = np.maximum(least, 0) + 1e-15 * before[:, -1]
 
-    def _back(self, right: Array) -> Array:
-        """Solves the blocks' upper factors, for right sides (count, side, columns, groups)."""
+    def _back(self, right: Array, spread: Callable[[Array], Array]) -> Array:
+        """Solves the blocks' upper factors. `spread` fits a number for each group to a row."""
         right = right.copy()
-        for a in reversed(range(self.arrow.side)):
-            for b in range(a + 1, self.arrow.side):
-                right[:, a] -= self.rows[:, a, b, None] * right[:, b]
-            right[:, a] /= self.rows[:, a, a, None]
+        for a in reversed(range(self._arrow.side)):
+            for b in range(a + 1, self._arrow.side):
+                right[:, a] -= spread(self._blocks[:, a, b]) * right[:, b]
+            right[:, a] /= spread(self._blocks[:, a, a])
         return right
 
-    def _border(self, noise: Array | float) -> Array:
+    def _outside(self, noise: Array | float) -> Array:
         values = ((noise - self._score)[:, None] @ self._inverse)[:, 0]
         return np.column_stack([values, np.ones(len(values))])
 
     def solved(self, rng: np.random.Generator | None = None) -> tuple[Array, Array]:
         """[v; 1] at the mean, or else drawn; and the sum of the squares that were drawn."""
-        arrow, count = self.arrow, len(self.flat)
-        shapes = (count, arrow.border - 1), (count, arrow.side, 1, arrow.groups)
-        outside, inside = (rng.standard_normal(s) if rng else np.zeros(s) for s in shapes)
-        border = self._border(outside)
-        blocks = self._back(inside - border[:, None, None] @ self.rows[:, :, arrow.side :])
-        v, held = np.empty((count, len(arrow.group))), arrow.group >= 0
-        v[:, ~held], v[:, held] = border, blocks[:, arrow.column[held], 0, arrow.group[held]]
-        used = inside[:, arrow.column[held], 0, arrow.group[held]]
-        return v, (outside**2).sum(axis=1) + (used**2).sum(axis=1)
+        arrow, count, held = self._arrow, len(self._flat), self._arrow.group >= 0
+        shapes = (count, arrow.width - 1), (count, arrow.side, arrow.groups)
+        noise, inside = (rng.standard_normal(s) if rng else np.zeros(s) for s in shapes)
+        where = slice(None), arrow.column[held], arrow.group[held]
+        squares = (noise**2).sum(axis=1) + (inside[where] ** 2).sum(axis=1)
+        v = np.empty((count, len(held)))
+        v[:, ~held] = outside = self._outside(noise)
+        for a in range(arrow.side):
+            inside[:, a] -= arrow.border.applied(self._beside[:, a], outside)
+        v[:, held] = self._back(inside, np.asarray)[where]
+        return v, squares
 
     def moments(self, centred: bool) -> Array:
         """In the flat form, the mean of [v; 1][v; 1]ᵀ, or else its covariance."""
-        count, side = len(self.flat), self.arrow.side
-        corner = outer(self._border(0.0)) * (not centred)
-        corner[:, :-1, :-1] += self._inverse.mT @ self._inverse
-        right = self.rows.copy()
-        right[:, :, :side] = np.eye(side)[..., None]
-        solved = self._back(right)
-        own, slopes = solved[:, :, :side], solved[:, :, side:]
-        right[:, :, side:] = -(corner[:, None] @ slopes)
-        for a, b in np.ndindex(side, side):
-            right[:, a, b] = np.einsum("ncg,ncg->ng", own[:, a], own[:, b])
-            right[:, a, b] -= np.einsum("ncg,ncg->ng", right[:, a, side:], slopes[:, b])
-        return np.hstack([right.reshape(count, -1), corner.reshape(count, -1)])
+        arrow, flat, border = self._arrow, np.empty_like(self._flat), self._arrow.border
+        blocks, beside, corner = arrow.parts(flat)
+        corner[:] = 0.0 if centred else outer(self._outside(0.0))
+        corner[:, :-1, :-1] += _squared(self._inverse)
+        eye = np.broadcast_to(np.eye(arrow.side)[..., None], blocks.shape)
+        own = self._back(eye, lambda each: each[:, None])
+        slopes = self._back(self._beside, border.spread)
+        for a in range(arrow.side):
+            beside[:, a] = -border.times(corner, slopes[:, a])
+            for b in range(arrow.side):
+                blocks[:, a, b] = np.einsum("ncg,ncg->ng", own[:, a], own[:, b])
+                blocks[:, a, b] -= border.by_group(beside[:, a] * slopes[:, b])
+        return flat
 
 
 def _inverted(roots: Array) -> Array:
-    if roots.shape[-1] < 12:
+    if roots.shape[-1] < _LARGE:
         scale = diagonal(roots)
         return np.linalg.inv(roots / scale[..., None]) / scale[:, None]
-    return np.stack([lapack.dtrtri(root, lower=1)[0] for root in roots])
+    return np.stack([lapack.dtrtri(root.T, lower=0)[0].T for root in roots])
+
+
+def _squared(lower: Array) -> Array:
+    if lower.shape[-1] < 10 * _LARGE:
+        return lower.mT @ lower
+    halves = np.stack([lapack.dlauum(each.T, lower=0)[0] for each in lower])
+    return halves + np.triu(halves, 1).mT

@@ -74,6 +74,8 @@ class Sum(Integral):
     other unknowns share one."""
 
     how = "by a sum over every value"
+    has_a_row_each = False
+    """Whether each label bears on one row of each term, and no other."""
 
     def __init__(self, graph: ModelGraph, unknowns: list[Tensor]) -> None:
         model, trace, self.unknowns = graph.model, graph.trace, unknowns
@@ -94,6 +96,7 @@ class Sum(Integral):
         with suppress(Mismatch):
             at = {given[rv]: np.asarray(graph.scattered[rv.name][0]) for rv in model.free_RVs}
             table = self._tested(self._by_row(own, stand_ins, terms), at, stand_ins, terms)
+        self.by_row = table is not None
         if table is None:
             self._states, self._rows = joint_states(graph, unknowns), 1
             if len(self._states[0]) * sum(np.size(own.value(term)) for term in terms) > _MOST_CELLS:
@@ -116,6 +119,9 @@ class Sum(Integral):
             raise Mismatch("they are not one label for each row")
         rows = np.arange(shape[0])
         places = [owners(trace, dict.fromkeys(labels, rows), term).ravel() for term in terms]
+        self.has_a_row_each = all(term.ndim == 1 for term in terms) and all(
+            np.array_equal(where, rows) for where in places
+        )
         terms = [term.sum(axis=tuple(range(1, term.ndim))) for term in terms]
         total = pt.add(
             0.0,

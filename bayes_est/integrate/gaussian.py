@@ -159,11 +159,7 @@ class Gaussian(Integral):
         sizes = (2 * numbering.count,) * 3
         pairs = first[0], np.minimum(first[1], second[1]), np.maximum(first[1], second[1])
         products, which = np.unique(np.ravel_multi_index(pairs, sizes)[kept], return_inverse=True)
-        if (
-            len(products) > _MOST_PRODUCTS
-            or arrow.border > _MOST_BORDER
-            or arrow.size > _MOST_CELLS
-        ):
+        if len(products) > _MOST_PRODUCTS or arrow.width > _MOST_BORDER or arrow.size > _MOST_CELLS:
             raise Mismatch("their precision is too large and dense")
         self._products = np.unravel_index(products, sizes)
         places, shape = arrow.place(i[kept], j[kept]), (len(products), arrow.size)
@@ -183,7 +179,7 @@ class Gaussian(Integral):
         self._prior[arrow.place(v, one)] = self._prior[arrow.place(one, v)] = self._origin[v]
         self._prior[-1] = (self._origin[v] ** 2).sum()
         self.cells = arrow.size + 3 * len(products)
-        work = arrow.border**2 * (arrow.border + arrow.side * arrow.groups)
+        work = arrow.width**3 + arrow.side * arrow.border.work
         self.seconds = 1e-6 + 1e-8 * self.cells + 1e-10 * work
 
     def _factor(self, inputs: Array) -> tuple[Factor, list[Array]]:

@@ -16,6 +16,7 @@ from bayes_est.integrate.marginal import Integral, Marginal
 from bayes_est.integrate.normals import linear_normals
 from bayes_est.integrate.pairs import Pair
 from bayes_est.recognise.graph import ModelGraph
+from bayes_est.recognise.kinds import parts
 from bayes_est.recognise.pieces import Mismatch
 from bayes_est.recognise.ranges import Ranges
 from bayes_est.recognise.simulate import along_draws
@@ -111,6 +112,10 @@ def marginal(
     else:
         slopes = pytensor.shared(np.zeros(ends[-1]), shape=(ends[-1],))
         kind, data, rest = Marginal, {"slopes": slopes}, rest | {gone[0]: (slopes * inputs).sum()}
+    # Written as centre + scale × v, an effect would no longer mind a negative scale.
+    for rv in gone if kind is Marginal else ():
+        if (part := next(parts(rv), None)) and (scale := part.slot("scale")) is not None:
+            rest[rv] = rest.get(rv, 0.0) + pt.switch(pt.all(scale >= 0), 0.0, -np.inf)
     free, chosen = [rv for rv in model.free_RVs if rv not in gone], None
     if flat:
         free = [rv for rv in free if rv in graph.in_likelihood or rv in trace.sources(inputs)]

@@ -9,7 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
-from bayes_est.base.arrays import Array, Numbers, Tensor, Values
+from bayes_est.base.arrays import Array, Numbers, Tensor, Values, count_of
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import evaluate
 from bayes_est.conjugate.block import Block
@@ -37,7 +37,7 @@ class ModelGraph:
         self.model = snapshot = Snapshot.of(model)
         points = evaluate(support_points(snapshot), {})
         self.trace = Trace(dict(zip(snapshot.free_RVs, points, strict=True)), snapshot.observations)
-        self.ranges = Ranges(snapshot, self.trace)
+        self.ranges = Ranges(snapshot, self.trace, snapshot.free_RVs)
         self.links = self.ranges.links
         self.densities = Densities(snapshot, self.trace)
         names = [rv.name for rv in snapshot.free_RVs]
@@ -54,7 +54,7 @@ class ModelGraph:
     @cached_property
     def drawn(self) -> list[Tensor]:
         """The unknowns that are draws from a population."""
-        return drawn_from_populations(self.model, self.trace, self.scalings)
+        return drawn_from_populations(self.model, self.links, self.scalings)
 
     @property
     def latent(self) -> list[Tensor]:
@@ -220,7 +220,7 @@ class ModelGraph:
         """The prior alone, if it reaches beyond where the unknowns are allowed."""
         if not (chosen := self.ranges.for_prior()):
             return None
-        model = replace(self.model.with_transforms(chosen), observed_RVs=[])
+        model = replace(self.model.with_transforms(chosen), free_RVs=list(chosen), observed_RVs=[])
         start = {name: values[0] for name, values in self.scattered.items()}
         return Density(Program(model), np.empty((1, 0)), [_as_copy(start)])
 
@@ -286,6 +286,19 @@ class ModelGraph:
                     name: np.concatenate([part[name] for part in kept])[:draws] for name in drawn
                 }
         raise ModelError("The prior lies almost wholly where the likelihood is undefined.")
+
+    def with_new_groups(self, draws: Values, rng: np.random.Generator) -> Values:
+        """The unknowns, with the latent ones drawn again from their populations."""
+        fresh = [rv for rv in self.latent if np.size(self.trace.value(rv)) > 1]
+        if not fresh:
+            raise ModelError("new_groups= needs effects that are drawn from a population.")
+        if changed := [rv.name for rv in fresh if self.ranges.is_changed(rv)]:
+            raise ModelError(
+                f"The population of {listing(changed)} is truncated by an order or a use."
+            )
+        kept = {rv: draws[rv.name] for rv in self.model.free_RVs if rv not in fresh}
+        drawn = dict(zip(fresh, simulate(fresh, kept, count_of(draws), rng), strict=True))
+        return {rv.name: value for rv, value in (kept | drawn).items()}
 
     def log_joint(self, draws: Values, names: Sequence[str] | None = None) -> tuple[Array, Array]:
         """PyMC's row-wise log density of these variables, or of all, with the Potentials; and how

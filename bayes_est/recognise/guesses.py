@@ -45,7 +45,7 @@ class Aim:
             used, cell = np.unique(index, return_inverse=True)
             best = np.bincount(cell, slope * target) / np.bincount(cell, slope**2)
             self._put(term.source, used, best ** (1 / term.power))
-            return target - slope * best[cell]
+            return _misses(target, slope * best[cell], len(used))
         columns = columns_of([link])
         if sum(map(len, columns.values())) > _COLUMNS:
             return target - np.median(target)
@@ -59,7 +59,7 @@ class Aim:
             columns.items(), np.split(best, ends), strict=False
         ):
             self._put(source, used, part ** (1 / power))
-        return target - matrix @ best
+        return _misses(target, matrix @ best, len(best))
 
     def _put(self, source: Tensor, used: Array, values: Array) -> None:
         if source in self._trace.unknown:
@@ -81,6 +81,11 @@ class Aim:
         elif term and shape[-2:] == cov.shape:
             matrix = inverse(cov) if term.source in self._links.inverses else cov
             self.values[source.name] = np.broadcast_to(matrix, shape)
+
+
+def _misses(target: Array, fitted: Array, unknowns: int) -> Array:
+    """With an unknown for each row the fit is perfect, and says nothing of the noise."""
+    return target - (fitted if unknowns < len(target) else np.median(target))
 
 
 def guess(model: Snapshot, links: Links) -> Values:

@@ -1,7 +1,7 @@
 """What values of a user's unknowns say about that model's data, old or new."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial, reduce
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from bayes_est.base.arrays import Array, Frozen, Tensor, Values, count_of, subscript
 from bayes_est.base.lazy import pd
+from bayes_est.compiler.picker import Picker
 from bayes_est.conjugate.block import Block
 from bayes_est.distributions.averaged import Average
 from bayes_est.distributions.base import as_distribution
@@ -22,7 +23,7 @@ from bayes_est.recognise.kinds import arguments, op_name, uncensored
 from bayes_est.recognise.links import Links
 from bayes_est.recognise.new_rows import NewRows
 from bayes_est.recognise.pieces import Mismatch, read
-from bayes_est.recognise.simulate import simulate
+from bayes_est.recognise.simulate import along_draws, simulate
 from bayes_est.results.layout import Layout, evenly, merged_chains
 from bayes_est.results.outcomes import ROWS_REPLICATED, Outcomes, Replicas, Specimen, require_room
 
@@ -36,6 +37,8 @@ class GraphOutcomes(Outcomes):
 
     def __init__(self, graph: ModelGraph, layout: Layout) -> None:
         self.graph, self._layout = graph, layout
+        self.summed_rows: Callable[[Tensor], Tensor | None] = lambda _: None
+        """An observed variable's log densities with their labels summed out, if it has any."""
         self.variables: list[Tensor] = graph.model.observed_RVs
         self.data = {rv.name: y for rv, y in graph.model.observations.items()}
         self.discrete = all(rv.dtype.startswith(("int", "bool")) for rv in self.variables)
@@ -177,7 +180,12 @@ class GraphOutcomes(Outcomes):
         at_once = max(1, _CELLS_AT_ONCE // count_of(draws) // max(1, math.prod(rest)))
         for start in range(0, length, at_once):
             rows = np.arange(start, min(start + at_once, length))
-            yield reduce(np.add, (self.graph.densities.of_rows(rv, rows, draws) for rv in together))
+            yield reduce(np.add, (self._of_rows(rv, rows, draws) for rv in together))
+
+    def _of_rows(self, rv: Tensor, rows: Array, draws: Values) -> Array:
+        if (summed := self.summed_rows(rv)) is None:
+            return self.graph.densities.of_rows(rv, rows, draws)
+        return along_draws([Picker(self.graph.trace, rows)(summed)], self.graph.trace, draws)[0]
 
     def require_own_rows(self, data: Any, columns: dict[str, Any]) -> None:
         if data is not None or columns:

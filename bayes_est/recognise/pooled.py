@@ -24,6 +24,7 @@ from bayes_est.engine.pooling import SHAPES, Pooled, PooledVectors
 from bayes_est.recognise.graph import ModelGraph
 from bayes_est.recognise.kinds import KINDS, arguments, op_name
 from bayes_est.recognise.latent import lower_factor
+from bayes_est.recognise.links import Term
 from bayes_est.recognise.simulate import along_draws
 
 _MOST_UNKNOWNS, _WIDEST, _ROUNDS = 300, 25, 3
@@ -78,7 +79,10 @@ def _effects(graph: ModelGraph, rv: Tensor) -> _Effects | None:
 
 def _standardised(graph: ModelGraph, rv: Tensor, single: Array) -> _Effects | None:
     trace, scaling = graph.trace, graph.scalings[rv]
-    spread, (term,), shape = pt.mul(1.0, *scaling.spreads), scaling.draws.terms, trace.shape(rv)
+    spread, term, shape = pt.mul(1.0, *scaling.spreads), scaling.draws.monomial, trace.shape(rv)
+    if term is None and (operation(scaling.product) == "Dot" or np.size(trace.value(spread)) > 1):
+        return None
+    term = term or Term(rv, single[:, 0], np.ones(1))  # one spread for a sum of them
     if operation(scaling.product) == "Dot":
         (matrix,), index = scaling.spreads, np.broadcast_to(term.index, scaling.draws.shape)
         places, root = (

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob import transforms
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import ancestors, toposort
 
 from bayes_est.base.arrays import Array, Tensor
 from bayes_est.compiler.names import MOVERS, VIEWS, class_name, operation
@@ -48,8 +48,8 @@ class Ranges:
         latent: Sequence[Tensor] = (),
         spreads: Sequence[Tensor] = (),
     ) -> None:
-        """`latent` unknowns count as part of the likelihood, and so do the `spreads` of their
-        populations, which scale them."""
+        """The uses that count are by the observed variables, by the priors of the `latent`
+        unknowns, and as the `spreads` that scale standardised ones."""
         self._model, self._trace = model, trace
         self._uses = self._follow_uses([*model.observed_RVs, *latent], spreads)
 
@@ -132,20 +132,19 @@ class Ranges:
         return self._limited(by_data=True)
 
     def for_prior(self) -> dict[Tensor, Any]:
-        """Transforms onto what is left of each prior, if any is truncated; otherwise none."""
-        chosen, truncated = {}, False
+        """Transforms onto what is left of each truncated prior, and of those that it depends on."""
+        chosen, truncated = {}, []
         for rv, stated in self._model.rvs_to_transforms.items():
-            restricted = self.is_restricted(rv)
+            cut = restricted = self.is_restricted(rv)
             chosen[rv] = stated if restricted else default_transform(rv)
-            truncated |= restricted
-            if ends := self.ends(rv, chosen[rv]):
-                lower, upper = (
-                    np.maximum(ends[0], self.defined[rv][0]),
-                    np.minimum(ends[1], self.defined[rv][1]),
-                )
-                truncated |= bool((lower != ends[0]).any() or (upper != ends[1]).any())
+            if rv.dtype.startswith("float") and (ends := self.ends(rv, chosen[rv])):
+                lower = np.maximum(ends[0], self.defined[rv][0])
+                upper = np.minimum(ends[1], self.defined[rv][1])
+                cut |= bool((lower != ends[0]).any() or (upper != ends[1]).any())
                 chosen[rv] = Between.transform(lower, upper)
-        return chosen if truncated else {}
+            truncated += [rv] * cut
+        needed = set(ancestors(truncated))
+        return {rv: transform for rv, transform in chosen.items() if rv in needed}
 
     def _within(self, rv: Tensor, ends: Ends) -> Ends:
         lower, upper = self._allowed[rv]

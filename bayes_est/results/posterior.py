@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from bayes_est.base.arguments import generator, require_counts
-from bayes_est.base.arrays import Array, Frozen, Numbers, Seed, Values, at
+from bayes_est.base.arrays import Array, Frozen, Numbers, Seed, Values, at, count_of
 from bayes_est.base.lazy import pd
 from bayes_est.base.text import Tabular, interval_labels, with_error
 from bayes_est.distributions.averaged import Drawn
@@ -28,11 +28,12 @@ from bayes_est.results.contrast import Contrast
 from bayes_est.results.decision import Across, group_index, position, sign_of
 from bayes_est.results.estimate import DEGENERATE
 from bayes_est.results.expected import mean_response
-from bayes_est.results.layout import Layout, merged_chains
+from bayes_est.results.layout import Layout, evenly, merged_chains
 from bayes_est.results.named import ByName, given
 from bayes_est.results.outcomes import Outcomes
 
 _SIMULATED_DRAWS, _SIMULATED_CELLS = 200_000, 20_000_000
+_NEW_GROUPS = 10_000
 
 
 class Subject(Protocol):
@@ -53,6 +54,7 @@ class Subject(Protocol):
 
     def complete(self, values: Values) -> Values: ...
     def require_proper_prior(self, consequence: str) -> None: ...
+    def with_new_groups(self, draws: Values, rng: np.random.Generator) -> Values: ...
     def tree(self, chains: Values, rng: np.random.Generator, pointwise: bool) -> Any: ...
 
 
@@ -139,7 +141,10 @@ class Posterior(Tabular, ByName[Frozen], ABC):
 
     @abstractmethod
     def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
-        """The distribution of a new row. Takes `trials=`, `exposure=` or `group=` as needed."""
+        """The distribution of a new row. Takes `trials=`, `exposure=` or `group=` as needed.
+
+        In a hierarchy, `new_groups=True` draws the rows' groups anew from their population.
+        """
 
     def expected(self, X: Any = None, **conditions: Any) -> Frozen:
         """The distribution of a new row's mean, without the noise. It takes the arguments of
@@ -151,8 +156,21 @@ class Posterior(Tabular, ByName[Frozen], ABC):
         >>> round(float(post.expected(exposure=2).mean()), 6)
         7.0
         """
+        fresh = self._new_groups(conditions)
         means = partial(self.outcomes.means, **given(conditions, X=X))
-        return mean_response(means, self._many, self)
+        return mean_response(means, fresh or self._many, self)
+
+    def _new_groups(self, conditions: dict[str, Any]) -> Values | None:
+        """Takes `new_groups=` from the conditions. If it is set: draws in which every group has
+        been drawn again from its population."""
+        if not conditions.pop("new_groups", False):
+            return None
+        return self._subject.with_new_groups(evenly(self._many, _NEW_GROUPS), generator(0))
+
+    def _averaged(self, points: tuple[Values, Array], X: Any, conditions: dict[str, Any]) -> Frozen:
+        if fresh := self._new_groups(conditions):
+            points = fresh, np.ones(count_of(fresh))
+        return self.outcomes.averaged(*points, **given(conditions, X=X))
 
     @abstractmethod
     def left_out(self, data: Any, columns: dict[str, Any]) -> tuple[Array, str]:

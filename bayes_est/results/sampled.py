@@ -13,7 +13,6 @@ from bayes_est.distributions.averaged import Drawn
 from bayes_est.distributions.univariate import Finite
 from bayes_est.errors import NoClosedForm
 from bayes_est.results.layout import merged_chains
-from bayes_est.results.named import given
 from bayes_est.results.posterior import Posterior, Subject, about_rows
 
 _BATCHES = 16
@@ -66,7 +65,7 @@ class SampledPosterior(Posterior):
         return parts.std(axis=0, ddof=1) / _BATCHES**0.5
 
     def predictive(self, X: Any = None, **conditions: Any) -> Frozen:
-        return self.outcomes.averaged(*self.points, **given(conditions, X=X))
+        return self._averaged(self.points, X, conditions)
 
     def left_out(self, data: Any, columns: dict[str, Any]) -> tuple[Array, str]:
         """By Pareto-smoothed importance sampling. Warns about rows for which that is unreliable."""

@@ -54,7 +54,9 @@ def test_nuts_draws_it_back_and_is_checked(coal, tmp_path):
     assert draws["posterior"]["last"].dtype.kind == "i"
     draws["posterior"]["last"] = draws["posterior"]["last"] + 1
     assert coal.crosscheck(samples=draws, seed=1).verdict == "disagree"
-    assert coal.mle().latent == ("last",)
+    assert coal.map().latent == ("last",)
+    with pytest.raises(be.NoOptimum, match="bring in its prior"):
+        coal.mle()
     assert "Verdict: agree" in coal.report(tmp_path / "coal.html", seed=1).read_text()
 
 
@@ -110,3 +112,18 @@ def test_a_count_without_a_last_value_is_refused():
         pm.Binomial("y", n=pm.Poisson("n", 50), p=pm.Beta("p", 2, 2), observed=[16, 18])
     with pytest.raises(be.ModelError, match="no known last value"):
         be.from_pymc(model).posterior()
+
+
+def test_leaving_a_row_out_sums_out_its_label():
+    counts, posts = [0, 0, 0, 0, 3, 5, 0, 2, 4, 0, 1, 6, 0, 3], []
+    for labelled in (True, False):
+        with pm.Model() as model:
+            psi, lam = pm.Beta("psi", 2, 2), pm.Gamma("lam", 2, 1)
+            if labelled:
+                pm.Poisson("y", lam * pm.Bernoulli("z", psi, shape=14), observed=counts)
+            else:
+                pm.ZeroInflatedPoisson("y", psi, lam, observed=counts)
+        posts.append(be.from_pymc(model).posterior(seed=1))
+    assert np.all(
+        abs(posts[0].loo() - posts[1].loo()) < 4.5 * posts[0].mcse(lambda post: post.loo())
+    )

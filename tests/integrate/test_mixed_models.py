@@ -137,7 +137,7 @@ def test_eight_schools_against_a_sum_over_the_spread():
     np.testing.assert_allclose(post["theta"].cdf(post["theta"].ppf(0.3)), 0.3, atol=1e-12)
     contrast = post.contrast("theta", 0, 2)
     assert (
-        abs(contrast.mean - (post["theta"].mean() @ [1, 0, -1, 0, 0, 0, 0, 0]))
+        abs(contrast.mean() - (post["theta"].mean() @ [1, 0, -1, 0, 0, 0, 0, 0]))
         < 4 * 6 / 20_000**0.5
     )
 
@@ -167,3 +167,46 @@ def test_latent_can_be_stated():
     assert mle.log_density == pytest.approx(stats.norm(3, 5**0.5).logpdf([1, 2, 6]).sum())
     with pytest.raises(be.ModelError, match="latent= names v"):
         be.from_pymc(model, latent=["v"])
+
+
+@pytest.mark.parametrize("levels", [4, 130], ids=["dense", "sparse"])
+def test_crossed_slopes_against_dense_algebra(levels):
+    rng, rows, groups = np.random.default_rng(0), 300, 150
+    first, second, x = (
+        rng.integers(groups, size=rows),
+        np.arange(rows) % levels,
+        rng.normal(size=rows),
+    )
+    y = rng.normal(size=groups)[first] + rng.normal(size=levels)[second] + rng.normal(size=rows)
+    with pm.Model() as model:
+        u, v, w = (
+            pm.Normal(name, 0, pm.HalfNormal(f"sd_{name}"), shape=size)
+            for name, size in (("u", groups), ("v", groups), ("w", levels))
+        )
+        mean = pm.Normal("a", 1, 3) + u[first] + x * v[first] + w[second]
+        pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=y)
+    density = be.from_pymc(model).problem.statement.reduced.density
+    at = {"sd_u": 0.7, "sd_v": 0.4, "sd_w": 1.3, "sigma": 0.9}
+    Z = np.hstack(
+        [np.eye(groups)[first], x[:, None] * np.eye(groups)[first], np.eye(levels)[second]]
+    )
+
+    def dense(sd_u, sd_v, sd_w, sigma):
+        variances = np.repeat([sd_u, sd_v, sd_w], [groups, groups, levels]) ** 2
+        return variances, 9 + (Z * variances) @ Z.T + sigma**2 * np.eye(rows)
+
+    def log_likelihood(**values):
+        return stats.multivariate_normal(np.ones(rows), dense(**values)[1]).logpdf(y)
+
+    assert density.terms(at)[1].item() == pytest.approx(log_likelihood(**at), abs=1e-8)
+    slopes = density.objective(jacobian=False)(density.locate(at))[1][0]
+    for slope, name in zip(slopes, density.program.declared.shapes, strict=True):
+        up, down = (log_likelihood(**at | {name: at[name] * np.exp(h)}) for h in (1e-5, -1e-5))
+        assert slope == pytest.approx((up - down) / 2e-5 - at[name] ** 2, abs=1e-5)
+    ((integral, inputs),) = density.inputs_at({k: np.array([v]) for k, v in at.items()})
+    variances, cov = dense(**at)
+    gain = (Z * variances).T @ np.linalg.inv(cov)
+    found = [integral.conditionals(inputs)[name](0) for name in "uvw"]
+    np.testing.assert_allclose(np.hstack([f.mean() for f in found]), gain @ (y - 1), atol=1e-9)
+    expected = variances * (1 - np.diag(gain @ Z))
+    np.testing.assert_allclose(np.hstack([f.var() for f in found]), expected, atol=1e-9)

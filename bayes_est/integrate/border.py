@@ -1,0 +1,71 @@
+"""What joins one row of each group's block to the unknowns that groups share. Arrays of its cells
+lead with an axis over several matrices."""
+
+import numpy as np
+from scipy import sparse
+
+from bayes_est.base.arrays import Array
+
+
+class DenseBorder:
+    def __init__(self, width: int, groups: int) -> None:
+        self.shape, self.size = (width, groups), width * groups
+        self.work = width**2 * groups
+        """The multiplications in `squared`."""
+
+    def place(self, column: Array, group: Array) -> Array:
+        return column * self.shape[1] + group
+
+    def spread(self, each: Array) -> Array:
+        """A number for each group, at each of its cells."""
+        return each[:, None]
+
+    def by_group(self, cells: Array) -> Array:
+        return cells.sum(axis=1)
+
+    def applied(self, cells: Array, shared: Array) -> Array:
+        return (shared[:, None] @ cells)[:, 0]
+
+    def squared(self, cells: Array) -> Array:
+        return cells @ cells.mT
+
+    def times(self, square: Array, cells: Array) -> Array:
+        return square @ cells
+
+
+class SparseBorder:
+    """For crossed effects, where each group meets few levels of the other factors."""
+
+    def __init__(self, width: int, groups: int, columns: Array, owners: Array) -> None:
+        # Every group has the last column, the constant's, so that none is empty.
+        last = np.arange(groups) * width + width - 1
+        self._keys, self._width = np.union1d(owners.astype(np.int64) * width + columns, last), width
+        self._groups, self._columns = np.divmod(self._keys, width)
+        self._starts = np.searchsorted(self._groups, np.arange(groups + 1))
+        self.size, self.shape = len(self._keys), (len(self._keys),)
+        self.work = 10 * self.size * width
+
+    def place(self, column: Array, group: Array) -> Array:
+        keys = group * self._width + column
+        found = np.minimum(np.searchsorted(self._keys, keys), self.size - 1)
+        return np.where(self._keys[found] == keys, found, -1)
+
+    def spread(self, each: Array) -> Array:
+        return each[:, self._groups]
+
+    def by_group(self, cells: Array) -> Array:
+        return np.add.reduceat(cells, self._starts[:-1], axis=1)
+
+    def applied(self, cells: Array, shared: Array) -> Array:
+        return self.by_group(cells * shared[:, self._columns])
+
+    def _matrices(self, cells: Array) -> list[sparse.csr_array]:
+        shape = len(self._starts) - 1, self._width
+        return [sparse.csr_array((row, self._columns, self._starts), shape) for row in cells]
+
+    def squared(self, cells: Array) -> Array:
+        return np.stack([(each.T @ each).toarray() for each in self._matrices(cells)])
+
+    def times(self, square: Array, cells: Array) -> Array:
+        pairs = zip(self._matrices(cells), square, strict=True)
+        return np.stack([(each @ own)[self._groups, self._columns] for each, own in pairs])
