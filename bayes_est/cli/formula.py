@@ -125,7 +125,8 @@ def fit_formula(
         rows = frame.dropna()
         if not len(rows):
             why = f"all {len(frame):,} lack a value in {listing(map(repr, names))}"
-            raise DataError(f"{table.name} has no rows to fit: {why if len(frame) else 'none'}.")
+            why = why if len(frame) else "there is only a header"
+            raise DataError(f"{table.name} has no rows to fit: {why}.")
         typed = {
             name: _as_category(rows[name], name in columns.groups)
             for name in names

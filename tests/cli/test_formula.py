@@ -88,6 +88,7 @@ def test_an_ordinal_response_takes_its_order(cli, write, presented):
         (["~ x"], "no response|Cannot read"),
         (["y ~ lg(x)"], "lg"),
         (["y ~ log(x)"], r"On line 3 of d.csv, log\(x\) is -inf"),
+        (["log(x) ~ y"], r"On line 3 of d.csv, log\(x\) is -inf"),
         (["y ~ day"], "day holds dates"),
         (["grade ~ x"], "grade"),
         (["grade ~ x", "--family", "cumulative"], "--order"),

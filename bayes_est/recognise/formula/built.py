@@ -112,12 +112,12 @@ class Built:
         return first.assign(**columns)[order]
 
     def _require_finite_terms(self) -> None:
-        for part in self.parameters.values():
-            for name, term in part.terms.items():
-                values = getattr(term, "predictor", term.data)
-                for row, column in np.argwhere(~np.isfinite(as_columns(values)))[:1]:
-                    value = as_columns(values)[row, column]
-                    raise DataError.at_row(int(row), name, f"{value}", "a finite number")
+        terms = (term for part in self.parameters.values() for term in part.terms.values())
+        columns = {t.name: as_columns(getattr(t, "predictor", t.data)) for t in terms}
+        columns[self.response] = as_columns(self.spec.response_term.data)[:, :1]
+        for name, values in columns.items():
+            for row, column in np.argwhere(~np.isfinite(values))[:1]:
+                raise DataError.at_row(int(row), name, f"{values[row, column]}", "a finite number")
 
     def _require_supported(self) -> None:
         terms = (term for part in self.parameters.values() for term in part.terms.values())
