@@ -211,7 +211,7 @@ class GraphStatement(Statement):
         )
 
     def finite_sum(self, mode: Callable[[], Mapping[str, Array]]) -> Posterior | None:
-        with suppress(Mismatch, LimitExceeded):
+        with suppress(Mismatch, LimitExceeded, ModelError):
             if self.graph.discrete and self._recognise:
                 return FiniteSumPosterior(self, mode)
         return None

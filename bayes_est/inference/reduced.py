@@ -115,6 +115,10 @@ def marginal_maximum(
     graph: ModelGraph, method: str, layout: Layout, outcomes: Outcomes, collapse: Collapse
 ) -> Estimate:
     """Over the unknowns that are not latent."""
+    if len(graph.latent) == len(graph.model.free_RVs):
+        raise NoOptimum(f"There is no {method}: every unknown is latent or discrete.")
+    if why := graph.why_labels_collapse(flat=method == "MLE"):
+        raise NoOptimum(f"There is no {method}: {why}.")
     found: Sequence[Integral] = (
         _summed(graph) if graph.discrete else integrals(graph, graph.latent, [])
     )
@@ -130,8 +134,6 @@ def marginal_maximum(
             f"There is no MLE: {listing(lone)} is discrete, and summing it out would bring in its "
             "prior. Use map() or posterior()."
         )
-    if len(graph.latent) == len(graph.model.free_RVs):
-        raise NoOptimum(f"There is no {method}: every unknown is latent.")
     reduced = Reduced(graph, found, layout, collapse, flat=method == "MLE")
     estimate = reduced.target.estimate(method, outcomes)
     values = {name: np.asarray(value)[None] for name, value in estimate.with_inner().items()}

@@ -175,13 +175,16 @@ class Target:
     @cached_property
     def endless(self) -> list[str]:
         """The variables along which the posterior does not fall away."""
+        density, hill = self.live, self.hills[0]
         with np.errstate(all="ignore"):
-            level = level_coordinates(self.live, self.hills[0])
-        # Without a mode, a ray may run down the neck of a funnel, unless that is integrated out.
-        level = level[self.hills[0].verified | bool(self.recovered)].any(axis=0)
-        return [
-            k for k, flags in self.live.program.coordinates.unpack(level).items() if flags.any()
-        ]
+            # Without a mode a ray may run down the neck of a funnel, unless that is integrated out.
+            level = level_coordinates(density, hill) & hill.verified[:, None]
+            if (
+                self.recovered
+            ):  # and a climb may have crossed the plateau, to where rounding ends it
+                level |= level_coordinates(density, replace(hill, x=density.starts()[0]))
+        named = density.program.coordinates.unpack(level.any(axis=0))
+        return [name for name, flags in named.items() if flags.any()]
 
     @cached_property
     def _geometry(self) -> Geometry:

@@ -21,7 +21,15 @@ from bayes_est.engine.program import Program, support_points
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.priors.convert import is_random
 from bayes_est.recognise.guesses import guess, spikes
-from bayes_est.recognise.kinds import KINDS, arguments, is_improper, op_name, title, uncensored
+from bayes_est.recognise.kinds import (
+    KINDS,
+    arguments,
+    is_improper,
+    op_name,
+    parts,
+    title,
+    uncensored,
+)
 from bayes_est.recognise.latent import Scaling, drawn_from_populations, scalings
 from bayes_est.recognise.ranges import Ranges
 from bayes_est.recognise.simulate import Densities, along_draws, simulate
@@ -29,6 +37,7 @@ from bayes_est.recognise.snapshot import Snapshot
 
 MAX_DERIVED_CELLS = 1000
 """Of a Deterministic larger than any unknown. A mean for each row would swamp the draws."""
+_VANISHING = ("LogNormalRV", "InvGammaRV")  # at zero, faster than any power
 _TEST_POINTS, _PRIOR_ATTEMPTS = 3, 50
 
 
@@ -337,6 +346,23 @@ class ModelGraph:
             wide, narrow = (sum(density.program.terms_by_pytensor(point)) for point in points)
             if np.isfinite(wide) and narrow > wide + 1 + 1e-9 * abs(wide):
                 return why
+        return None
+
+    def why_labels_collapse(self, flat: bool) -> str | None:
+        """As a mixture's component does, if a row's label picks both its centre and its scale."""
+        labels = {rv for rv in self.model.free_RVs if rv.name in self.discrete and rv.ndim}
+        for part in (
+            (part for rv in self.model.observed_RVs for part in parts(rv)) if labels else ()
+        ):
+            slots = [slot for slot in map(part.slot, ("location", "scale")) if slot is not None]
+            sources = [self.trace.sources(slot) for slot in slots]
+            if len(slots) == 2 and all(each & labels and each - labels for each in sources):
+                vanishes = all(op_name(rv) in _VANISHING for rv in sources[1] - labels)
+                if flat or not vanishes:
+                    return (
+                        "the density grows without bound as a component collapses onto one row. "
+                        "Share one scale between them, or use map() with a LogNormal prior on each"
+                    )
         return None
 
 

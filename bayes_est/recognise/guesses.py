@@ -167,8 +167,8 @@ def spikes(model: Snapshot, links: Links, start: Values) -> Iterator[tuple[str, 
                 )
                 why = (
                     f"the density grows without bound as {names} shrinks to 0 and {rv.name} closes "
-                    "in on its centre, as in any centred hierarchy. Use posterior(), or write "
-                    f"{rv.name} as centre + scale × z"
+                    "in on its centre, as in any centred hierarchy. Use posterior(), or let "
+                    f"{rv.name} be latent"
                 )
             elif rv in trace.known and trace.known[rv].size:
                 with np.errstate(all="ignore"):

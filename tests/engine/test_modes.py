@@ -84,9 +84,6 @@ def test_a_prior_can_set_the_boundary():
         be.Normal().fit([0.1, 0.1, 0.1]),
         be.Normal(sigma=Prior("HalfNormal", sigma=1)).fit([0.1, 0.1, 0.1]),
         be.Poisson().fit([0, 0, 0]),
-        be.Normal(mu=Prior("Normal", mu=0, sigma=Prior("HalfCauchy", beta=5)), sigma=10).fit(
-            [28, 8, -3, 7], by=list("abcd")
-        ),
     ],
     ids=lambda fit: fit.title,
 )

@@ -157,8 +157,8 @@ def test_an_improper_posterior_is_refused():
     with pm.Model() as model:
         eta = pm.Flat("a") + pm.Normal("b", shape=4).sum()
         pm.Bernoulli("y", 0.1 + 0.8 * pm.math.sigmoid(eta), observed=[1, 1, 0, 1, 0])
-    with pytest.raises(be.NoReference):
-        be.from_pymc(model).posterior(seed=1, source="importance")
+    with pytest.raises(be.ImproperPosterior, match="along a"):
+        be.from_pymc(model).posterior(seed=1)
 
 
 @pytest.mark.parametrize(

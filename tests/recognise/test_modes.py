@@ -224,6 +224,11 @@ def mixture(sigma):
     )
 
 
+def labelled_mixture():
+    z = pm.Bernoulli("z", 0.5, shape=len(NOISE))
+    pm.Normal("y", pm.Normal("mu", shape=2)[z], pm.HalfNormal("s", shape=2)[z], observed=NOISE)
+
+
 def logistic(x, y):
     pm.Bernoulli("y", logit_p=pm.Normal("a") + pm.Normal("b") * x, observed=y)
 
@@ -267,8 +272,7 @@ NO_MLE = {
         "s nears the lower end",
     ),
     "a collapsing component": (lambda: mixture(pm.LogNormal("s", 7, 1, shape=2)), "collapses"),
-    "a centred hierarchy": (centred, "theta is a latent variable under mu, tau"),
-    "a non-centred hierarchy": (non_centred, "do not determine"),
+    "a collapsing component with labels": (labelled_mixture, "collapses"),
     "a potential": (
         lambda: (
             pm.Normal("y", mu := pm.Flat("mu"), observed=NOISE),
@@ -278,7 +282,7 @@ NO_MLE = {
     ),
     "a discrete unknown": (
         lambda: pm.Binomial("y", pm.Poisson("n", 20), 0.5, observed=GROUP),
-        "n is discrete",
+        "every unknown is latent or discrete",
     ),
 }
 
@@ -304,8 +308,17 @@ def test_a_prior_gives_separated_data_a_mode():
     "declare", [centred, lambda: mixture(pm.HalfNormal("s", 1e3, shape=2))], ids=["funnel", "spike"]
 )
 def test_a_local_mode_of_an_unbounded_density_is_no_map(declare):
+    with pm.Model() as model:
+        declare()
     with pytest.raises(be.NoOptimum, match="without bound"):
-        fit_of(declare).map()
+        be.from_pymc(model, latent=[]).map()
+
+
+def test_effects_that_are_not_latent_have_no_mle():
+    with pm.Model() as model:
+        non_centred()
+    with pytest.raises(be.NoOptimum, match="do not determine"):
+        be.from_pymc(model, latent=[]).mle()
 
 
 def test_a_mixture_with_one_scale_has_an_mle():

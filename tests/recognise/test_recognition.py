@@ -311,7 +311,7 @@ def assert_predicts_as_its_draws_do(fit, draws):
 @pytest.mark.parametrize("name", SAMPLED)
 def test_the_closed_form_agrees_with_nuts_on_the_rows(name):
     model = built(SPELLINGS[name])
-    samples = be.from_pymc(model, recognise=False).sample(seed=1, draws=1500)
+    samples = be.from_pymc(model, recognise=False).sample(seed=1, draws=2500)
     check = be.from_pymc(model).crosscheck(samples=samples)
     assert check.verdict == "agree", check.reason
     assert {"density", "MAP"} <= set(check.table.check)

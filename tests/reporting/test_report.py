@@ -132,7 +132,7 @@ def test_pooled_groups_show_their_shrinkage(tmp_path):
     page = report(estimator.fit([28, 8, -3, 7, -1, 1, 18, 12], by=list("ABCDEFGH")), tmp_path)
     assert "Shrinkage of mu" in page.plot_text
     assert "P(highest mu)" in page.text
-    assert "There is no MAP" in page.text
+    assert "mu integrated out" in page.text
 
 
 def test_very_many_groups_are_sampled_in_part(tmp_path):

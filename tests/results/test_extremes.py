@@ -9,7 +9,7 @@ from scipy import integrate, special, stats
 import bayes_est as be
 from bayes_est import Prior
 from bayes_est.cli import main
-from bayes_est.reporting.analysis import Analysis
+from bayes_est.reporting.answers import Inquiry
 from bayes_est.reporting.groups import groups
 
 mpmath.mp.dps = 50
@@ -63,7 +63,7 @@ def test_no_comparison_passes_over_an_improper_group():
     with pytest.raises(be.ImproperPosterior, match="group B"):
         fit.exact().prob_best("lam", lowest=True)
     assert fit.exact().contrast("lam", "A", "C").prob_greater == pytest.approx(0.5)
-    (finding,) = groups(Analysis(fit.problem, seed=1)).findings
+    (finding,) = groups(Inquiry(fit.problem, seed=1)).findings
     assert "not ranked" in finding.text and "group B" in finding.text
 
 
@@ -71,7 +71,7 @@ def test_shrinkage_names_a_group_without_an_estimate_of_its_own():
     spread = Prior("LogNormal", mu=Prior("Normal", mu=0, sigma=1), sigma=0.5)
     y = [1.0, 2.5, 0.3, 1.7, 4.0, 2.2, 5.1, 3.3, 2.0]
     fit = be.Normal(mu=Prior("Normal", mu=0, sigma=10), sigma=spread).fit(y, by=list("AAAABBBBC"))
-    assert "alone: C." in groups(Analysis(fit.problem, seed=1)).items[-1].caption
+    assert "alone: C." in groups(Inquiry(fit.problem, seed=1)).items[-1].caption
 
 
 @pytest.mark.filterwarnings("ignore::bayes_est.errors.ConvergenceWarning")
