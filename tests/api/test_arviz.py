@@ -16,7 +16,7 @@ import bayes_est as be
 from bayes_est import Prior
 from bayes_est.base.quiet import quietly
 from bayes_est.reporting.analysis import Analysis
-from bayes_est.reporting.diagnostics import prior_sensitivity
+from bayes_est.reporting.sensitivity import prior_sensitivity
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")  # ArviZ's use of xarray
 Y = np.random.default_rng(0).normal(1, 1, 24)
