@@ -7,9 +7,11 @@ from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
+from pytensor.graph.traversal import ancestors
 
 from bayes_est.base.arrays import Array, Frozen, Tensor, Values, count_of, subscript
 from bayes_est.base.lazy import pd
+from bayes_est.compiler.names import operation
 from bayes_est.compiler.picker import Picker
 from bayes_est.conjugate.block import Block
 from bayes_est.distributions.averaged import Average
@@ -250,6 +252,8 @@ class GraphOutcomes(Outcomes):
             return rows.frozen(*(value[first] for value in rows.arguments(draws)))
 
         for name in self.data:
+            if any(operation(v) == "Scan" for v in ancestors([self.graph.model[name]])):
+                continue  # it would run in Python, once for each draw
             with suppress(ModelError):  # not every likelihood has a predictive
                 rows = self.new_rows(name)
                 if rows.frozen and not rows.event_ndim and np.prod(rows.batch) <= _ROWS_PROBED:
