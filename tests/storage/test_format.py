@@ -99,3 +99,9 @@ def test_a_shared_covariance():
     expected = be.GaussianClassifier("shared").fit(NUMBERS, TABLE["arm"]).predict_proba(NUMBERS)
     loaded = be.load(HERE / "format2" / "shared.nc")
     np.testing.assert_allclose(loaded.predict_proba(NUMBERS), expected, 1e-8)
+
+
+def test_a_stack():
+    expected = be.StackedClassifier().fit(SHOPS, SOLD).predict_proba(SHOPS)
+    loaded = be.load(HERE / "format2" / "stack.nc")
+    np.testing.assert_allclose(loaded.predict_proba(SHOPS), expected, 1e-6)
