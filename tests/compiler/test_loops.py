@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 import pytest
 
 from bayes_est.compiler.unroll import evaluate
+from bayes_est.engine.constrained import SpreadsAndCorrelations
 from bayes_est.engine.program import Program
 
 RNG = np.random.default_rng(0)
@@ -31,6 +32,8 @@ def two_variables():
 
 def correlated(effects):
     chol, _, _ = pm.LKJCholeskyCov("c", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
+    model = pm.modelcontext(None)
+    model.rvs_to_transforms[model["c"]] = SpreadsAndCorrelations(3)  # the engine's coordinates
     each = effects(chol)
     pm.Bernoulli("y", logit_p=each[LEVEL, 0] + each[LEVEL, 1] * X[:, 0], observed=Y > 0)
 
