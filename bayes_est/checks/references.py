@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array, Frozen, Seed, Values, count_of
+from bayes_est.base.arrays import Array, Frozen, Seed, Values
 from bayes_est.conjugate.block import Block
 from bayes_est.conjugate.density import Gap
 from bayes_est.distributions.base import is_discrete, log_density
@@ -141,19 +141,17 @@ class ExactReference(Reference):
 class _Approximate(Reference):
     """Both it and the sampler see the collapsed density, so that is tested against PyMC's."""
 
+    posterior: Any
+
     def __init__(self, problem: Problem, posterior: Posterior) -> None:
         self._problem, self.posterior, self.name = problem, posterior, posterior.source
         self.description = _DESCRIPTIONS[posterior.source]
-
-    @abstractmethod
-    def _points(self) -> tuple[Values, Array]:
-        """Values of the unknowns, and their weights."""
 
     def _error_of_mean(self, values: Array) -> float:
         return 0.0
 
     def probes(self, draws: Values) -> Iterator[Probe]:
-        (points, weights), lead = self._points(), next(iter(draws.values())).shape[:2]
+        (points, weights), lead = self.posterior.points, next(iter(draws.values())).shape[:2]
         for specimen in islice(self._problem.outcomes.specimens(), 1):
             at_draws = specimen.at(merged_chains(draws))
             if hasattr(at_draws, "ppf") and np.isfinite(middle := np.median(at_draws.ppf(0.5))):
@@ -165,7 +163,7 @@ class _Approximate(Reference):
     def density_gap(self, rng: np.random.Generator) -> Gap | None:
         if (own := self._problem.statement.on_own_rows(proper_only=False)) is None:
             return None
-        points, weights = self._points()
+        points, weights = self.posterior.points
         flattened = np.sqrt(weights)  # reaches further into the tails
         chosen = rng.choice(len(flattened), 8, p=flattened / flattened.sum())
         points = {name: value[chosen] for name, value in points.items()}
@@ -182,13 +180,8 @@ class _Approximate(Reference):
 
 
 class QuadratureReference(_Approximate):
-    posterior: Any
-
     def marginals(self) -> Mapping[str, Frozen]:
         return {name: self.posterior[name] for name in self._problem.target.variables}
-
-    def _points(self) -> tuple[Values, Array]:
-        return self.posterior.points
 
     def _scores(self, values: Values, lead: int) -> Values:
         uniforms = {name: marginal.cdf(values[name]) for name, marginal in self.marginals().items()}
@@ -196,7 +189,7 @@ class QuadratureReference(_Approximate):
         return {label: special.ndtri(np.clip(u, 1e-15, 1 - 1e-15)) for label, u in flat.items()}
 
     def probes(self, draws: Values) -> Iterator[Probe]:
-        nodes, weights = self._points()
+        nodes, weights = self.posterior.points
         sampled, exact = self._scores(draws, lead=2), self._scores(nodes, lead=1)
         for a, b in combinations(sampled, 2):
             for i, j in ((1, 1), (2, 1), (1, 2)):
@@ -209,19 +202,12 @@ class QuadratureReference(_Approximate):
 class DrawnReference(_Approximate):
     """One that is known by its draws, whose own error counts in every comparison."""
 
-    def __init__(self, problem: Problem, posterior: Posterior, draws: Values) -> None:
-        super().__init__(problem, posterior)
-        self._draws = draws
-
     def marginals(self) -> Mapping[str, Frozen]:
         return {}
 
     def sample(self) -> Values:
-        names = self._problem.target.variables
-        return {k: v for k, v in self._draws.items() if k in names or v.dtype.kind in "iu"}
-
-    def _points(self) -> tuple[Values, Array]:
-        return self._draws, np.full(count_of(self._draws), 1 / count_of(self._draws))
+        names, drawn = self._problem.target.variables, self.posterior.sample
+        return {k: v for k, v in drawn.items() if k in names or v.dtype.kind in "iu"}
 
     def _error_of_mean(self, values: Array) -> float:
         return float(error_of_mean(values))
@@ -256,7 +242,7 @@ def reference_for(problem: Problem, seed: Seed = None) -> Reference:
     effective = np.clip(_CELLS // problem.statement.size, EFFECTIVE_DRAWS, _EFFECTIVE)
     posterior = problem.analytic(seed, int(effective))
     if isinstance(posterior, SampledPosterior):
-        return DrawnReference(problem, posterior, posterior.sample)
+        return DrawnReference(problem, posterior)
     if posterior.source == "quadrature":
         return QuadratureReference(problem, posterior)
     return ExactReference(problem)

@@ -262,7 +262,18 @@ class Drawn(Empirical):
             return np.where(self._tail_shape > _NO_VARIANCE, np.nan, super().std())[()]
 
 
-class AtNodes(Drawn):
+class Deferred(Drawn):
+    """Draws that are made when they are first needed."""
+
+    def __init__(self, draw: Callable[[], Array], ends: tuple[Numbers, Numbers]) -> None:
+        self._draw, self._ends = draw, ends
+
+    @cached_property
+    def draws(self) -> Array:  # type: ignore[override]
+        return self._draw()
+
+
+class AtNodes(Deferred):
     """Of a function that is known at weighted nodes, which give its moments; and at draws, which
     are made when they are first needed."""
 
@@ -273,12 +284,9 @@ class AtNodes(Drawn):
         draws: Callable[[], Array],
         ends: tuple[Numbers, Numbers],
     ) -> None:
-        self._nodes, self._draw, self._ends = nodes, draws, ends
+        super().__init__(draws, ends)
+        self._nodes = nodes
         self._weights = expand(weights / weights.sum(), nodes.ndim - 1)
-
-    @cached_property
-    def draws(self) -> Array:  # type: ignore[override]
-        return self._draw()
 
     def _moment(self, values: Array) -> Array:
         """NaN where the lightest nodes still add to it: it may not exist."""

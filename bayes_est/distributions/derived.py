@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 from bayes_est.base.arrays import Array, Frozen, Numbers, expand
-from bayes_est.distributions.averaged import Drawn, Empirical
+from bayes_est.distributions.averaged import Deferred, Drawn, Empirical
 from bayes_est.distributions.base import (
     Distribution,
     Standard,
@@ -41,17 +41,6 @@ class Simulated(Empirical):
         logs = self._log_densities(np.asarray(x))
         with np.errstate(divide="ignore"):
             return special.logsumexp(logs, axis=0) - np.log(len(logs))
-
-
-class Deferred(Drawn):
-    """Draws that are made when they are first needed."""
-
-    def __init__(self, draw: Callable[[], Array], ends: tuple[Numbers, Numbers]) -> None:
-        self._draw, self._ends = draw, ends
-
-    @cached_property
-    def draws(self) -> Array:  # type: ignore[override]
-        return self._draw()
 
 
 def elements(marginal: Frozen, shape: tuple[int, ...], index: Array) -> Frozen:

@@ -27,9 +27,9 @@ def nodes_needed(size: int, step: float) -> float:
     return float(2 * np.pi ** (size / 2) / special.gamma(size / 2 + 1) * radius**size)
 
 
-def _stretched(t: Array) -> tuple[Array, Array]:
+def stretched(t: Array, stretch: float = _STRETCH) -> tuple[Array, Array]:
     """With the log of its slope."""
-    return _STRETCH * np.sinh(t / _STRETCH), np.log(np.cosh(t / _STRETCH))
+    return stretch * np.sinh(t / stretch), np.log(np.cosh(t / stretch))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Lattice:
             if len(keys := np.append(keys, fresh)) > most:
                 raise NoReference("Quadrature would need too many evaluations of this model.")
             ts.append((index + offset) * steps)
-            z, slopes = _stretched(ts[-1])
+            z, slopes = stretched(ts[-1])
             logs.append(log_density(z) + slopes.sum(axis=1) + np.log(steps).sum())
             top = max(top, logs[-1].max())
             heavy = fresh[logs[-1] > top - _NEGLIGIBLE]
@@ -72,13 +72,13 @@ class Lattice:
         return float(special.logsumexp(self.logs))
 
     def weighted_points(self) -> tuple[Array, Array]:
-        return _stretched(self.t)[0], np.exp(self.logs - self.log_total)
+        return stretched(self.t)[0], np.exp(self.logs - self.log_total)
 
     def jittered(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Points from each node's cell as often as its mass says, and their log density."""
         chosen = rng.choice(len(self.logs), count, p=special.softmax(self.logs))
         t = self.t[chosen] + (rng.random((count, len(self.steps))) - 0.5) * self.steps
-        z, slopes = _stretched(t)
+        z, slopes = stretched(t)
         return z, self.logs[chosen] - slopes.sum(axis=1)
 
     @cached_property
@@ -94,9 +94,9 @@ class Lattice:
 
     def along_first(self) -> tuple[Axis, Array]:
         t, logs = self._slices
-        axis = Axis(_stretched(t)[0])
+        axis = Axis(stretched(t)[0])
         at = _STRETCH * np.arcsinh(axis.nodes / _STRETCH)
-        density = np.exp(make_interp_spline(t, logs, k=5)(at) - _stretched(at)[1])
+        density = np.exp(make_interp_spline(t, logs, k=5)(at) - stretched(at)[1])
         return axis, density / (density @ axis.weights)
 
     @cached_property

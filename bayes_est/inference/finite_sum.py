@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayes_est.base.arguments import generator
-from bayes_est.base.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values, count_of
 from bayes_est.compiler.trace import Trace
 from bayes_est.distributions.averaged import Average
 from bayes_est.distributions.derived import Postponed
@@ -75,7 +75,7 @@ class FiniteSumPosterior(SampledPosterior):
 
     def _log_likelihood(self, states: Values, rates: Values) -> Array:
         """With the prior of each state."""
-        graph, count = self._statement.graph, len(next(iter(states.values())))
+        graph, count = self._statement.graph, count_of(states)
         given = {k: np.broadcast_to(v, (count, *v.shape)) for k, v in rates.items()}
         names = [*graph.discrete, *(rv.name for rv in graph.model.observed_RVs)]
         with np.errstate(all="ignore"):
@@ -132,10 +132,6 @@ class FiniteSumPosterior(SampledPosterior):
     @cached_property
     def sample(self) -> Values:  # type: ignore[override]
         return merged_chains(self.draw_values(generator(0), 1, _DRAWS))
-
-    @property
-    def _many(self) -> Values:
-        return self.sample
 
     @property
     def _evidence(self) -> tuple[float, float]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -81,8 +80,11 @@ class Problem:
                 lambda target: QuadraturePosterior(self.statement, target, self.map, asked)
             )
 
-        with suppress(*[NoReference] * asked):
+        try:
             return self._once("quick quadrature", partial(find, False))
+        except NoReference:
+            if not asked:
+                raise
         return self._once("quadrature", partial(find, True))
 
     def importance(self, seed: Seed, effective: int = EFFECTIVE_DRAWS) -> Posterior:

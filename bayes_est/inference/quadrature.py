@@ -69,9 +69,6 @@ class QuadraturePosterior(Posterior):
                     marginals[form] = Elementwise(raised, shape) if shape else raised[0]
         return marginals
 
-    def _drawn(self, name: str) -> Array:
-        return self._many[name]
-
     @property
     def points(self) -> tuple[Values, Array]:
         return self.nodes, self.weights

@@ -94,10 +94,6 @@ class RecoveredPosterior(SampledPosterior):
         return merged_chains(self.draw_values(rng, 1, count))
 
     @property
-    def _many(self) -> Values:
-        return self.sample
-
-    @property
     def _evidence(self) -> tuple[float, float]:
         return self._inner.log_evidence, self._inner.log_evidence_se + self._error
 

@@ -58,7 +58,10 @@ class Reduced:
         if not drawn and sum(size for rv, size in sizes.items() if rv not in normal) > _FEW:
             return None
         if len(normal) + len(drawn) == len(sizes):  # something has to stay
-            normal.remove(min(normal, key=sizes.__getitem__)) if normal else drawn.pop(0)
+            if normal:
+                normal.remove(min(normal, key=sizes.__getitem__))
+            else:
+                drawn.pop(0)
         found = integrals(graph, drawn, normal)
         gone = {rv for each in found for rv in each.unknowns}
         left = sum(size for rv, size in sizes.items() if rv not in gone)

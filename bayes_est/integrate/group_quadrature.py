@@ -11,6 +11,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from bayes_est.base.arrays import Array, Tensor, Values
+from bayes_est.distributions.lattice import stretched
 from bayes_est.integrate.groups import GroupTerms
 from bayes_est.integrate.marginal import Integral
 from bayes_est.recognise.graph import ModelGraph
@@ -30,10 +31,6 @@ def _rule(width: int, level: int) -> tuple[Array, float, Array, Array]:
     index = np.indices([2 * reach + 1] * width).reshape(width, -1).T - reach
     index = index[np.linalg.norm(index, axis=1) <= reach]
     return index * step, step, 1.0 - 2 * (index % 2), np.linalg.norm(index, axis=1) > reach - 1
-
-
-def _stretched(t: Array) -> tuple[Array, Array]:
-    return _STRETCH * np.sinh(t / _STRETCH), np.log(np.cosh(t / _STRETCH))
 
 
 class GroupQuadrature(Integral):
@@ -80,7 +77,7 @@ class GroupQuadrature(Integral):
 
     def _at(self, inputs: Array, v: Array, roots: Array, t: Array) -> tuple[Array, Array]:
         """The effects at positions (nodes, rows, width, groups), and the log density of those."""
-        z, slopes = _stretched(t)
+        z, slopes = stretched(t, _STRETCH)
         points = v + sum(
             np.moveaxis(roots[..., k], 1, 2) * z[:, :, k, None] for k in range(v.shape[1])
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array, Frozen, Tensor, Values
+from bayes_est.base.arrays import Array, Frozen, Tensor, Values, count_of
 from bayes_est.engine.density import Density, Objective
 
 _CELLS_AT_ONCE = 1 << 19
@@ -72,7 +72,7 @@ class Marginal(Density):
     def inputs_at(self, values: Values) -> list[tuple[Integral, Array]]:
         """For values along a first axis, without one of copies."""
         declared = {name: values[name][:, None] for name in self.program.declared.shapes}
-        inputs = self._inputs(declared, (len(next(iter(declared.values()))),))
+        inputs = self._inputs(declared, (count_of(declared),))
         return [(integral, inputs[:, where]) for integral, where in self.integrals]
 
     def _integrated(

@@ -14,9 +14,9 @@ from bayes_est.base.arguments import generator, require_counts
 from bayes_est.base.arrays import Array, Frozen, Numbers, Seed, Values, at, count_of
 from bayes_est.base.lazy import pd
 from bayes_est.base.text import Tabular, interval_labels, with_error
-from bayes_est.distributions.averaged import Drawn
+from bayes_est.distributions.averaged import Deferred, Drawn
 from bayes_est.distributions.base import Standard, as_distribution
-from bayes_est.distributions.derived import Deferred, elements
+from bayes_est.distributions.derived import elements
 from bayes_est.errors import (
     BayesEstWarning,
     ImproperPosterior,

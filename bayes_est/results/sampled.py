@@ -29,13 +29,17 @@ class SampledPosterior(Posterior):
         ends: Mapping[str, tuple[Array, Array]],
     ) -> None:
         self._chains, self._find_mode, self._ends = chains, mode, ends
-        self._many = self.sample = merged_chains(chains)
+        self.sample = merged_chains(chains)
         """All the draws, along one axis. Neighbours may be alike."""
         super().__init__({k: of_draws(v, ends.get(k)) for k, v in self.sample.items()}, subject)
 
     @cached_property
     def mode(self) -> Mapping[str, Array]:
         return self._find_mode()
+
+    @property
+    def _many(self) -> Values:
+        return self.sample
 
     @property
     def _count(self) -> int:
