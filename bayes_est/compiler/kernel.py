@@ -1,10 +1,12 @@
 """One graph as a function of rows of numbers, by whichever backend answers soonest."""
 
+import math
 import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,9 +19,9 @@ from bayes_est.base.arrays import Array, Tensor
 from bayes_est.compiler.agreement import agrees, spread_around
 from bayes_est.compiler.assembly import MachineCode
 from bayes_est.compiler.exclusive import built_once, quiet_rewrites
-from bayes_est.compiler.loops import Loop, loop_over
+from bayes_est.compiler.loops import FEWEST_ROWS, Loop, loop_over
 from bayes_est.compiler.native import KERNEL, compile_tape
-from bayes_est.compiler.stable import copied, stabilised
+from bayes_est.compiler.stable import copied, is_plain, stabilised
 from bayes_est.compiler.sums import added, parted
 from bayes_est.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
 from bayes_est.compiler.trace import Trace
@@ -30,8 +32,8 @@ PYTHON = Mode(linker="py", optimizer=None)
 # Rough costs in seconds. They choose a backend from sizes alone, never from what happens to be
 # compiled already, so that one seed always gives one result.
 _PYTHON_CALL, _PYTHON_CELL, _NUMBA_COMPILE = 5e-4, 2e-8, 3.0
-_WORTH_A_THREAD = 5e-4  # seconds
-_TIMED_SHARE, _SHARES_EACH = 32, 4
+_WORTH_A_THREAD, _FEW_CELLS = 5e-4, 500_000  # seconds; and what never takes two of those
+_TIMED_SHARE, _SHARES_EACH, _CORES = 32, 4, os.cpu_count() or 1
 _MOST_CHECKED = 20_000_000  # elements computed, in one comparison with PyTensor
 
 
@@ -53,7 +55,10 @@ class Kernel:
         summed: Sequence[Tensor] = (),
     ) -> None:
         head, terms = parted(output, summed)
-        self._head, *stable = stabilised([head, *(term for _, term in terms)])
+        graphs = [head, *(term for _, term in terms)]
+        # Loops and slopes are made from PyTensor's canonical forms.
+        brief = not gradient and all(_is_short(term) for term in graphs[1:]) and is_plain(graphs)
+        self._head, *stable = graphs if brief else stabilised(graphs)
         self._terms = [(element, term) for (element, _), term in zip(terms, stable, strict=True)]
         self._output = added(self._head, self._terms)
         self._x, self._data, self._gradient, self._example = x, data, gradient, example
@@ -94,14 +99,15 @@ class Kernel:
             function(len(xs) * groups, groups, xs.ctypes.data, data.ctypes.data, part.ctypes.data)
 
         # Each row is computed by itself, so the clock decides only how soon the answer comes.
+        if len(x) * groups * self.cells < _FEW_CELLS:
+            return fill(out, x)
         first, began = 1 + len(x) // _TIMED_SHARE, time.perf_counter()
         fill(out[:first], x[:first])
-        out, x, threads = out[first:], x[first:], os.cpu_count() or 1
+        out, x = out[first:], x[first:]
         shares = min(len(x), int((time.perf_counter() - began) / first * len(x) / _WORTH_A_THREAD))
-        if min(shares, threads) > 1:
-            shares = min(shares, _SHARES_EACH * threads)
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(fill, np.array_split(out, shares), np.array_split(x, shares)))
+        if min(shares, _CORES) > 1:
+            parts = (np.array_split(each, min(shares, _SHARES_EACH * _CORES)) for each in (out, x))
+            list(_threads(os.getpid()).map(fill, *parts))
         elif len(x):
             fill(out, x)
 
@@ -229,3 +235,13 @@ class Kernel:
 
         pointer = numba.types.CPointer(numba.float64)
         return numba.cfunc(numba.void(numba.int64, numba.int64, pointer, pointer, pointer))(kernel)
+
+
+def _is_short(term: Tensor) -> bool:
+    return None not in term.type.shape and math.prod(term.type.shape) < FEWEST_ROWS
+
+
+@cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's."""
+    return ThreadPoolExecutor(_CORES)

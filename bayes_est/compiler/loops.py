@@ -19,7 +19,7 @@ from bayes_est.compiler.unroll import Unknown, Unroller
 
 _CONJUNCTIONS = ("All", "AND", "MakeVector", "ScalarFromTensor", "DimShuffle", "Join", "Reshape")
 _LARGEST_WRITTEN_OUT = 64  # elements of an array that rows draw on; past it, each computes its own
-_FEWEST_ROWS, _WIDEST_ROW = 12, 200
+FEWEST_ROWS, _WIDEST_ROW = 12, 200
 _MOST_INPUTS = 2000  # of one row; each has a vector of sums on the stack of a sampler's thread
 _MOST_GATHERED = 20_000_000  # elements
 
@@ -206,9 +206,9 @@ def _all_equal(values: Array) -> bool:
 def loop_over(term: Tensor, trace: Trace, gradient: bool) -> Loop:
     """Of the sum of a tensor, along one axis. The trace's unknowns are x and the data."""
     shape = trace.shape(term)
-    if max(shape, default=0) < _FEWEST_ROWS or not all(shape):
+    if max(shape, default=0) < FEWEST_ROWS or not all(shape):
         raise CannotUnroll("too short for a loop")
-    first_will_do = shape[0] >= _FEWEST_ROWS and max(shape) <= _WIDEST_ROW
+    first_will_do = shape[0] >= FEWEST_ROWS and max(shape) <= _WIDEST_ROW
     row = _OneRow(trace, shape[0] if first_will_do else max(shape))
     try:
         output = row(pt.moveaxis(term, shape.index(row.length), 0)).sum()

@@ -1,7 +1,9 @@
 """PyMC's log densities, less two that give wrong numbers."""
 
 from collections.abc import Mapping
+from functools import cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -16,15 +18,18 @@ from bayes_est.compiler.exclusive import quiet_rewrites
 from bayes_est.compiler.unroll import evaluate
 from bayes_est.engine.internals import is_packed_lkj
 
-# This shortcut for MvNormal(tau=) mixes the rows of a batch together.
-_QUERY = logprob_rewrites_basic_query.excluding("mv_normal_to_precision_mv_normal")
+
+@cache
+def _rewriter() -> Any:
+    # This shortcut for MvNormal(tau=) mixes the rows of a batch together.
+    query = logprob_rewrites_basic_query.excluding("mv_normal_to_precision_mv_normal")
+    return logprob_rewrites_db.query(query)
 
 
 def log_densities(values: Mapping[Tensor, Tensor]) -> dict[Tensor, Tensor]:
     """For each random variable, the elementwise log density of its value given the others'."""
     with quiet_rewrites():
-        rewriter = logprob_rewrites_db.query(_QUERY)
-        terms = conditional_logp(dict(values), warn_rvs=False, ir_rewriter=rewriter)
+        terms = conditional_logp(dict(values), warn_rvs=False, ir_rewriter=_rewriter())
     found = {rv: terms[value] for rv, value in values.items()}
     for rv, value in values.items():
         if is_packed_lkj(rv):

@@ -2,10 +2,11 @@
 
 The matrix M is of [v; 1], where v are the unknowns, so exp(−½ [v; 1]ᵀ M [v; 1]) is their density
 up to a constant. It is held flat: the blocks, then what lies beside each of their rows, then the
-dense corner. The cost is linear in the groups.
+dense corner, of which only the lower triangle counts. The cost is linear in the groups.
 """
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
-from bayes_est.base.arrays import Array, cholesky, diagonal, outer
+from bayes_est.base.arrays import Array, cholesky, diagonal
 from bayes_est.integrate.border import DenseBorder, SparseBorder
 
 _WIDEST_BLOCK, _LARGE = 6, 12
@@ -42,15 +43,36 @@ class Arrow:
         self.width = int((outside := self.group < 0).sum())
         self.column[outside] = np.arange(self.width)
         rows, columns = coupled[inside][:, np.flatnonzero(outside)].nonzero()
-        self.border: DenseBorder | SparseBorder = DenseBorder(self.width, self.groups)
-        if len(rows) < _THIN * self.width * self.groups:
-            self.border = SparseBorder(self.width, self.groups, columns, group[rows])
-        self.beside = self.side**2 * self.groups
-        self.corner = self.beside + self.side * self.border.size
-        self.size = self.corner + self.width**2
+        thin = len(rows) < _THIN * self.width * self.groups
+        self.border: DenseBorder | SparseBorder = (
+            SparseBorder(self.width, self.groups, columns, group[rows])
+            if thin
+            else DenseBorder(self.width, self.groups)
+        )
+        self.counts = np.ones(self.groups)
+        """How many times each block's determinant counts."""
+
+    def with_groups(self, counts: Array) -> "Arrow":
+        """Of stand-ins for the groups, in which no unknown has a place."""
+        other = copy(self)
+        other.groups, other.counts = len(counts), counts
+        other.border = DenseBorder(self.width, len(counts))
+        return other
+
+    @property
+    def beside(self) -> int:
+        return self.side**2 * self.groups
+
+    @property
+    def corner(self) -> int:
+        return self.beside + self.side * self.border.size
+
+    @property
+    def size(self) -> int:
+        return self.corner + self.width**2
 
     def place(self, i: Array, j: Array) -> Array:
-        """In the flat form; −1 for what it lacks. What lies beside a block is held once."""
+        """In the flat form; −1 for what it lacks. Only a block holds both of a symmetric pair."""
         swap = (self.group[i] < 0) & (self.group[j] >= 0)
         i, j = np.where(swap, j, i), np.where(swap, i, j)
         row, column, group = self.column[i], self.column[j], self.group[i]
@@ -58,7 +80,7 @@ class Arrow:
         return np.select(
             [group < 0, self.group[j] == group, (self.group[j] < 0) & (cell >= 0)],
             [
-                self.corner + row * self.width + column,
+                self.corner + np.maximum(row, column) * self.width + np.minimum(row, column),
                 (row * self.side + column) * self.groups + group,
                 self.beside + row * self.border.size + cell,
             ],
@@ -91,23 +113,35 @@ class Factor:
         floors = [_SINGULAR * blocks[:, a, a] for a in range(arrow.side)]
         for a, floor in enumerate(floors):
             pivot = np.sqrt(np.where(blocks[:, a, a] > floor, blocks[:, a, a], np.nan))
-            self.log_root += np.log(pivot).sum(axis=-1)
+            self.log_root += np.log(pivot) @ arrow.counts
             blocks[:, a, a:] /= pivot[:, None]
             beside[:, a] /= border.spread(pivot)
             for b in range(a + 1, arrow.side):
                 blocks[:, b, b:] -= blocks[:, a, b, None] * blocks[:, a, b:]
                 beside[:, b] -= border.spread(blocks[:, a, b]) * beside[:, a]
-            corner -= border.squared(beside[:, a])
-        root = cholesky(corner[:, :-1, :-1]) if arrow.width > 1 else corner[:, :-1, :-1]
-        sound = (diagonal(root) ** 2 > _SINGULAR * before[:, :-1]).all(axis=-1)
-        self.log_root += np.where(sound, np.log(diagonal(root)).sum(axis=-1), np.nan)
-        if not sound.all():
-            root[~sound] = np.eye(arrow.width - 1)
-        self._inverse = _inverted(root)
-        self._score = (self._inverse @ corner[:, :-1, -1:])[..., 0]
-        # The least of the quadratic. Rounding must never make it look smaller than it is.
-        least = corner[:, -1, -1] - (self._score**2).sum(axis=-1)
+            border.subtract_squares(corner, beside[:, a])
+        # The constant's pivot is the least of the quadratic, which rounding may take below zero.
+        least = corner[:, -1, -1].copy()
+        corner[:, -1, -1] += before[:, -1] + 1
+        self._root = root = _factored(corner)
+        pivots = diagonal(root)[:, :-1]
+        sound = (pivots**2 > _SINGULAR * before[:, :-1]).all(axis=-1)
+        self.log_root += np.where(sound, np.log(pivots).sum(axis=-1), np.nan)
+        least -= (root[:, -1, :-1] ** 2).sum(axis=-1)
         self.least = np.maximum(least, 0) + 1e-15 * before[:, -1]
+        root[:, -1, -1] = 1.0
+        if not sound.all():
+            root[~sound] = np.eye(arrow.width)
+
+    @cached_property
+    def _inverse(self) -> Array:
+        """Its last row is the mean of what groups share; the others, a root of the covariance."""
+        if self._arrow.width < _LARGE:
+            scale = diagonal(self._root)
+            return np.linalg.inv(self._root / scale[..., None]) / scale[:, None]
+        for root in self._root:
+            lapack.dtrtri(root.T, overwrite_c=True)
+        return self._root
 
     def _back(self, right: Array, spread: Callable[[Array], Array]) -> Array:
         """Solves the blocks' upper factors. `spread` fits a number for each group to a row."""
@@ -118,9 +152,8 @@ class Factor:
             right[:, a] /= spread(self._blocks[:, a, a])
         return right
 
-    def _outside(self, noise: Array | float) -> Array:
-        values = ((noise - self._score)[:, None] @ self._inverse)[:, 0]
-        return np.column_stack([values, np.ones(len(values))])
+    def _outside(self, noise: Array) -> Array:
+        return (noise[:, None] @ self._inverse[:, :-1])[:, 0] + self._inverse[:, -1]
 
     def solved(self, rng: np.random.Generator | None = None) -> tuple[Array, Array]:
         """[v; 1] at the mean, or else drawn; and the sum of the squares that were drawn."""
@@ -140,28 +173,29 @@ class Factor:
         """In the flat form, the mean of [v; 1][v; 1]ᵀ, or else its covariance."""
         arrow, flat, border = self._arrow, np.empty_like(self._flat), self._arrow.border
         blocks, beside, corner = arrow.parts(flat)
-        corner[:] = 0.0 if centred else outer(self._outside(0.0))
-        corner[:, :-1, :-1] += _squared(self._inverse)
+        corner[:] = self._inverse
+        corner[:, -1] *= not centred
+        if arrow.width < 10 * _LARGE:
+            corner[:] = corner.mT @ corner
+        else:
+            for each in corner:
+                lapack.dlauum(each.T, overwrite_c=True)
         eye = np.broadcast_to(np.eye(arrow.side)[..., None], blocks.shape)
         own = self._back(eye, lambda each: each[:, None])
         slopes = self._back(self._beside, border.spread)
         for a in range(arrow.side):
             beside[:, a] = -border.times(corner, slopes[:, a])
             for b in range(arrow.side):
-                blocks[:, a, b] = np.einsum("ncg,ncg->ng", own[:, a], own[:, b])
+                blocks[:, a, b] = np.einsum("ncg,ncg->ng", own[:, a], own[:, b]) * arrow.counts
                 blocks[:, a, b] -= border.by_group(beside[:, a] * slopes[:, b])
         return flat
 
 
-def _inverted(roots: Array) -> Array:
-    if roots.shape[-1] < _LARGE:
-        scale = diagonal(roots)
-        return np.linalg.inv(roots / scale[..., None]) / scale[:, None]
-    return np.stack([lapack.dtrtri(root.T, lower=0)[0].T for root in roots])
-
-
-def _squared(lower: Array) -> Array:
-    if lower.shape[-1] < 10 * _LARGE:
-        return lower.mT @ lower
-    halves = np.stack([lapack.dlauum(each.T, lower=0)[0] for each in lower])
-    return halves + np.triu(halves, 1).mT
+def _factored(lower: Array) -> Array:
+    """Cholesky's factors, or NaN. LAPACK works in place on large ones, as their transposes."""
+    if lower.shape[-1] < _LARGE:
+        return cholesky(np.tril(lower) + np.tril(lower, -1).mT)
+    for each in lower:
+        if lapack.dpotrf(each.T, overwrite_a=True)[1]:
+            each[:] = np.nan
+    return lower

@@ -1,8 +1,7 @@
 """What joins one row of each group's block to the unknowns that groups share. Arrays of its cells
-lead with an axis over several matrices."""
+lead with an axis over several matrices. Of a symmetric one, only the lower triangle counts."""
 
 import numpy as np
-from scipy import sparse
 
 from bayes_est.base.arrays import Array
 
@@ -11,7 +10,7 @@ class DenseBorder:
     def __init__(self, width: int, groups: int) -> None:
         self.shape, self.size = (width, groups), width * groups
         self.work = width**2 * groups
-        """The multiplications in `squared`."""
+        """The multiplications in `subtract_squares`."""
 
     def place(self, column: Array, group: Array) -> Array:
         return column * self.shape[1] + group
@@ -26,11 +25,11 @@ class DenseBorder:
     def applied(self, cells: Array, shared: Array) -> Array:
         return (shared[:, None] @ cells)[:, 0]
 
-    def squared(self, cells: Array) -> Array:
-        return cells @ cells.mT
+    def subtract_squares(self, lower: Array, cells: Array) -> None:
+        lower -= cells @ cells.mT
 
-    def times(self, square: Array, cells: Array) -> Array:
-        return square @ cells
+    def times(self, lower: Array, cells: Array) -> Array:
+        return (np.tril(lower) + np.tril(lower, -1).mT) @ cells
 
 
 class SparseBorder:
@@ -43,7 +42,7 @@ class SparseBorder:
         self._groups, self._columns = np.divmod(self._keys, width)
         self._starts = np.searchsorted(self._groups, np.arange(groups + 1))
         self.size, self.shape = len(self._keys), (len(self._keys),)
-        self.work = 10 * self.size * width
+        self.work = 30 * int((np.diff(self._starts) ** 2).sum())
 
     def place(self, column: Array, group: Array) -> Array:
         keys = group * self._width + column
@@ -59,13 +58,16 @@ class SparseBorder:
     def applied(self, cells: Array, shared: Array) -> Array:
         return self.by_group(cells * shared[:, self._columns])
 
-    def _matrices(self, cells: Array) -> list[sparse.csr_array]:
-        shape = len(self._starts) - 1, self._width
-        return [sparse.csr_array((row, self._columns, self._starts), shape) for row in cells]
+    def subtract_squares(self, lower: Array, cells: Array) -> None:
+        from bayes_est.integrate.border_loops import subtract_squares
 
-    def squared(self, cells: Array) -> Array:
-        return np.stack([(each.T @ each).toarray() for each in self._matrices(cells)])
+        for own, row in zip(lower, cells, strict=True):
+            subtract_squares(own, row, self._columns, self._starts)
 
-    def times(self, square: Array, cells: Array) -> Array:
-        pairs = zip(self._matrices(cells), square, strict=True)
-        return np.stack([(each @ own)[self._groups, self._columns] for each, own in pairs])
+    def times(self, lower: Array, cells: Array) -> Array:
+        from bayes_est.integrate.border_loops import multiply
+
+        out = np.zeros(cells.shape)
+        for each in zip(out, lower, cells, strict=True):
+            multiply(*each, self._columns, self._starts)
+        return out

@@ -15,13 +15,13 @@ from scipy import sparse, stats
 from bayes_est.base.arrays import LOG_2PI, Array, Frozen, Tensor, Values
 from bayes_est.integrate.arrow import Arrow, Factor
 from bayes_est.integrate.bilinear import Bilinear
-from bayes_est.integrate.marginal import Conditionals, Integral
+from bayes_est.integrate.marginal import Conditionals, Integral, in_parts
 from bayes_est.integrate.normals import Numbering, Part
+from bayes_est.integrate.precision import Precision, suited
 from bayes_est.recognise.kinds import KINDS, arguments, op_name
 from bayes_est.recognise.pieces import Mismatch
 
 _MOST_PRODUCTS, _MOST_BORDER, _MOST_CELLS = 200_000, 3000, 30_000_000
-_DENSE_UP_TO = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,48 +155,51 @@ class Gaussian(Integral):
         size, i, j = numbering.constant + 1, first[2], second[2]
         coupled = sparse.coo_array((np.ones(len(i)), (i, j)), (size, size))
         self._arrow = arrow = Arrow(coupled, list(numbering.members.values()))
-        kept = (arrow.group[i] >= 0) | (arrow.group[j] < 0)
+        kept = (arrow.group[i] >= 0) | ((arrow.group[j] < 0) & (i >= j))
         sizes = (2 * numbering.count,) * 3
         pairs = first[0], np.minimum(first[1], second[1]), np.maximum(first[1], second[1])
         products, which = np.unique(np.ravel_multi_index(pairs, sizes)[kept], return_inverse=True)
         if len(products) > _MOST_PRODUCTS or arrow.width > _MOST_BORDER or arrow.size > _MOST_CELLS:
             raise Mismatch("their precision is too large and dense")
         self._products = np.unravel_index(products, sizes)
-        places, shape = arrow.place(i[kept], j[kept]), (len(products), arrow.size)
-        twice = np.where((arrow.group[i] >= 0) & (arrow.group[j] < 0), 2.0, 1.0)[kept]
-        self._to_matrix, self._to_slopes = (
-            _suited(sparse.csr_array((values[kept] * times, (which, places)), shape))
-            for times in (1.0, -twice / 2)
-        )
         self._gather = [
-            _suited(sparse.csr_array((np.ones(len(k)), (np.arange(len(k)), k)), (len(k), sizes[0])))
+            suited(sparse.csr_array((np.ones(len(k)), (np.arange(len(k)), k)), (len(k), sizes[0])))
             for k in self._products
         ]
         proper = [v for rv, v in numbering.members.items() if op_name(rv) != "FlatRV"]
-        v, self._prior = np.concatenate([np.empty(0, int), *proper]), np.zeros(arrow.size)
-        one = np.full(len(v), numbering.constant)
-        self._prior[arrow.padding] = self._prior[arrow.place(v, v)] = 1.0
-        self._prior[arrow.place(v, one)] = self._prior[arrow.place(one, v)] = self._origin[v]
-        self._prior[-1] = (self._origin[v] ** 2).sum()
-        self.cells = arrow.size + 3 * len(products)
-        work = arrow.width**3 + arrow.side * arrow.border.work
-        self.seconds = 1e-6 + 1e-8 * self.cells + 1e-10 * work
+        v = np.concatenate([np.empty(0, int), *proper])
+        one, origin = np.full(len(v), numbering.constant), self._origin[v]
+        prior = np.r_[np.ones(len(v) + len(arrow.padding)), origin, origin @ origin]
+        places = (
+            arrow.place(i[kept], j[kept]),
+            arrow.place(v, v),
+            arrow.padding,
+            arrow.place(v, one),
+        )
+        where = np.r_[which, np.full(len(prior), len(products))], np.r_[*places, arrow.size - 1]
+        shape = len(products) + 1, arrow.size
+        self._whole = Precision(arrow, sparse.csr_array((np.r_[values[kept], prior], where), shape))
+        self._condensed = self._whole.condensed()
+        self.cells, self.drawn_cells = self._condensed.cells, self._whole.cells
+        self.seconds = self._condensed.seconds
 
-    def _factor(self, inputs: Array) -> tuple[Factor, list[Array]]:
-        """With the three factors of each product."""
+    def _multiplied(self, inputs: Array) -> list[Array]:
+        """The three factors of each product."""
         both = np.hstack([inputs, inputs - self._levels])
-        sd, first, second = (both[:, k] for k in self._products)
-        flat = np.ascontiguousarray((first * second / sd**2) @ self._to_matrix)
-        flat += self._prior
-        return Factor(self._arrow, flat), [sd, first, second]
+        return [both[:, k] for k in self._products]
+
+    def _factor(self, inputs: Array) -> Factor:
+        sd, first, second = self._multiplied(inputs)
+        return self._whole.factor(first * second / sd**2)
 
     def log_value(self, inputs: Array, slopes: bool) -> tuple[Array, Array]:
-        (factor, (sd, first, second)), spreads = self._factor(inputs), self._rows > 0
+        (sd, first, second), spreads = self._multiplied(inputs), self._rows > 0
+        factor = self._condensed.factor(first * second / sd**2)
         value = self._log_constant - factor.log_root - factor.least / 2
         value -= np.log(inputs[:, spreads]) @ self._rows[spreads]
         gradient = np.zeros_like(inputs)
         if slopes:
-            each = factor.moments(centred=False) @ self._to_slopes.T / sd**2
+            each = self._condensed.slopes(factor) / sd**2
             by_factor = (-2 * each * first * second / sd, each * second, each * first)
             both: Any = sum(s @ gather for s, gather in zip(by_factor, self._gather, strict=True))
             gradient += both.reshape(len(inputs), 2, -1).sum(axis=1)
@@ -213,19 +216,19 @@ class Gaussian(Integral):
         return found
 
     def mode(self, inputs: Array) -> Values:
-        return self._named(inputs, self._factor(inputs)[0].solved()[0])
+        return self._named(inputs, self._factor(inputs).solved()[0])
 
     def draw(self, inputs: Array, rng: np.random.Generator) -> Values:
         return self.draw_with_density(inputs, rng)[0]
 
     def draw_with_density(self, inputs: Array, rng: np.random.Generator) -> tuple[Values, Array]:
         """The log density is that of v; `log_scales` take it to the unknowns' own."""
-        factor, _ = self._factor(inputs)
+        factor = self._factor(inputs)
         v, squares = factor.solved(rng)
         return self._named(inputs, v), factor.log_root - (squares + (v.shape[1] - 1) * LOG_2PI) / 2
 
     def conditionals(self, inputs: Array) -> dict[str, Conditionals]:
-        parts = [self._moments(rows) for rows in self.in_parts(inputs)]
+        parts = [self._moments(rows) for rows in in_parts(inputs, self.drawn_cells)]
         return {
             name: partial(_normal, np.concatenate([part[name] for part in parts], axis=1))
             for name in parts[0]
@@ -233,7 +236,7 @@ class Gaussian(Integral):
 
     def _moments(self, inputs: Array) -> Values:
         """Means and sds, (2, rows, ...), of the unknowns that do not span two groups."""
-        factor, _ = self._factor(inputs)
+        factor = self._factor(inputs)
         means, covariance = self._named(inputs, factor.solved()[0]), factor.moments(centred=True)
         found = {}
         for name, (shape, (_, *parts)) in self._outputs.items():
@@ -251,8 +254,3 @@ class Gaussian(Integral):
 
 def _normal(moments: Array, where: tuple[Array, ...]) -> Frozen:
     return stats.norm(moments[0][where], moments[1][where])
-
-
-def _suited(matrix: Any) -> Any:
-    small = np.prod(matrix.shape) <= min(_DENSE_UP_TO, 20 * matrix.nnz + 5000)
-    return matrix.toarray() if small else matrix

@@ -10,7 +10,7 @@ import numpy as np
 from bayes_est.base.arrays import Array, Frozen, Tensor, Values, count_of
 from bayes_est.engine.density import Density, Objective
 
-_CELLS_AT_ONCE = 1 << 19
+_CELLS_AT_ONCE = 1 << 16
 
 type Conditionals = Callable[[Any], Frozen]
 """From positions among some values of the other unknowns, to a variable's distribution at each."""
@@ -27,7 +27,9 @@ class Integral(ABC):
     how: str
     """To follow "integrated out"."""
     cells: int
-    """That one row keeps in memory."""
+    """That one row keeps in memory for its value."""
+    drawn_cells: int = 0
+    """And for its unknowns, if that is more."""
     seconds: float
 
     @abstractmethod
@@ -49,9 +51,10 @@ class Integral(ABC):
         """Of `log_value`."""
         return np.zeros(len(inputs))
 
-    def in_parts(self, inputs: Array) -> list[Array]:
-        step = max(1, _CELLS_AT_ONCE // self.cells)
-        return [inputs[start : start + step] for start in range(0, len(inputs), step)]
+
+def in_parts(rows: Array, cells: int) -> list[Array]:
+    step = max(1, _CELLS_AT_ONCE // cells)
+    return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +87,7 @@ class Marginal(Density):
         total[usable] = 0.0
         with np.errstate(all="ignore"):
             for integral, where in self.integrals:
-                for rows in integral.in_parts(usable):
+                for rows in in_parts(usable, integral.cells):
                     value, gradient[rows, where] = integral.log_value(inputs[rows, where], slopes)
                     total[rows] += value
         return np.where(np.isfinite(total), total, -np.inf).reshape(*batch, 1), gradient
@@ -117,7 +120,7 @@ class Marginal(Density):
             for integral, inputs in self.inputs_at(values):
                 parts = [
                     integral.mode(rows) if rng is None else integral.draw(rows, rng)
-                    for rows in integral.in_parts(inputs)
+                    for rows in in_parts(inputs, max(integral.cells, integral.drawn_cells))
                 ]
                 found |= {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
         return found

@@ -120,7 +120,8 @@ class Pair(Integral):
         self._distinct, self._counts = self._s, np.ones(len(self._s), dtype=np.intp)
         if shared:
             self._distinct, self._counts = np.unique(self._s.round(11), axis=0, return_counts=True)
-        self.cells, self.seconds = 4 * len(self._s), 1e-6 + 4e-7 * len(self._distinct)
+        self.cells, self.drawn_cells = 4 * len(self._distinct), 4 * len(self._s)
+        self.seconds = 1e-6 + 4e-7 * len(self._distinct)
 
     def _statistics(self, graph: ModelGraph, rv: Tensor, y: Tensor) -> Array:
         """For each group, the constant and the two coefficients."""

@@ -1,27 +1,16 @@
 """Fused loops for large tables. Each has a NumPy twin, and gives its results to rounding."""
 
-from collections.abc import Callable
-from typing import Any
-
-import numba
 import numpy as np
 
 from bayes_est.base.arrays import Array
+from bayes_est.base.loops import compiled
 
 _TILE = 256
 _SERIES_LIMIT = 2.0**-9
 """Below this, six terms of the series of log(1 + u) are exact to rounding."""
 
 
-def _compiled(function: Callable[..., Any]) -> Any:
-    options = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # there is nowhere to write a cache
-        return numba.njit(**options)(function)
-
-
-@_compiled
+@compiled
 def moments(x: Array, codes: Array, weights: Array, classes: int) -> tuple[Array, ...]:
     """Count, origin, offset, and the sums of the deviations' second to fourth powers. Each is
     (pieces, classes, columns), from two passes a piece."""
@@ -76,7 +65,7 @@ def moments(x: Array, codes: Array, weights: Array, classes: int) -> tuple[Array
     return counts, origins, offsets, scatters, cubes, fourths
 
 
-@_compiled
+@compiled
 def student_sums(x: Array, loc: Array, rate: Array, power: Array, peak: Array) -> Array:
     """Σ peak − power × log(1 + ((x − loc) × rate)²) over observed cells, as (classes, rows)."""
     n, d = x.shape
@@ -105,7 +94,7 @@ def student_sums(x: Array, loc: Array, rate: Array, power: Array, peak: Array) -
     return out
 
 
-@_compiled
+@compiled
 def distances(x: Array, loc: Array, whitening: Array) -> Array:
     """|whitening (x − loc)|² for lower triangular matrices, as (classes, rows)."""
     n, d = x.shape
@@ -135,7 +124,7 @@ def distances(x: Array, loc: Array, whitening: Array) -> Array:
     return out
 
 
-@_compiled
+@compiled
 def count_cells(
     values: Array, offsets: Array, codes: Array, weights: Array, classes: int, size: int
 ) -> Array:
@@ -149,7 +138,7 @@ def count_cells(
     return counts
 
 
-@_compiled
+@compiled
 def look_up_sums(values: Array, offsets: Array, table: Array) -> Array:
     """For each row, the sum of the rows of `table` at its offset values. The table's width is a
     multiple of four, so that four sums at a time stay in registers."""
