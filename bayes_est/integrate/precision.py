@@ -45,7 +45,7 @@ class Precision:
         blocks, beside = (part.reshape(-1, arrow.groups).T for part in parts)
         used = beside.any(axis=0)
         _, first, kind, sizes = np.unique(blocks[:, blocks.any(axis=0)], True, True, True, axis=0)
-        kept = np.minimum(sizes, max(used.sum(), 1))
+        kept = np.minimum(sizes, max(int(used.sum()), 1))
         if kept.sum() > arrow.groups / 2:
             return self
         borders = np.split(beside[:, used][np.argsort(kind, kind="stable")], np.cumsum(sizes)[:-1])
