@@ -42,6 +42,15 @@ def from_bambi(model: Any, *, recognise: bool = True) -> Fit:
                 BayesEstWarning,
                 stacklevel=2,
             )
+    term = built.spec.response_term
+    is_of_a_label = term.categorical and term.success is not None
+    if is_of_a_label and term.term.components[0].reference is None:  # Bambi says so as it samples
+        warnings.warn(
+            f"{built.meaning} That is its first label; choose one with "
+            f"{term.name}['{term.term.levels[-1]}'] ~ ...",
+            BayesEstWarning,
+            stacklevel=2,
+        )
     return Fit(statement)
 
 

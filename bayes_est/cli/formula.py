@@ -17,10 +17,18 @@ from bayes_est.base.quiet import quietly
 from bayes_est.catalogue.bambi_models import from_bambi
 from bayes_est.cli.reading import note, whole_frame
 from bayes_est.cli.source import refuse_dates
-from bayes_est.errors import BayesEstError, DataError, LimitExceeded, ModelError, listing
+from bayes_est.errors import (
+    BayesEstError,
+    BayesEstWarning,
+    DataError,
+    LimitExceeded,
+    ModelError,
+    listing,
+)
 from bayes_est.inference.from_bambi import FormulaStatement
 from bayes_est.model.text import parse_prior
 from bayes_est.priors.prior import Prior, unknown_name
+from bayes_est.recognise.formula.built import CENTRED
 from bayes_est.tables.numbers import looks_numeric, missing_words
 from bayes_est.tables.options import ReadOptions
 from bayes_est.tables.tables import FileTable, open_table
@@ -134,7 +142,7 @@ def fit_formula(
         }
         if response and family in _ORDINAL:
             typed[response] = _in_order(typed[response], order)
-        with scan.locating(rows):
+        with scan.locating(rows), quietly(BayesEstWarning):  # the note below says the same
             rows = rows.assign(**typed).reset_index(drop=True)
             fit = from_bambi(_model(formulas, rows, family, link, stated))
     statement = fit.problem.statement
@@ -142,6 +150,8 @@ def fit_formula(
     statement.n_missing = fit.n_missing = len(frame) - len(rows)
     if statement.built.meaning:
         note(statement.built.meaning)
+    if centred := [name for name in stated if name + CENTRED in statement.built.inner]:
+        note(f"The prior of {listing(centred)} applies at the predictors' means, not at zero.")
     return fit
 
 

@@ -13,7 +13,7 @@ from bayes_est.base.progress import stepped
 from bayes_est.errors import BayesEstError, listing
 from bayes_est.inference.from_bambi import FormulaStatement
 from bayes_est.recognise.formula.built import as_columns, named
-from bayes_est.recognise.formula.terms import NewTerms, trials_of
+from bayes_est.recognise.formula.terms import NewTerms, columns_of_trials, predictors_of
 from bayes_est.reporting import figures as f
 from bayes_est.reporting.analysis import Analysis
 from bayes_est.reporting.coefficients import ENDS, of_a_formula
@@ -38,7 +38,6 @@ class _Effects:
     def __init__(self, own: FormulaStatement, draws: Values) -> None:
         self.outcomes, self.built, self.draws = own.outcomes, own.built, draws
         self.rows, self.parent = own.built.rows, own.built.spec.family.likelihood.parent
-        self.trials = trials_of(self.built)
 
     @cached_property
     def categories(self) -> set[str]:
@@ -54,12 +53,16 @@ class _Effects:
     @cached_property
     def typical(self) -> dict[str, Any]:
         """Values that occur in the data, so that every transform takes them."""
-        return {
+        typical = {
             name: self.rows[name].mode().iloc[0]
             if name in self.categories
             else self.rows[name].quantile(0.5, interpolation="nearest")
             for name in self.outcomes.needed
         }
+        # The trials are divided out again, so they are those of one row that has some.
+        counted = set(columns_of_trials(self.built)) - set(predictors_of(self.built))
+        fullest = as_columns(self.built.spec.response_term.data).sum(axis=1).argmax()
+        return typical | {name: self.rows[name].iloc[fullest] for name in counted}
 
     def panels(self) -> Iterator[_Panel]:
         for name, part in self.built.parameters.items():
@@ -95,9 +98,8 @@ class _Effects:
         if panel.parameter == self.parent:
             means = self.outcomes.means(self.draws, X=new, group_effects=False)
             means = means.reshape(len(means), len(new), -1)
-            if self.trials is not None:
-                trials = new[self.trials] if isinstance(self.trials, str) else [self.trials]
-                means = means / np.asarray(trials, dtype=float)[:, None]
+            if self.built.has_trials:
+                means = means / NewTerms(self.built, new, False).trials[:, None]
             means = means / means.sum(axis=-1, keepdims=True) if means.shape[-1] > 1 else means
         else:
             terms, part = NewTerms(self.built, new, False), self.built.parameters[panel.parameter]
@@ -117,7 +119,7 @@ class _Effects:
         with np.errstate(all="ignore"):
             if y.shape[1] > 1:
                 return y / y.sum(axis=1, keepdims=True)
-            if self.trials is not None:
+            if built.has_trials:
                 return y / built.spec.response_term.data[:, 1:]
         link = built.spec.family.link[self.parent].name
         if self.moves_offsets:
@@ -178,7 +180,7 @@ class _Effects:
             return "probability"
         if term.success is not None:
             return f"P({term.name} = {term.success})"
-        return "share of the trials" if self.trials is not None else self.built.subject
+        return "share of the trials" if self.built.has_trials else self.built.subject
 
     def _members(self, partner: str | None, lines: list[Any]) -> list[Array]:
         """The rows that each line is drawn over: those at its value, or nearest to it."""

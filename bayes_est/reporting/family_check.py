@@ -8,7 +8,7 @@ from bayes_est.base.arrays import Array
 from bayes_est.base.text import counted
 from bayes_est.errors import BayesEstError
 from bayes_est.inference.from_bambi import FormulaStatement
-from bayes_est.recognise.formula.terms import NewTerms, trials_of
+from bayes_est.recognise.formula.terms import NewTerms
 from bayes_est.reporting import figures as f
 from bayes_est.reporting.analysis import Analysis
 from bayes_est.reporting.coefficients import of_a_formula
@@ -41,7 +41,7 @@ def family_check(analysis: Analysis, own: FormulaStatement) -> Section | None:
         note += f" These are {_LEVELS} of the levels." * (len(outcomes.levels) > _LEVELS)
         parts = {outcomes.mean_labels[k]: (y == k, means[..., k], drawn == k) for k in shown}
         return _calibration(parts, np.ones(len(y)), note)
-    if trials_of(built) is not None or built.spec.family.name == "bernoulli":
+    if built.has_trials or built.spec.family.name == "bernoulli":
         trials = response.data[some, 1] if response.data.ndim > 1 else np.ones(len(y))
         return _calibration({built.response: (y, means, drawn)}, trials, note)
     if outcomes.discrete:

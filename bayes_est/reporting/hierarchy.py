@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_est.base.arrays import subscript
+from bayes_est.inference.from_bambi import FormulaStatement
 from bayes_est.inference.from_graph import GraphStatement
 from bayes_est.recognise.pooled import Shrinkage
 from bayes_est.reporting import figures as f
@@ -27,7 +28,8 @@ def group_effects(analysis: Analysis) -> Section | None:
         "own rows would put its effect, with the rest of the model as it is. Pooling pulls it "
         "towards the population, the more so the less data the group has."
     )
-    return Section("Group effects", [Pictures(pictures, caption)]) if pictures else None
+    title = "Pooling" if isinstance(statement, FormulaStatement) else "Group effects"
+    return Section(title, [Pictures(pictures, caption)]) if pictures else None
 
 
 def _forests(effects: Shrinkage, layout: Layout) -> Iterator[Picture]:

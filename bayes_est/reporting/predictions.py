@@ -37,6 +37,8 @@ def predictions(analysis: Analysis, new: Any) -> Answer:
         ends = (found[end].head(ROWS_LISTED) for end in ("new_low", "new_high"))
         cells.append([_interval(a, b, outcomes.discrete) for a, b in zip(*ends, strict=True)])
     caption = f"Of {outcomes.built.response}. Intervals are equal-tailed."
+    caption += f" {outcomes.built.meaning}" * (outcomes.built.spec.family.name == "bernoulli")
+    caption = caption.strip()
     if unseen := outcomes.new_groups(complete):
         caption += f" A group that was not fitted is drawn from its population: {listing(unseen)}."
     if blank := len(new) - len(complete):

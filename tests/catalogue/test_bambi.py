@@ -230,3 +230,44 @@ def test_an_intercept_has_the_accuracy_of_quadrature():
     assert "I(hp ÷ wt)" in post
     right = smf.ols(formula, CARS).fit().params["Intercept"]
     assert post["Intercept"].median() == pytest.approx(right, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("response", "family"),
+    [("p(am, am + gear)", "binomial"), ("c(am, gear + am - am)", "multinomial")],
+)
+def test_trials_may_be_an_expression(response, family):
+    mle = be.from_bambi(bmb.Model(f"{response} ~ 1", CARS, family=family)).mle()
+    share = CARS.am.sum() / (CARS.am + CARS.gear).sum()
+    mean = mle.predictive({"am": [0, 10], "gear": [7, 90]}).mean().reshape(2, -1)
+    np.testing.assert_allclose(mean.sum(axis=1), np.multiply([7, 100], share ** (mean.size == 2)))
+    assert np.isclose(mean[1], 100 * share).any()
+
+
+def test_trials_from_outside_the_data_frame_have_no_prediction():
+    outside = {"tries": CARS.gear}
+    original = bmb.Model("p(am, tries) ~ 1", CARS, family="binomial", extra_namespace=outside)
+    with pytest.raises(be.ModelError, match="do not follow from each row"):
+        be.from_bambi(original).mle().predictive(CARS.head(3))
+
+
+def test_a_group_named_by_digits_is_found_from_a_float():
+    mle = be.from_bambi(bmb.Model("Reaction ~ (1|Subject)", SLEEP.astype({"Subject": str}))).mle()
+    found = mle.predictive({"Subject": [309.0]}).mean()
+    np.testing.assert_allclose(found, mle["Intercept"] + mle["1|Subject[309]"])
+
+
+def test_labels_and_splines_that_would_surprise():
+    rows = CARS.assign(manual=CARS.am.map({0: "no", 1: "yes"}))
+    with pytest.warns(be.BayesEstWarning, match=r"manual is no\. .* manual\['yes'\]"):
+        be.from_bambi(bmb.Model("manual ~ wt", rows, family="bernoulli"))
+    with pytest.raises(be.ModelError, match="plain column"):
+        be.from_bambi(bmb.Model("C(manual) ~ wt", rows, family="bernoulli"))
+    mle = be.from_bambi(bmb.Model("mpg ~ bs(wt, df=4)", rows)).mle()
+    for beyond in (1.4, 5.5):
+        with pytest.warns(be.BayesEstWarning, match="beyond the range"):
+            mle.predictive({"wt": beyond})
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", be.BayesEstWarning)
+        be.from_bambi(bmb.Model("manual['no'] ~ wt", rows, family="bernoulli"))
+        mle.predictive(rows)

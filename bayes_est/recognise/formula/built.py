@@ -51,6 +51,7 @@ class Built:
             term.alias = named(term).replace("/", "÷")  # PyMC's names cannot hold a slash
         self.response = named(spec.response_term)
         self.rows = self._rows_used()
+        self._require_plain_labels()
         self._require_finite_terms()
         self._require_supported()
         self._centred = {
@@ -79,13 +80,22 @@ class Built:
         """The response in words: time, for censored(time, ended)."""
         term = self.spec.response_term
         wrapped = term.is_censored or term.is_truncated or term.is_constrained or term.is_weighted
-        if term.alias or not (wrapped or term.term.kind == "proportion"):
+        if term.alias or not (wrapped or self.has_trials):
             return self.response
         return str(next(iter(term.term.components[0].call.args), self.response))
 
     @property
     def is_ordinal(self) -> bool:
         return self.spec.family.likelihood.name in ("Cumulative", "StoppingRatio")
+
+    @property
+    def has_several_counts(self) -> bool:
+        return getattr(self.spec.family, "KIND", "") == "Multivariate"
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether the response is p(successes, trials)."""
+        return bool(self.spec.response_term.term.kind == "proportion")
 
     @property
     def meaning(self) -> str:
@@ -110,6 +120,15 @@ class Built:
         columns = {name: rows[name].array for rows in (first, *others) for name in rows}
         order = [name for name in self.spec.data if name in columns]
         return first.assign(**columns)[order]
+
+    def _require_plain_labels(self) -> None:
+        response = self.spec.response_term
+        is_coded = response.categorical and hasattr(response.term.components[0], "call")
+        if self.spec.family.name == "bernoulli" and is_coded:  # Bambi cannot say which it models
+            raise ModelError(
+                f"A bernoulli response of labels is a plain column, not {response.name}. "
+                "Write y['label'] ~ ... for the probability of one."
+            )
 
     def _require_finite_terms(self) -> None:
         terms = (term for part in self.parameters.values() for term in part.terms.values())

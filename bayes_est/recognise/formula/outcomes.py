@@ -10,9 +10,9 @@ from bayes_est.base.arrays import Array, Frozen, Tensor, Values, count_of
 from bayes_est.base.lazy import pd, pm
 from bayes_est.conjugate.block import Block
 from bayes_est.distributions.multivariate import Choice
-from bayes_est.errors import DataError, LimitExceeded, ModelError, listing
+from bayes_est.errors import LimitExceeded, ModelError, listing
 from bayes_est.recognise.formula.built import Built, named
-from bayes_est.recognise.formula.terms import NewTerms, predictors_of, trials_of
+from bayes_est.recognise.formula.terms import NewTerms, columns_of_trials, predictors_of
 from bayes_est.recognise.graph import ModelGraph
 from bayes_est.recognise.new_rows import NewRows
 from bayes_est.recognise.outcomes import GraphOutcomes, equally_weighted
@@ -41,19 +41,13 @@ class FormulaOutcomes(GraphOutcomes):
         """Of the last axis of the means, if they have one."""
         if self.levels:
             return [f"P({level})" for level in self.levels]
-        return list(map(str, self.built.spec.response_term.levels)) if self._counted else []
-
-    @property
-    def _counted(self) -> list[str]:
-        """The columns of a response of several counts, whose sum is a row's trials."""
-        term = self.built.spec.response_term
-        several = getattr(self.built.spec.family, "KIND", "") == "Multivariate"
-        return [name for name in self.built.rows if several and name in term.term.var_names]
+        several = self.built.has_several_counts
+        return list(map(str, self.built.spec.response_term.levels)) if several else []
 
     @property
     def needed(self) -> list[str]:
         """The columns that a prediction reads."""
-        names = {*predictors_of(self.built), *self._counted, trials_of(self.built)}
+        names = {*predictors_of(self.built), *columns_of_trials(self.built)}
         return [name for name in self.built.rows if name in names]
 
     def require_predictable(self, new: Any) -> None:
@@ -118,15 +112,13 @@ class FormulaOutcomes(GraphOutcomes):
 
     def _stand_in(self, terms: NewTerms) -> Array:
         """A possible response for each row, from which a family reads the trials."""
-        built = self.built
-        if (trials := trials_of(built)) is not None:
-            trials = terms.column(trials) if isinstance(trials, str) else trials
-            return np.column_stack([np.zeros(terms.count, int), _whole(trials, terms.count)])
+        if self.built.has_trials:
+            return np.column_stack([np.zeros(terms.count, int), terms.trials])
         (fitted,) = self.data.values()
         rows = np.repeat(fitted[:1], terms.count, axis=0)
-        if names := self._counted:
+        if self.built.has_several_counts:
             rows = np.zeros_like(rows)
-            rows[:, 0] = _whole(sum(map(terms.column, names)), terms.count)
+            rows[:, 0] = terms.trials
         return rows
 
     def _at(self, draws: Values, conditions: Mapping[str, Any]) -> tuple[NewRows, Values]:
@@ -170,10 +162,3 @@ class FormulaOutcomes(GraphOutcomes):
 def _is_one_row(conditions: Mapping[str, Any]) -> bool:
     new = conditions.get("X")
     return isinstance(new, Mapping | pd.Series) and not any(np.ndim(v) for _, v in new.items())
-
-
-def _whole(trials: Any, count: int) -> Array:
-    trials = np.broadcast_to(np.asarray(trials, dtype=float), count)
-    for row in np.flatnonzero(~((trials >= 0) & (trials % 1 == 0)))[:1]:
-        raise DataError.at_row(int(row), "the trials", f"{trials[row]:g}", "a whole number")
-    return trials.astype(int)

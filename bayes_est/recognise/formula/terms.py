@@ -1,5 +1,6 @@
 """A Bambi model's linear predictors at the rows of a data frame."""
 
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -8,9 +9,10 @@ import numpy as np
 from scipy import special
 
 from bayes_est.base.arrays import Array, Values, count_of
+from bayes_est.base.labelled import plain_label
 from bayes_est.base.lazy import pd
 from bayes_est.base.quiet import quietly
-from bayes_est.errors import DataError, ModelError, listing
+from bayes_est.errors import BayesEstWarning, DataError, ModelError, listing
 from bayes_est.recognise.formula.built import Built, as_columns, coefficients_of, named
 from bayes_est.recognise.simulate import simulate
 
@@ -22,14 +24,22 @@ def predictors_of(built: Built) -> list[str]:
     return [name for name in built.rows if name in used]
 
 
-def trials_of(built: Built) -> Any:
-    """Of a response such as p(successes, trials): its column's name or its number; else None."""
+def trials_of(built: Built) -> list[Any]:
+    """The expressions whose sum is a row's trials: the last of p(successes, trials), or all of
+    c(first, second, third). Other responses have none."""
     term = built.spec.response_term.term
-    if term.kind != "proportion":
-        return None
-    call = term.components[0].call
-    trials = call.args[1] if len(call.args) > 1 else call.kwargs["trials"]
-    return trials.name if getattr(trials, "name", None) in built.rows else term.data[0, 1]
+    call: Any = getattr(term.components[0], "call", None)
+    if built.has_trials:
+        return [call.args[1] if len(call.args) > 1 else call.kwargs["trials"]]
+    return list(call.args) if built.has_several_counts else []
+
+
+def columns_of_trials(built: Built) -> list[str]:
+    from formulae.terms.call_resolver import LazyCall
+    from formulae.terms.call_utils import CallVarsExtractor
+
+    used = CallVarsExtractor(LazyCall("", trials_of(built), {})).get()
+    return [name for name in built.rows if name in used]
 
 
 def group_labels(term: Any, rows: Any) -> Array:
@@ -38,9 +48,9 @@ def group_labels(term: Any, rows: Any) -> Array:
     for part in term.term.factor.components:
         values = part.call.eval(rows, part.env) if hasattr(part, "call") else rows[part.name]
         values = values if hasattr(values, "dtype") else values.data
-        # A level that is 3 in the fit is the same level where a frame holds it as 3.0.
+        # A level that is 3 or "3" in the fit is the same level where a frame holds it as 3.0.
         levels = {level: level for level in part.levels}
-        parts.append([str(levels.get(value, value)) for value in values])
+        parts.append([str(levels.get(value, plain_label(value))) for value in values])
     return np.array([":".join(each) for each in zip(*parts, strict=True)], dtype=object)
 
 
@@ -78,6 +88,29 @@ class NewTerms:
                 raise DataError(f"{name} holds numbers in the fit, and {values.iloc[0]!r} here.")
         return values
 
+    @cached_property
+    def trials(self) -> Array:
+        built, names = self._built, columns_of_trials(self._built)
+        env = built.spec.response_term.term.components[0].env
+        both = {name: self._joined(name) for name in names}
+        try:
+            with quietly(), np.errstate(all="ignore"):
+                total = sum(np.asarray(each.eval(both, env), float) for each in trials_of(built))
+            trials = np.broadcast_to(total, len(self._both))
+        except (ValueError, TypeError, KeyError):
+            trials = np.full(len(self._both), np.nan)
+        own = as_columns(built.spec.response_term.data)
+        own = own.sum(axis=1) if built.has_several_counts else own[:, 1]
+        if not np.array_equal(trials[: -self.count], own):
+            raise ModelError(
+                f"The trials of {built.response} do not follow from each row's own columns, so new "
+                "rows have no prediction. Give them a column of the data frame."
+            )
+        trials = trials[-self.count :]
+        for row in np.flatnonzero(~((trials >= 0) & (trials % 1 == 0)))[:1]:
+            raise DataError.at_row(int(row), "the trials", f"{trials[row]:g}", "a whole number")
+        return trials.astype(int)
+
     def _joined(self, name: str) -> Any:
         fitted, new = self._built.rows[name], self.column(name)
         if fitted.dtype.kind not in "iufb":
@@ -107,6 +140,14 @@ class NewTerms:
                 f"The value of {term.name} at one row depends on the others, so new rows have no "
                 "prediction. Use center() or scale(), or compute that column beforehand."
             )
+        for part in getattr(term, "components", ()):
+            # Between its outer knots no column of a B-spline is negative.
+            is_spline = getattr(getattr(part, "call", None), "callee", "") == "bs"
+            if is_spline and np.min(part.eval_new_data(self._both)) < -1e-9:
+                message = (
+                    f"New rows lie beyond the range of {part.name}, where it extrapolates wildly."
+                )
+                warnings.warn(message, BayesEstWarning, stacklevel=2)
         return self._columns.setdefault(id(term), new)
 
     @cached_property
