@@ -101,7 +101,7 @@ def test_an_ordinal_response_takes_its_order(cli, write, presented):
         (["y ~ x", "--by", "g"], "takes no --by"),
         (["y ~ x", "--save", "fit.nc"], "never saved"),
         (["y ~ x", "--draws", "d.csv"], "it is an input"),
-        (["y ~ g", "--predict", "new.csv"], "'c' is not among the fitted levels of g"),
+        (["y ~ g", "--predict", "new.csv"], "of new.csv, g is 'c'; expected a fitted level"),
         (["y ~ x", "--predict", "new.csv"], "no column 'x'"),
         (["Normal", "-c", "y", "--family", "t"], "is for a formula"),
         (["Normal", "-c", "y", "--predict", "new.csv"], "is for a formula"),

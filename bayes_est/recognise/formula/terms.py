@@ -125,7 +125,7 @@ class NewTerms:
             return self._columns[id(term)]
         for part in getattr(term, "components", ()):
             if part.kind == "categoric" and part.name in self._both:
-                _require_levels(part.name, self._both[part.name], part.levels)
+                _require_levels(part.name, self._both[part.name][-self.count :], part.levels)
         try:
             with quietly(), np.errstate(all="ignore"):
                 both = as_columns(term.eval_new_data(self._both))
@@ -229,8 +229,6 @@ def _as_frame(built: Built, new: Any) -> Any:
 
 
 def _require_levels(name: str, values: Any, levels: list[Any]) -> None:
-    if unseen := [value for value in values.unique() if value not in set(levels)]:
-        raise DataError(
-            f"{listing(map(repr, unseen))} is not among the fitted levels of {name}: "
-            f"{listing(map(repr, levels))}."
-        )
+    for row in np.flatnonzero(~values.isin(levels))[:1]:
+        expected = f"a fitted level: {listing(map(repr, levels))}"
+        raise DataError.at_row(int(row), name, repr(plain_label(values.iloc[row])), expected)
