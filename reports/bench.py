@@ -4,6 +4,7 @@ Each side runs in a new process, so its first call includes imports and compilat
 memory is its own. Without names, all run and the table in docs/performance.md is rewritten.
 """
 
+import compileall
 import importlib
 import math
 import multiprocessing
@@ -16,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reports import benchmarks
-from reports.manual import hardware, markdown_table, publish
+from reports.manual import ROOT, hardware, markdown_table, publish
 
 _SLOW = 20.0  # seconds; a side that takes this long is repeated once, and only if that is judged
 
@@ -93,6 +94,7 @@ def row_for(name: str) -> list[str]:
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(ROOT / "bayes_est", quiet=1)  # as an installer does, and did for peers
     rows = [in_new_process(row_for, name) for name in sys.argv[1:] or benchmarks.BENCHMARKS]
     if not sys.argv[1:]:
         calls = [f"{call} call: ours / peer = speed-up" for call in ("First", "Repeat")]

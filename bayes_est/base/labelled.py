@@ -15,12 +15,14 @@ from bayes_est.base.containers import (
     beyond_whole_numbers,
 )
 from bayes_est.base.lazy import pd
+from bayes_est.base.threads import halves, in_threads, stretches
 from bayes_est.errors import DataError
 
 type Axes = tuple[tuple[Any, ...], ...]
 """The labels along each axis; none where it goes by position."""
 
 TAG = "labelled"
+_LONG = 1 << 18  # rows
 
 
 class Labelled(np.ndarray[Any, Any]):
@@ -118,11 +120,11 @@ def _row_index(value: Any) -> Any:
     return None
 
 
-def factorise(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:
+def factorise(values: Any, what: str, borrow: bool = False) -> tuple[Array, tuple[Any, ...]]:
     """Any column as codes, with −1 for a missing label, and its sorted labels.
 
     Groups, classes, levels and categories all come from here. Text stays text, so "3.1" is not
-    "3.10", and a whole number keeps every digit.
+    "3.10", and a whole number keeps every digit. With `borrow`, the codes may be the column itself.
     """
     if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
         categorical = pd.Categorical(values)
@@ -135,8 +137,11 @@ def factorise(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:
     if not isinstance(values, pd.Series):
         column = as_column(as_exact_array(values, what), what)
     whole = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and len(column)
-    if whole and (dense := _factorise_dense(np.asarray(column))):
+    if whole and (dense := _factorise_dense(np.asarray(column), borrow)):
         return dense
+    is_arrow_text = isinstance(column.dtype, pd.StringDtype) and column.dtype.storage == "pyarrow"
+    if is_arrow_text and len(column) >= _LONG:
+        return _factorise_text(column)
     try:
         codes, labels = pd.factorize(column, sort=True)
     except TypeError:
@@ -149,7 +154,7 @@ def factorise(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:
     return codes, tuple(map(plain_label, labels.tolist()))
 
 
-def factorise_rows(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:
+def factorise_rows(values: Any, what: str, borrow: bool = False) -> tuple[Array, tuple[Any, ...]]:
     """As `factorise`, but the labels of several columns are their combinations, as tuples."""
     if hasattr(values, "to_pandas") and hasattr(values, "column_names"):
         values = as_pandas(values)
@@ -167,7 +172,7 @@ def factorise_rows(values: Any, what: str) -> tuple[Array, tuple[Any, ...]]:
     else:
         columns = list(values.T) if getattr(values, "ndim", 1) == 2 else []
     if len(columns) < 2:
-        return factorise(columns[0] if columns else values, what)
+        return factorise(columns[0] if columns else values, what, borrow)
     codes, labels = zip(*(factorise(column, what) for column in columns), strict=True)
     complete = np.min(codes, axis=0, initial=0) == 0
     joint = np.zeros(np.count_nonzero(complete), dtype=np.intp)
@@ -191,18 +196,40 @@ def _refuse_rounded(labels: Array, what: str) -> None:
         )
 
 
-def _factorise_dense(numbers: Array) -> tuple[Array, tuple[int, ...]] | None:
+def _factorise_dense(numbers: Array, borrow: bool) -> tuple[Array, tuple[int, ...]] | None:
     """Whole numbers in a short range need no hash table."""
     least, most = int(numbers.min()), int(numbers.max())
     if most - least > len(numbers) or most >= 2**62:
         return None
-    base = 0 if 0 <= least <= most <= len(numbers) else least
-    slots = numbers.astype(np.intp, copy=False)
-    slots = slots - base if base else slots
-    present = np.zeros(most - base + 1, dtype=bool)
-    present[slots] = True
-    labels = tuple((np.flatnonzero(present) + base).tolist())
-    return (np.cumsum(present) - 1).take(slots), labels
+    slots = numbers.astype(np.intp, copy=not (borrow or least))
+    slots = slots - least if least else slots
+    present = np.zeros(most - least + 1, dtype=bool)
+    for part in stretches(len(slots), max(_LONG, 4 * len(present))):
+        present[slots[part]] = True
+        if present.all():
+            return slots, tuple(range(least, most + 1))
+    labels = tuple((np.flatnonzero(present) + least).tolist())
+    return (np.cumsum(present) - 1).take(slots, mode="wrap"), labels
+
+
+def _factorise_text(column: Any) -> tuple[Array, tuple[str, ...]]:
+    """As pandas does, but each half in a thread, and with one array of codes where it has three."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    whole, parts = pa.chunked_array(pa.array(column)), halves(len(column), _LONG)
+    encoded = in_threads(lambda part: whole[part].dictionary_encode().combine_chunks(), parts)
+    labels = pa.concat_arrays([each.dictionary for each in encoded]).unique().sort()
+    codes = np.empty(len(column), dtype=np.intp)
+
+    def renumber(i: int) -> None:
+        places = pc.index_in(encoded[i].dictionary, labels).to_numpy()
+        places, own = np.append(places, -1), encoded[i].indices.fill_null(-1).to_numpy()
+        for some in stretches(len(own), _LONG):
+            places.take(own[some], out=codes[parts[i]][some], mode="wrap")
+
+    in_threads(renumber, range(len(parts)))
+    return codes, tuple(labels.to_pylist())
 
 
 def plain_label(label: Any) -> Any:

@@ -17,6 +17,7 @@ _STEPS = np.arange(-3, 3.01, 1 / 16)
 _LEVELS = special.expit(np.pi * np.sinh(_STEPS))
 _WEIGHTS = np.cosh(_STEPS) * _LEVELS * _LEVELS[::-1]
 _GOLDEN, _SECTIONS = (3 - 5**0.5) / 2, 26
+_MANY = 1000
 
 
 def sample_shape(size: int | Sequence[int] | None, batch: tuple[int, ...]) -> tuple[int, ...]:
@@ -209,19 +210,32 @@ class Standard(Distribution):
     def _scipys(self, method: str, *arguments: Any, **keywords: Any) -> Any:
         return getattr(self.frozen, method)(*arguments, **keywords)
 
-    cdf, sf, logcdf, logsf, ppf, isf = forwarded(_scipys, "cdf sf logcdf logsf ppf isf")
+    cdf, sf, logcdf, logsf, isf = forwarded(_scipys, "cdf sf logcdf logsf isf")
     mean, var, stats, moment = forwarded(_scipys, "mean var stats moment")
     support, expect, entropy = forwarded(_scipys, "support expect entropy")
 
     def logpdf(self, x: Numbers) -> Array:
         return log_density(self.frozen, x)
 
+    def _by_name(self) -> dict[str, Any]:
+        names = [*(self.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+        return dict(zip(names, self.args, strict=False)) | dict(self.kwds)
+
+    def ppf(self, q: Numbers) -> Array:
+        """Many groups have few distinct counts, and so share their standard quantiles."""
+        if self.discrete or self.dist.numargs != 1 or np.ndim(q) or np.prod(self.shape) < _MANY:
+            return self.frozen.ppf(q)
+        given = self._by_name()
+        loc, scale, (shapes,) = given.pop("loc", 0.0), given.pop("scale", 1.0), given.values()
+        distinct, where = np.unique(shapes, return_inverse=True)
+        standard = self.dist.ppf(q, distinct)[where]
+        return standard * np.where(np.greater(scale, 0), scale, np.nan) + loc
+
     def std(self) -> Array:
         """Without the square of the scale, which floats may be unable to hold."""
         if self.discrete:
             return self.frozen.std()
-        names = [*(self.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
-        given = dict(zip(names, self.args, strict=False)) | self.kwds
+        given = self._by_name()
         scale = given.pop("scale", 1.0)
         return self.dist.std(**given) * np.where(np.greater(scale, 0), scale, np.nan)
 

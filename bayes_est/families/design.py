@@ -15,12 +15,14 @@ from bayes_est.base.arrays import Array, Values
 from bayes_est.base.containers import as_array, as_column, as_exact_array
 from bayes_est.base.labelled import factorise
 from bayes_est.base.lazy import pd
+from bayes_est.base.threads import halves, in_threads, stretches
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.statistics import limits
 from bayes_est.statistics.columns import as_numbers, column_labels
 from bayes_est.statistics.digest import Labels, union
 
 INTERCEPT = "intercept"
+_ROWS_AT_ONCE = 8192
 
 type Term = str | tuple[str, Any]
 """The name of a column of numbers, or (column, level) for one level of a category."""
@@ -180,14 +182,23 @@ class Coding:
             limits.require_design(length, len(self.positions))
         table = np.zeros((length, len(self.positions)), order="F")
         table[:, : int(self.intercept)] = 1
+        numbers = {}
         for name, (values, levels) in read.items():
             if len(values) != length:
                 raise DataError(f"{name} has {len(values)} values, but there are {length} rows.")
             if levels is None:
-                table[:, self.positions[name]] = values
+                numbers[self.positions[name]] = values
                 continue
             where = np.array([self.positions[name, level] for level in levels], dtype=np.intp)
             table[np.arange(length), where[values]] = np.where(values < 0, np.nan, 1.0)
+
+        def copy(half: slice) -> None:
+            # A stretch at a time, since the columns of one array share their cache lines.
+            for rows in stretches(half.stop, _ROWS_AT_ONCE, half.start):
+                for position, values in numbers.items():
+                    table[rows, position] = values[rows]
+
+        in_threads(copy, halves(length, 16 * _ROWS_AT_ONCE))
         return table
 
     def merged(self, other: Coding) -> Coding:

@@ -185,7 +185,7 @@ class LinearRegression(NoiseFamily):
 
     def statistics(self, rows: Rows) -> Factor:
         rows, log_base = self.by_precision(rows)
-        return replace(Factor.of(Coding.table(rows.columns), rows), log_base=log_base)
+        return replace(Factor.of(Coding.table, rows), log_base=log_base)
 
     def conditions(self, rows: Rows) -> Values:
         return super().conditions(rows) | {"X": rows.columns["X"]}

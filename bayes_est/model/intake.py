@@ -185,7 +185,7 @@ def _clean(
         _require(column, supports[name], what, skip=(absent.T | deleted).T, labels=names)
         missing |= absent if absent.ndim == 1 else absent.any(axis=1)
 
-    left_out = missing | deleted
+    left_out = missing if weights is None else missing | deleted
     if rule := estimator.check_rows(columns):
         for row in np.flatnonzero(rule[0] & ~left_out)[:1]:
             raise DataError.at_row(row, "the value", format_value(y[row]), rule[1](row))
@@ -194,7 +194,7 @@ def _clean(
     rows = Rows(columns, weights, codes, n_groups, width=len(names or ()))
     if left_out.any():
         rows, labels = estimator.used_labels(rows[~left_out], labels)
-    return rows, groups, labels, int(np.count_nonzero(missing & ~deleted))
+    return rows, groups, labels, int(np.count_nonzero(left_out) - np.count_nonzero(deleted))
 
 
 def _is_clean(column: Array, support: Restriction) -> bool:
@@ -223,7 +223,7 @@ def _of_length(column: Array, what: str, length: int) -> Array:
 
 
 def _groups(by: Any, length: int, deleted: Array) -> tuple[Array, Labels]:
-    codes, groups = factorise_rows(by, "by")
+    codes, groups = factorise_rows(by, "by", borrow=True)  # the digest keeps a copy
     _of_length(codes, "by", length)
     if deleted.any():
         return without_unused(codes, groups, codes[~deleted & (codes >= 0)])

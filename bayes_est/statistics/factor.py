@@ -3,23 +3,26 @@
 The scatter itself, XᵀX, is never formed: it would square the condition number.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from bayes_est.base.arrays import Array, expand
+from bayes_est.base.arrays import Array, Values, expand
+from bayes_est.base.threads import in_threads, stretches
 from bayes_est.statistics.moments import Centred, VectorMoments
 from bayes_est.statistics.rows import Rows
 
-_LONGEST_PIECE = 1024
+_LONGEST_PIECE, _CELLS_AT_ONCE = 1024, 1 << 18
 _EPSILON = float(np.finfo(float).eps)
 
 
 def triangular(*parts: Array) -> Array:
     """The square upper factor R of the matrices one above the other, over any batch."""
     batch = np.broadcast_shapes(*(part.shape[:-2] for part in parts))
-    stack = np.concatenate([np.broadcast_to(p, batch + p.shape[-2:]) for p in parts], axis=-2)
+    stack, *more = (np.broadcast_to(part, batch + part.shape[-2:]) for part in parts)
+    stack = np.concatenate([stack, *more], axis=-2) if more else stack
     height, width = stack.shape[-2:]
     root = np.zeros((*batch, width, width))
     root[..., : min(height, width), :] = np.linalg.qr(stack, mode="r")
@@ -66,8 +69,22 @@ class Factor(Centred):
     axes = 1
 
     @classmethod
-    def of(cls, table: Array, rows: Rows) -> Self:
-        """Of per-row columns whose first `rows.width` are the design, with `log_base` zero."""
+    def of(cls, table_of: Callable[[Values], Array], rows: Rows) -> Self:
+        """Of a table made from the rows' columns, whose first `rows.width` are the design. It has
+        `log_base` zero. Many rows are taken in parts that stay in the processor's cache."""
+        size = max(_CELLS_AT_ONCE // (rows.width + 1), 32 * rows.width)
+        if rows.group is not None or len(rows) <= size:
+            return cls._of_table(table_of(rows.columns), rows)
+
+        def of_part(where: slice) -> Values:
+            part = rows[where]
+            return cls._of_table(table_of(part.columns), part).arrays()
+
+        parts = in_threads(of_part, stretches(len(rows), size))
+        return cls(**{k: np.concatenate([part[k] for part in parts]) for k in parts[0]}).pooled()
+
+    @classmethod
+    def _of_table(cls, table: Array, rows: Rows) -> Self:
         centre, deviations = cls.centre_of(table, rows)
         if rows.weights is not None:
             deviations *= np.sqrt(rows.weights)[:, None]

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayes_est.base.arrays import Array, diagonal, expand, outer
+from bayes_est.base.threads import halves, in_threads, stretches
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.rows import Rows
 
@@ -135,18 +136,23 @@ class Moments(Centred):
     @classmethod
     def _by_groups(cls, values: Array, rows: Rows) -> Self:
         origin = rows.representative(values)
-        # As one complex number, both sums of a group cost one visit to memory.
-        totals, terms = np.zeros(rows.n_groups, complex), np.empty(_CHUNK, complex)
-        for start in range(0, len(values), _CHUNK):
-            group = rows.codes[start : start + _CHUNK]
-            term = terms[: len(group)]
-            np.subtract(values[start : start + _CHUNK], origin.take(group), out=term.real)
-            np.square(term.real, out=term.imag)
-            np.add.at(totals, group, term)
+
+        def summed(half: slice) -> Array:
+            # As one complex number, both sums of a group cost one visit to memory.
+            totals, terms = np.zeros(rows.n_groups, complex), np.empty(_CHUNK, complex)
+            for part in stretches(half.stop, _CHUNK, half.start):
+                group = rows.codes[part]
+                term = terms[: len(group)]
+                np.subtract(values[part], origin.take(group, mode="wrap"), out=term.real)
+                np.square(term.real, out=term.imag)
+                np.add.at(totals, group, term)
+            return totals
+
+        totals = np.sum(in_threads(summed, halves(len(values), 4 * _CHUNK)), axis=0)
         moments: Self
         moments, lossy = cls._from_sums(rows.count(), origin, totals.real, totals.imag)
         if lossy.any():
-            again = np.flatnonzero(lossy.take(rows.codes))
+            again = np.flatnonzero(lossy.take(rows.codes, mode="wrap"))
             group = rows.codes[again]
             deviations = (values[again] - origin[group]) - moments.offset[group]
             moments.scatter[lossy] = np.bincount(group, deviations**2, rows.n_groups)[lossy]

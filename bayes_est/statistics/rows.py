@@ -8,6 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from bayes_est.base.arrays import Array, Values, expand
+from bayes_est.base.threads import halves, in_threads, stretches
+
+_STRETCH = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +67,11 @@ class Rows:
     def _count(self) -> Array:
         if self.group is None:
             return np.array([float(len(self)) if self.weights is None else self.weights.sum()])
-        return np.bincount(self.group, self.weights, self.n_groups).astype(float)
+        if self.weights is not None:
+            return np.bincount(self.group, self.weights, self.n_groups).astype(float)
+        parts = (self.group[part] for part in halves(len(self), _STRETCH))
+        counts = in_threads(lambda part: np.bincount(part, minlength=self.n_groups), parts)
+        return np.sum(counts, axis=0, dtype=float)
 
     def total(self, values: Array) -> Array:
         """Weighted sum of per-row values in each group."""
@@ -84,7 +91,14 @@ class Rows:
         """One of its own values for each group; 0 for a group without rows."""
         chosen = np.zeros((self.n_groups, *values.shape[1:]))
         if self.group is not None:
-            chosen[self.group] = values
+            # The first rows usually show every group, so the others are seldom read.
+            lacking = np.ones(self.n_groups, dtype=bool)
+            for part in stretches(len(values), max(_STRETCH, 4 * self.n_groups)):
+                new = np.flatnonzero(lacking.take(self.group[part], mode="wrap"))
+                groups = self.group[part][new]
+                chosen[groups], lacking[groups] = values[part][new], False
+                if not lacking.any():
+                    break
         elif len(values):
             chosen[0] = values[0]
         return chosen

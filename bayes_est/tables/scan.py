@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from bayes_est.base.arrays import Array
 from bayes_est.base.lazy import pd
 from bayes_est.base.text import counted
+from bayes_est.base.threads import read_ahead
 from bayes_est.errors import DataError, LimitExceeded
 from bayes_est.tables import cells, summaries
 from bayes_est.tables.asides import Cells, Field, sift
@@ -194,7 +195,7 @@ class Scan:
     def _without_footer(self) -> Iterator[_Sifted]:
         """At least one batch. Those that the footer may reach into are held back."""
         places, footer = sorted({each.place for each in self.fields}), self.options.footer
-        batches, headers = self.source.batches(places), self.source.headers
+        batches, headers = read_ahead(self.source.batches(places)), self.source.headers
         held: list[_Sifted] = []
         for batch in chain([next(batches, Batch.of(as_columns([], len(headers))))], batches):
             raw = dict(zip(places, batch.columns(places), strict=True))

@@ -26,22 +26,22 @@ def _groups(groups, rows, named=False):
 _PEER = "pandas groupby + SciPy quantiles"
 
 
-@benchmark("Exact intervals, 10,000 groups in 1e6 rows", _PEER, 1)
+@benchmark("Exact intervals, 10,000 groups in 1e6 rows", _PEER, 3, repeats=20)
 def groups_small():
     return _groups(10_000, 1_000_000)
 
 
-@benchmark("Exact intervals, 100,000 groups in 1e7 rows", _PEER, 1)
+@benchmark("Exact intervals, 100,000 groups in 1e7 rows", _PEER, 3, first_target=1)
 def groups_large():
     return _groups(100_000, 10_000_000)
 
 
-@benchmark("The same with groups named by text", _PEER, 1, repeats=3)
+@benchmark("The same with groups named by text", _PEER, 2, repeats=3, first_target=1)
 def groups_named():
     return _groups(100_000, 10_000_000, named=True)
 
 
-@benchmark("Regression intervals, 1e6 × 20", "statsmodels OLS", 1, repeats=3)
+@benchmark("Regression intervals, 1e6 × 20", "statsmodels OLS", 5, repeats=3, first_target=1.5)
 def regression():
     import statsmodels.api as sm
 

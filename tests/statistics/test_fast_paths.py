@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import bayes_est as be
 from bayes_est.base.labelled import factorise
@@ -82,3 +83,29 @@ def test_sizes_past_the_limits_are_refused(monkeypatch):
         first.merge(second)
     with pytest.raises(be.LimitExceeded, match="categories"):
         be.Categorical().fit(np.arange(limits.MAX_CATEGORIES + 1))
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_long_columns_of_groups_give_pandas_intervals(named):
+    rng = np.random.default_rng(2)
+    by = np.r_[rng.integers(1500, size=300_000), [1500] * 3]  # the last shows only at the end
+    y, given = 1e9 + rng.normal(by % 7, 1 + by % 3), by.copy()
+    if named:
+        given = pd.Series(by).map("é{}".format).mask(np.arange(len(by)) % 1000 == 7)
+    fit = be.Normal().fit(y, by=given)
+    s = pd.Series(y - 1e9).groupby(given).agg(["count", "mean", "sem"])
+    given[:] = given[0]  # the fit keeps no view of it
+    assert fit.groups == tuple(s.index) and len(np.unique(fit.digest.rows.group)) > 1400
+    right = stats.t(s["count"] - 1, s["mean"], s["sem"]).interval(0.9)
+    np.testing.assert_allclose(np.array(fit.exact()["mu"].interval(0.9)) - 1e9, right, atol=3e-7)
+
+
+def test_a_long_regression_is_least_squares():
+    rng = np.random.default_rng(3)
+    X, weights = rng.normal(size=(150_001, 3)), rng.integers(1, 4, 150_001)
+    X[:, 2] = np.arange(len(X)) > 140_000  # constant within most parts
+    y = X @ [1, 2, 3] + rng.normal(size=len(X))
+    design, root = np.c_[np.ones(len(X)), X], np.sqrt(weights)
+    right = np.linalg.lstsq(design * root[:, None], y * root)[0]
+    found = be.LinearRegression().fit(X, y, weights=weights).exact()["beta"].mean()
+    np.testing.assert_allclose(found, right, atol=1e-11)
