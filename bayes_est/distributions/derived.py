@@ -19,16 +19,28 @@ from bayes_est.distributions.base import (
 )
 from bayes_est.distributions.blend import NumberBlend
 from bayes_est.distributions.predictive import Exponentiated
+from bayes_est.errors import ModelError
 
 
 class Simulated(Empirical):
-    """Moments and quantiles from draws, and a density from `log_densities` at each of them."""
+    """Quantiles from draws, and a density from `log_densities` at each of them. The mean is that of
+    `means`, which has less noise than the draws, unless that raises ModelError."""
 
     def __init__(
-        self, simulate: Callable[[], Array], log_densities: Callable[[Array], Array], discrete: bool
+        self,
+        simulate: Callable[[], Array],
+        log_densities: Callable[[Array], Array],
+        means: Callable[[], Array],
+        discrete: bool,
     ) -> None:
         self._simulate, self._log_densities, self.discrete = simulate, log_densities, discrete
-        self._ends = -np.inf, np.inf
+        self._means, self._ends = means, (-np.inf, np.inf)
+
+    def mean(self) -> Array:
+        try:
+            return self._means().mean(axis=0)
+        except ModelError:
+            return super().mean()
 
     @cached_property
     def draws(self) -> Array:  # type: ignore[override]

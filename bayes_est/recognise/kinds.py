@@ -11,6 +11,7 @@ from bayes_est.base.arrays import Frozen, Tensor
 from bayes_est.compiler.names import class_name, class_names
 from bayes_est.distributions.counts import binomial, negative_binomial, poisson
 from bayes_est.distributions.multivariate import Choice, CountVector, MultivariateT
+from bayes_est.distributions.truncated import truncated_normal
 from bayes_est.engine.internals import printed_name
 from bayes_est.priors.convert import is_random
 
@@ -58,7 +59,7 @@ KINDS = {
     "AsymmetricLaplaceRV": Kind("b:positive kappa:positive mu:location"),
     "TruncatedNormalRV": Kind(
         f"{_PLACED} lower:lower upper:upper",
-        lambda mu, s, low, high: stats.truncnorm((low - mu) / s, (high - mu) / s, mu, s),
+        lambda mu, s, low, high: truncated_normal((low - mu) / s, (high - mu) / s, mu, s),
     ),
     "HalfNormalRV": Kind("loc:fixed sigma:scale", stats.halfnorm),
     "HalfCauchyRV": Kind("beta:scale", lambda beta: stats.halfcauchy(scale=beta)),

@@ -29,7 +29,7 @@ from bayes_est.recognise.simulate import along_draws, simulate
 from bayes_est.results.layout import Layout, evenly, merged_chains
 from bayes_est.results.outcomes import ROWS_REPLICATED, Outcomes, Replicas, Specimen, require_room
 
-_CELLS_AT_ONCE = 1 << 24
+_CELLS_AT_ONCE = 1 << 22
 _SIMULATIONS, _ROWS_PROBED = 4000, 1000
 
 
@@ -169,7 +169,10 @@ class GraphOutcomes(Outcomes):
         few = some if len(weights) > 1 else draws
         whole = not rows.observed.dtype.startswith("float")
         return Simulated(
-            lambda: rows.simulate(some, rng), lambda x: rows.log_densities(x, few), whole
+            lambda: rows.simulate(some, rng),
+            lambda x: rows.log_densities(x, few),
+            lambda: rows.means(few),
+            whole,
         )
 
     def log_likelihoods(self, draws: Values, data: Any = None, **columns: Any) -> Iterator[Array]:
@@ -261,7 +264,7 @@ class GraphOutcomes(Outcomes):
 
     def replicas(self, draws: Values, rng: np.random.Generator) -> list[Replicas]:
         cells = sum(y.size for y in self.data.values())
-        replicates = self.replicate(evenly(draws, max(250, 50_000_000 // max(cells, 1))), rng)
+        replicates = self.replicate(evenly(draws, max(250, 15_000_000 // max(cells, 1))), rng)
         found = []
         for rv, shape in self.shapes.items():
             y, drawn = self.data[rv.name], replicates[rv.name]

@@ -15,8 +15,10 @@ from bayes_est.compiler.picker import Picker
 from bayes_est.compiler.stable import stabilised_in
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import Replay
+from bayes_est.distributions.truncated import drawn_between
 from bayes_est.engine.logp import log_densities
 from bayes_est.errors import ModelError
+from bayes_est.recognise.kinds import arguments, op_name, parts
 from bayes_est.recognise.snapshot import Snapshot
 
 _FEW_DRAWS, _CELLS_AT_ONCE = 16, 1 << 20
@@ -106,6 +108,29 @@ class Densities:
         return along_draws([term.ravel()], self.trace, draws)[0]
 
 
+def _streams(outputs: Sequence[Tensor], draws: Mapping[Tensor, Array]) -> list[Tensor]:
+    leaves = ancestors(outputs, blockers=list(draws))
+    return [v for v in leaves if v.owner is None and isinstance(v.type, RandomGeneratorType)]
+
+
+def _truncated(
+    rv: Tensor, draws: Mapping[Tensor, Array], count: int, rng: np.random.Generator
+) -> Array | None:
+    """All draws at once. PyMC rejects in a scan, which runs in Python for up to 10,000 steps."""
+    if rv.owner is None or rv.index or op_name(rv) != "TruncatedRV":
+        return None
+    (size, *slots), base = arguments(rv), next(parts(rv), None)
+    if not (base and base.kind.frozen and len(slots) == len(base.slots) + 2):
+        return None
+    if _streams([size, *slots], draws):
+        return None
+    slots = [pt.atleast_Nd(slot, n=rv.ndim) for slot in slots]
+    shape, *columns = simulate([size, *slots], draws, count, rng)
+    whole = (count, *shape[0])
+    columns = [np.broadcast_to(column, whole) for column in columns]
+    return drawn_between(base.kind.frozen, columns, rng).astype(rv.dtype)
+
+
 def simulate(
     outputs: Sequence[Tensor],
     draws: Mapping[Tensor, Array],
@@ -113,8 +138,10 @@ def simulate(
     rng: np.random.Generator,
 ) -> list[Array]:
     """Draw every random variable behind the outputs, except those whose `draws` are given."""
-    leaves = ancestors(outputs, blockers=list(draws))
-    streams = [v for v in leaves if v.owner is None and isinstance(v.type, RandomGeneratorType)]
+    for rv in list(ancestors(outputs, blockers=list(draws))):
+        if rv not in draws and (own := _truncated(rv, draws, count, rng)) is not None:
+            draws = {**draws, rv: own}
+    streams = _streams(outputs, draws)
     replay, drawn = Replay(outputs, [*draws, *streams], {}), []
     for i in range(count):
         given = (np.asarray(value[i]) for value in draws.values())
