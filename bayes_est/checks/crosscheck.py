@@ -14,7 +14,7 @@ from bayes_est.base.text import Tabular
 from bayes_est.checks.draws import Comparisons, compare
 from bayes_est.checks.identities import identities
 from bayes_est.checks.references import ClaimReference, ExactReference, Reference, reference_for
-from bayes_est.checks.summary import subset_note
+from bayes_est.checks.summary import not_searched, subset_note
 from bayes_est.errors import DataError, LimitExceeded, NoOptimum, NoReference
 from bayes_est.inference.problem import Problem
 from bayes_est.results.convergence import Convergence, Run
@@ -186,7 +186,9 @@ def _without_sampling(
         except (NoOptimum, LimitExceeded) as error:
             notes.append(str(error))
             continue
-
+        if not estimate.searched:
+            notes.append(not_searched(estimate))
+            continue
         names = [name for name in estimate.variables if name in modes]
         ours, errors, theirs = (
             problem.layout.flatten({name: source[name] for name in names})

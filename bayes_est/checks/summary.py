@@ -75,9 +75,12 @@ def summarise(
     effects = set(problem.statement.effects)  # a hierarchy's population comes first
     index.sort(key=lambda label: label.partition("[")[0] in effects)
     table = pd.DataFrame(flat, index=pd.Index(index, name="parameter"), dtype=float)
-    each = Convergence.of(part.layout.flatten(run.values, lead=2))
-    table["ess_bulk"] = pd.Series(each.ess_bulk, each.labels)
-    table["r_hat"] = pd.Series(each.r_hat, each.labels)
+    series, known = part.layout.flatten(run.values, lead=2), set(run.convergence.labels)
+    rest = {k: series[k] for k in index if k in series and k not in known}
+    rest = {k: v for k, v in rest.items() if not np.isnan(v).all()}
+    states = [run.convergence, *([Convergence.of(rest)] if rest else [])]
+    for column in ("ess_bulk", "r_hat"):
+        table[column] = pd.concat([pd.Series(getattr(s, column), s.labels) for s in states])
     if problems := run.convergence.problems:
         notes.append(f"Do not rely on the MCMC columns: {'; '.join(problems)}.")
     table["n"], table["n_missing"] = problem.n, problem.statement.n_missing
@@ -112,7 +115,7 @@ def _moments(
 
 
 def _about(estimate: Estimate, problem: Problem) -> list[str]:
-    notes = []
+    notes = [] if estimate.searched else [not_searched(estimate)]
     if estimate.on_boundary:
         flags = problem.layout.flatten(dict(estimate.boundary))
         at_ends = listing(label for label, flag in flags.items() if flag)
@@ -132,6 +135,13 @@ def _about(estimate: Estimate, problem: Problem) -> list[str]:
         where = listing(f"{k} = {number(v)}" for k, v in values.items() if np.isfinite(v))
         notes.append(f"Besides the {estimate.method} there is a lower mode, at {where}.")
     return notes
+
+
+def not_searched(estimate: Estimate) -> str:
+    return (
+        f"With so many unknowns the {estimate.method} was not searched for. It is the closed "
+        "form's, and PyMC's density is level there along random directions."
+    )
 
 
 def subset_note(part: Problem, whole: Problem) -> list[str]:

@@ -43,6 +43,10 @@ class Law(ABC):
     def mode(self) -> Values:
         """The joint mode, NaN where there is no single finite one. Defined for improper laws."""
 
+    def mode_errors(self) -> Values | None:
+        """Standard errors of every form from the curvature at the mode, where they are known."""
+        return None
+
     @abstractmethod
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
         """Draws of shape size + batch + the variable's own."""

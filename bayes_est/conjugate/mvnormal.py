@@ -119,10 +119,23 @@ class InverseWishartLaw(Law):
         matrices = {name: MatrixMarginal(self, name) for name in ("cov", self.variable)}
         return matrices | variances
 
+    @property
+    def _divisor(self) -> Array:
+        return expand(self.nu + self.dim + 1 - 2 * self._jacobian_power, 2)
+
     def mode(self) -> Values:
-        divisor = self.nu + self.dim + 1 - 2 * self._jacobian_power
-        exists = (divisor > 0) & is_positive_definite(self.psi)
-        return self._stated(ratio(self.psi, expand(divisor, 2), expand(exists, 2)))
+        exists = (self._divisor > 0) & expand(is_positive_definite(self.psi), 2)
+        return self._stated(ratio(self.psi, self._divisor, exists))
+
+    def mode_errors(self) -> Values:
+        mode = self.mode()
+        cov = self.covariance_in(mode)
+        errors = {
+            name: np.hypot(matrix, outer(np.sqrt(diagonal(matrix)))) / np.sqrt(self._divisor)
+            for name, matrix in (mode | {"cov": cov}).items()
+        }
+        variance = diagonal(errors["cov"])
+        return errors | {"variance": variance, "sigma": variance / 2 / np.sqrt(diagonal(cov))}
 
     def _bartlett_degrees(self) -> Array:
         return expand(self.nu, 1) - np.arange(self.dim)
@@ -224,9 +237,18 @@ class NormalInverseWishart(Law):
     def marginals(self) -> dict[str, Frozen]:
         return {"mu": self.student(1 / self.kappa).elementwise()} | self.spread.marginals()
 
-    def mode(self) -> Values:
+    @property
+    def _spread_at_mean(self) -> InverseWishartLaw:
         # The mean's conditional density adds a factor of det(cov)^(-1/2).
-        spread = InverseWishartLaw(self.stated, self.nu + 1, self.psi).mode()[self.stated]
+        return InverseWishartLaw(self.stated, self.nu + 1, self.psi)
+
+    def mode_errors(self) -> Values:
+        variances = diagonal(self.spread.covariance_in(self.mode()))
+        errors = {"mu": np.sqrt(variances / expand(self.kappa, 1))}
+        return errors | self._spread_at_mean.mode_errors()
+
+    def mode(self) -> Values:
+        spread = self._spread_at_mean.mode()[self.stated]
         exists = np.isfinite(spread).all(axis=(-2, -1)) & (self.kappa > 0)
         return {
             "mu": np.where(expand(exists, 1), self.mean, np.nan),

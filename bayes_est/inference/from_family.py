@@ -21,6 +21,7 @@ from bayes_est.errors import (
     NotConjugate,
     listing,
 )
+from bayes_est.inference.closed_maximum import closed_maximum
 from bayes_est.inference.notation import described
 from bayes_est.inference.statement import Description, Statement
 from bayes_est.model.alignment import aligned
@@ -205,6 +206,10 @@ class FamilyStatement(Statement):
                 "the ends of its range, or"
             )
         target = self._summit(estimator, f"{why} {self.estimator.lacking(self.digest)}")
+        if wide := closed_maximum(
+            method, self.law(estimator), target, self.complete, self.outcomes
+        ):
+            return wide
         # A flat prior on shares is a proper density, whose constant is no part of the likelihood.
         constant = target.density.terms(target.density.guesses[0])[0][0] if method == "MLE" else 0.0
         estimate, kinked = target.estimate(method, self.outcomes, constant), estimator.kinked

@@ -55,6 +55,8 @@ class Estimate(Tabular, ByName[Array]):
     """Groups that have no maximum and are NaN, each with the reason."""
     latent: Sequence[str] = ()
     """The unknowns that were integrated out. Their values are their modes given the others."""
+    searched: bool = True
+    """False if it is the closed form's mode, at which PyMC's density was found to be level."""
 
     def __post_init__(self) -> None:
         self._items, self.se = dict(by_name(self._items)), by_name(dict(self.se), self._layout)
