@@ -23,6 +23,7 @@ from bayes_est.results.posterior import Posterior
 from bayes_est.results.sampled import SampledPosterior
 
 _EFFECTIVE, _CELLS = 20_000, 10_000_000  # so that its error is small beside that of NUTS
+_ROW_TERMS = 150_000_000  # and so that it takes seconds, where every draw visits every row
 _RUNS = 500
 _DESCRIPTIONS = {
     "exact": "the finite sum",
@@ -239,7 +240,8 @@ class ClaimReference(Reference):
 
 def reference_for(problem: Problem, seed: Seed = None) -> Reference:
     """By the route of `posterior`, but never NUTS. Raises NoReference."""
-    effective = np.clip(_CELLS // problem.statement.size, EFFECTIVE_DRAWS, _EFFECTIVE)
+    cheap = min(_CELLS // problem.statement.size, _ROW_TERMS // max(problem.statement.n_rows, 1))
+    effective = np.clip(cheap, EFFECTIVE_DRAWS, _EFFECTIVE)
     posterior = problem.analytic(seed, int(effective))
     if isinstance(posterior, SampledPosterior):
         return DrawnReference(problem, posterior)

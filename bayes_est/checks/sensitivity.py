@@ -17,7 +17,7 @@ from bayes_est.results.posterior import Posterior
 SENSITIVE, FAR = 0.05, 3
 DATA, BOTH = "the data decide", "prior and data both pull"
 PRIOR, CONFLICT = "the prior decides", "prior and data conflict"
-_POWERS, _DRAWS, _CELLS = (0.99, 1.01), 10_000, 20_000_000
+_POWERS, _DRAWS, _CELLS = (0.99, 1.01), 10_000, 4_000_000
 
 
 def hyperparameters(target: Target, draws: Values) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayes_est.base.arrays import Array, Frozen, Numbers, expand
+from bayes_est.base.arrays import Array, Frozen, Numbers, expand, log_sum_exp
 from bayes_est.base.quiet import quietly
 from bayes_est.distributions.base import (
     Distribution,
@@ -94,7 +94,7 @@ class Average(Distribution):
         for weights, part in self._parts(x):
             with np.errstate(invalid="ignore", divide="ignore"):
                 terms = log_density(part, x) + np.log(weights)
-                total = np.logaddexp(total, special.logsumexp(terms, axis=0))
+                total = np.logaddexp(total, log_sum_exp(terms))
         return total
 
     def cdf(self, x: Numbers) -> Array:
@@ -214,7 +214,7 @@ class Empirical(Distribution):
         for at in (x, *(2 * end - x for end in self._ends if np.isfinite(end).any())):
             with np.errstate(all="ignore"):
                 kernels = -0.5 * ((at - draws) / self._bandwidth) ** 2
-                total = np.logaddexp(total, special.logsumexp(kernels, axis=0))
+                total = np.logaddexp(total, log_sum_exp(kernels))
         inside = (x >= self._ends[0]) & (x <= self._ends[1])
         scale = len(self.draws) * self._bandwidth * np.sqrt(2 * np.pi)
         return np.where(inside | np.isnan(total), total - np.log(scale), -np.inf)[()]

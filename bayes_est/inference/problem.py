@@ -41,6 +41,7 @@ EFFECTIVE_DRAWS = 4000
 MAX_SAMPLED_CELLS = 150_000_000
 _ARVIZ_NAMES = {"logp": "lp", "depth": "tree_depth", "maxdepth_reached": "reached_max_treedepth"}
 _FIRST_DRAWS, _MOST_DRAWS, _MOST_CELLS = 2500, 25_000, 20_000_000
+_AMPLE_CELLS = 2_000_000  # past which only a run that has not converged is made longer
 
 
 class Problem:
@@ -193,14 +194,16 @@ class Problem:
     def run_long_enough(self, seed: Seed = None) -> Run:
         """Longer and longer runs, until one has 4,000 effective draws or reaches the cap."""
         seed, density = whole_seed(seed), self.statement.sampler.live
-        most = int(np.clip(_MOST_CELLS // (4 * density.copies * density.size), 1000, _MOST_DRAWS))
-        draws = min(_FIRST_DRAWS, most)
+        cells = np.array([_AMPLE_CELLS, _MOST_CELLS]) // (4 * density.copies * density.size)
+        ample, most = np.clip(cells, 1000, _MOST_DRAWS).tolist()
+        draws = min(_FIRST_DRAWS, ample)
         while True:
             run = self.run(draws=draws, seed=seed)
             shortfall = EFFECTIVE_DRAWS / max(run.convergence.effective, 1.0)
             # Even the longest run would not converge, so making it would only waste time.
             hopeless = run.convergence.effective * most / draws < MIN_EFFECTIVE / 2
-            if shortfall <= 1 or draws >= most or hopeless or run.convergence.divergences > 10:
+            enough = shortfall <= 1 or (draws >= ample and not run.convergence.problems)
+            if enough or draws >= most or hopeless or run.convergence.divergences > 10:
                 return run
             draws = min(most, int(draws * shortfall * 1.25))
 

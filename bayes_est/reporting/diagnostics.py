@@ -23,7 +23,7 @@ _IDENTITIES = (
     "With no reference, each row is how much more often a Metropolis move from the draws is "
     "accepted than its reverse. That should be zero. Passing does not confirm the draws."
 )
-_LOO_CELLS, _LOO_OPERATIONS = 50_000_000, 5e9
+_LOO_CELLS, _LOO_OPERATIONS = 20_000_000, 5e9
 
 
 def cross_check_table(table: Any) -> Table:

@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from bayes_est.base.arrays import Array, Frozen, Numbers, Values, count_of
+from bayes_est.base.arrays import Array, Frozen, Numbers, Values, count_of, log_sum_exp
 from bayes_est.base.quiet import quietly
 from bayes_est.distributions.averaged import Drawn
 from bayes_est.distributions.univariate import Finite
@@ -16,6 +15,7 @@ from bayes_est.results.layout import merged_chains
 from bayes_est.results.posterior import Posterior, Subject, about_rows
 
 _BATCHES = 16
+_EVEN = 0.5  # a range of log weights within which no draw can dominate, so none is smoothed
 
 
 class SampledPosterior(Posterior):
@@ -92,13 +92,13 @@ def psis_loo(log_likelihoods: Any) -> tuple[Array, Array]:
     densities, shapes = [np.empty(0)], [np.empty(0)]
     for chunk in log_likelihoods:
         logs = np.array(chunk.T)
-        density, shape = logs[:, 0].copy(), np.zeros(len(logs))
-        varies = np.isfinite(logs).all(axis=1) & (np.ptp(logs, axis=1) > 0)
-        if varies.any():
-            with quietly():
-                weights, shape[varies] = array_stats.psislw(logs[varies], axis=-1)
-            density[varies] = special.logsumexp(weights + logs[varies], axis=1)
-        densities.append(np.where(np.isfinite(logs).all(axis=1), density, np.nan))
+        finite, shape = np.isfinite(logs).all(axis=1), np.zeros(len(logs))
+        with quietly():
+            density = np.log(logs.shape[1]) - log_sum_exp(-logs, axis=1)
+            if (uneven := finite & (np.ptp(logs, axis=1) > _EVEN)).any():
+                weights, shape[uneven] = array_stats.psislw(logs[uneven], axis=-1)
+                density[uneven] = log_sum_exp(weights + logs[uneven], axis=1)
+        densities.append(np.where(finite, density, np.nan))
         shapes.append(shape)
     return np.concatenate(densities), np.concatenate(shapes)
 
