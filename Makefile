@@ -50,3 +50,4 @@ figures: $(READY)
 bench: $(READY)
 	$(BIN)/python -m reports.bench
 	$(BIN)/python -m reports.demo_time
+	$(BIN)/python -m reports.large_reports

@@ -4,6 +4,7 @@ Each runs in a new process, imports included. Without names, all run and the tab
 docs/performance.md is rewritten.
 """
 
+import compileall
 import os
 import re
 import subprocess
@@ -95,21 +96,35 @@ def classifier():
     be.GaussianClassifier().fit(X, y).report("report.html", X, y)
 
 
-def truncated():
-    """`posterior` of a truncated normal regression, and the predictive `cdf` of its 500 rows"""
+def _cdf_above_zero(draw, observe):
     import pymc as pm
 
     x = rng.normal(size=2000)
-    y = rng.normal(1 + x, 2)
+    y = draw(x)
     x, y = x[y > 0][:500], y[y > 0][:500]
     with pm.Model() as model:
-        mu = pm.Normal("a", 0, 5) + pm.Normal("b", 0, 5) * x
-        pm.TruncatedNormal("y", mu, pm.HalfNormal("sigma", 5), lower=0, observed=y)
+        observe(pm, pm.Normal("a", 0, 5) + pm.Normal("b", 0, 5) * x, observed=y)
     be.from_pymc(model).posterior(seed=1).predictive().cdf(y)
 
 
+def truncated():
+    """`posterior` and predictive `cdf` of a truncated normal regression, 500 rows"""
+    _cdf_above_zero(
+        lambda x: rng.normal(1 + x, 2),
+        lambda pm, mu, **y: pm.TruncatedNormal("y", mu, pm.HalfNormal("sigma", 5), lower=0, **y),
+    )
+
+
+def truncated_counts():
+    """The same of a Poisson regression without its zeros"""
+    _cdf_above_zero(
+        lambda x: rng.poisson(np.exp(x)),
+        lambda pm, mu, **y: pm.Truncated("y", pm.Poisson.dist(pm.math.exp(mu)), lower=1, **y),
+    )
+
+
 CASES = [pooled_means, pooled_rates, logistic, logistic_formula, mvnormal, mvnormal_report]
-CASES = {case.__name__: case for case in (*CASES, classifier, truncated)}
+CASES = {case.__name__: case for case in (*CASES, classifier, truncated, truncated_counts)}
 
 
 def measured(*arguments):
@@ -134,6 +149,7 @@ def row(work, seconds, cpu, megabytes, demo):
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(ROOT / "bayes_est", quiet=1)  # as an installer does
     demo = min(measured("-m", "bayes_est.cli", *DEMO) for _ in range(2))
     rows = [row("The demo", *demo, demo[0])]
     for name in sys.argv[1:] or CASES:

@@ -32,6 +32,13 @@ def stretched(t: Array, stretch: float = _STRETCH) -> tuple[Array, Array]:
     return stretch * np.sinh(t / stretch), np.log(np.cosh(t / stretch))
 
 
+def _not_among(ordered: Array, keys: Array) -> Array:
+    """As `setdiff1d`, which would sort or hash all the nodes again for each new layer."""
+    keys = np.sort(keys, axis=None)
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    return keys[ordered.take(np.searchsorted(ordered, keys), mode="clip") != keys]
+
+
 @dataclass(frozen=True, eq=False)
 class Lattice:
     t: Array
@@ -55,14 +62,14 @@ class Lattice:
             index = fresh[:, None] // places % (2 * _REACH) - _REACH
             if abs(index).max() >= _REACH - 1:
                 raise NoReference("The posterior's tails do not fall fast enough to integrate.")
-            if len(keys := np.append(keys, fresh)) > most:
+            if len(keys := np.sort(np.append(keys, fresh), kind="stable")) > most:
                 raise NoReference("Quadrature would need too many evaluations of this model.")
             ts.append((index + offset) * steps)
             z, slopes = stretched(ts[-1])
             logs.append(log_density(z) + slopes.sum(axis=1) + np.log(steps).sum())
             top = max(top, logs[-1].max())
             heavy = fresh[logs[-1] > top - _NEGLIGIBLE]
-            fresh = np.setdiff1d(heavy[:, None] + np.r_[places, -places], keys)
+            fresh = _not_among(keys, np.r_[places, -places][:, None] + heavy)
         if not np.isfinite(top):
             raise NoReference("The posterior density is not finite where quadrature needs it.")
         return cls(np.concatenate(ts), steps, np.concatenate(logs))

@@ -1,8 +1,10 @@
 """From a data frame to intervals: `from_bambi` against Bambi's own `fit`.
 
 `python -m reports.benchmarks.formulas` gives all the models' CPU times, and their geometric mean.
+A process that only states the model in Bambi sets the ceiling that no back end can pass.
 """
 
+import compileall
 import resource
 import subprocess
 import sys
@@ -13,6 +15,7 @@ import numpy as np
 
 from reports.benchmarks import benchmark
 from reports.benchmarks.formula_models import MODELS, SAMPLING, model
+from reports.manual import ROOT
 
 
 def ours(name, rows):
@@ -46,18 +49,21 @@ for name in ("bernoulli", "negative_binomial", "groups"):
     benchmark(work, "Bambi's `fit`, nutpie", 3, intervals_agree, "first", repeats=1)(both)
 
 
-def cpu_seconds(name, side):
+def cpu_seconds(call):
     """Of a new process, with its imports."""
-    code = f"from reports.benchmarks.formulas import sides; sides({name!r})[{side}]()"
+    code = f"from reports.benchmarks.formulas import model, sides; {call}"
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
 if __name__ == "__main__":
-    ratios = []
+    compileall.compile_dir(ROOT / "bayes_est", quiet=1)  # as an installer does, and did for Bambi
+    times = []
     for name in sys.argv[1:] or MODELS:
-        first, second = (cpu_seconds(name, side) for side in (0, 1))
-        ratios.append(second / first)
-        print(f"{name}: {first:.1f} s against {second:.1f} s, {ratios[-1]:.1f}×", flush=True)
-    print(f"Geometric mean {np.exp(np.log(ratios).mean()):.1f}×, least {min(ratios):.1f}×")
+        calls = f"sides({name!r})[0]()", f"sides({name!r})[1]()", f"model({name!r})"
+        times.append([cpu_seconds(call) for call in calls])
+        print("{}: {:.1f} s against {:.1f} s; stating it {:.1f} s".format(name, *times[-1]))
+    own, peer, stating = np.transpose(times)
+    mean, ceiling = (np.exp(np.log(peer / each).mean()) for each in (own, stating))
+    print(f"Geometric mean {mean:.1f}×, least {min(peer / own):.1f}×, ceiling {ceiling:.1f}×")
