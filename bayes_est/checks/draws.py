@@ -13,8 +13,8 @@ from scipy import special
 from bayes_est.base.arrays import Array, Frozen, Values
 from bayes_est.checks.references import Reference, error_of_mean
 from bayes_est.errors import DataError
-from bayes_est.results.convergence import effective_draws
 from bayes_est.results.layout import Layout
+from bayes_est.results.mixing import effective_draws
 
 FALSE_ALARM_RATE = 0.0005
 """Over all comparisons together, if their errors were normal and known. They are only nearly so."""

@@ -21,10 +21,6 @@ _OPERATORS: dict[str, Callable[..., Value]] = {
     "div": operator.truediv,
     "eq": Value.equals,
 }
-_WORTH_OPTIMISING = (
-    100,
-    4000,
-)  # instructions; outside these, optimising costs more time than it saves
 _BLOCK = 150  # operations; LLVM's time grows with the square of a block's length
 _LOOP_ARRAYS = ("x", "data", "sources", "total", "x.slopes", "sources.slopes")
 
@@ -124,9 +120,8 @@ def compile_tape(
         wanted = [None if loops and node == tape.zero else node for node in outputs]
         _write(code, needed - before, wanted, lambda i, value: put(w.at("%out", i), value))
     assembly = w.definition("kernel", "i64 %count, i64 %groups, ptr %xs, ptr %datas, ptr %outs")
-    return MachineCode(
-        assembly, _WORTH_OPTIMISING[0] < len(w.lines) < _WORTH_OPTIMISING[1], functions
-    )
+    # Optimising straight code takes ten times as long, and makes it only a little faster.
+    return MachineCode(assembly, optimise=False, keep=functions)
 
 
 def _write(

@@ -9,8 +9,8 @@ from pytensor.tensor.elemwise import CAReduce
 
 from bayes_est.base.arrays import Array, Tensor
 from bayes_est.compiler.names import MOVERS, VIEWS, class_name, operation
+from bayes_est.compiler.perform import perform
 from bayes_est.compiler.trace import Trace
-from bayes_est.compiler.unroll import perform
 
 _ALONG_AXES = ("Softmax", "LogSoftmax", "LogSumExp")
 

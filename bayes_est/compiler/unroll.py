@@ -1,7 +1,7 @@
 """Walk a PyTensor graph, computing what is known and writing the rest on a tape."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import takewhile
@@ -17,12 +17,11 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
-from scipy import special
 
 from bayes_est.base.arrays import Array, Tensor
-from bayes_est.compiler.exclusive import PYTENSOR
 from bayes_est.compiler.matrices import MATRIX_FORMS
 from bayes_est.compiler.names import class_name
+from bayes_est.compiler.perform import numpy_form, perform
 from bayes_est.compiler.scalars import scalar_form
 from bayes_est.compiler.steps import scanned
 from bayes_est.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
@@ -39,18 +38,6 @@ _MOVERS = {
 }
 
 _WIDE = ("float32", "float64", "int64")
-_MOST_OPERANDS = 31  # of one elementwise operation, in PyTensor's Python code
-
-# PyTensor's Python code takes these one element at a time.
-_VECTORISED: dict[str, Callable[..., Array]] = {
-    "Second": lambda a, b: np.array(np.broadcast_to(b, np.broadcast(a, b).shape)),
-    "Identity": np.asarray,
-    "Cast": np.asarray,
-    "Softplus": lambda a: np.logaddexp(0.0, a),
-    "Log1mexp": lambda a: np.where(a < -np.log(2), np.log1p(-np.exp(a)), np.log(-np.expm1(a))),
-    "Clip": lambda a, low, high: np.where(a < low, low, np.where(a > high, high, a)),
-    "Psi": special.psi,
-}
 
 
 @dataclass(frozen=True)
@@ -81,11 +68,12 @@ class Replay:
         self._outputs, self._inputs, self._unroller = outputs, inputs, Unroller(Tape())
         self._nodes, varying = [], set(inputs)
         self.largest = 0
-        """The size of the largest array on the way, in the latest call."""
+        """The size of the largest array on the way, in the first call."""
         for node in toposort(outputs, blockers=[*inputs, *given]):
             if not varying.isdisjoint(node.inputs):
                 self._nodes.append(node)
                 varying.update(node.outputs)
+        self._direct = [numpy_form(node) for node in self._nodes]
         wanted = [*outputs, *(variable for node in self._nodes for variable in node.inputs)]
         fixed = [variable for variable in wanted if variable not in varying]
         self._fixed = dict(zip(fixed, evaluate(fixed, given), strict=True))
@@ -93,10 +81,14 @@ class Replay:
     def __call__(self, *inputs: Any) -> list[Array]:
         values = self._fixed | dict(zip(self._inputs, inputs, strict=True))
         with np.errstate(all="ignore"):
-            for node in self._nodes:
-                results = self._unroller.apply(node, [values[v] for v in node.inputs])
-                values.update(zip(node.outputs, results, strict=True))
-        self.largest = max((np.size(values[node.outputs[0]]) for node in self._nodes), default=0)
+            for node, direct in zip(self._nodes, self._direct, strict=True):
+                given = [values[v] for v in node.inputs]
+                if direct:
+                    values[node.outputs[0]] = np.asarray(direct(*given))
+                else:
+                    values.update(zip(node.outputs, self._unroller.apply(node, given), strict=True))
+        if not self.largest:
+            self.largest = max((np.size(values[n.outputs[0]]) for n in self._nodes), default=0)
         return [values[output] for output in self._outputs]
 
 
@@ -269,24 +261,3 @@ def _known(values: list[Any]) -> list[Any]:
     if any(isinstance(value, Unknown) for value in values):
         raise CannotUnroll("an index or a shape depends on the inputs")
     return values
-
-
-def perform(node: Any, inputs: list[Any]) -> list[Any]:
-    if type(node.op) is Elemwise and (fast := _VECTORISED.get(class_name(node.op.scalar_op))):
-        return [np.asarray(fast(*inputs), dtype=node.outputs[0].dtype)]
-    if type(node.op) is Elemwise and len(inputs) > _MOST_OPERANDS:
-        function = {"Add": np.add, "Mul": np.multiply}.get(class_name(node.op.scalar_op))
-        if function is not None:
-            return [np.asarray(reduce(partial(function, dtype=node.outputs[0].dtype), inputs))]
-    if class_name(node.op) == "Blockwise" and class_name(node.op.core_op) == "ViewOp":
-        return inputs  # every Deterministic ends in one, which PyTensor would loop over in Python
-    if class_name(node.op) == "AllocEmpty":  # so that no result depends on what memory held
-        return [np.zeros(inputs, dtype=node.outputs[0].dtype)]
-    if class_name(node.op) == "IfElse":  # lazy, so it has no `perform`
-        count = len(node.outputs)
-        return inputs[1 : 1 + count] if inputs[0] else inputs[1 + count :]
-    storage: list[list[Any]] = [[None] for _ in node.outputs]
-    with PYTENSOR:
-        node.op.prepare_node(node, None, None, "py")
-        node.op.perform(node, inputs, storage)
-    return [cell[0] for cell in storage]

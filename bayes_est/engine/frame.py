@@ -33,16 +33,16 @@ def _scales_of(objective: Objective, x: Array, bounded: Array, columns: Array) -
     largest = np.broadcast_to(np.where(bounded[columns, None], 0.0, 345.0), level.shape)
     below, above = smallest, largest
     initial = np.log(np.where(bounded[columns, None] | (level == 0), 0.1, level / 100))
-    log_step = initial
+    log_step, bend, open_ = initial, np.zeros(level.shape), each
     moves = np.zeros((len(columns), *x.shape))
     for _ in range(24):
         moves[each, :, columns] = np.exp(log_step)
-        made, fall = _in_batches(objective, x, moves)
-        bend = np.log(abs(made[each, :, columns] * fall[each, :, columns]))
-        bend = np.where(np.isnan(bend), np.inf, bend)
+        made, fall = _in_batches(objective, x, moves[open_])
+        own = each[: len(open_)], slice(None), columns[open_]
+        bend[open_] = np.nan_to_num(np.log(abs(made[own] * fall[own])), nan=np.inf)
         below, above = np.where(bend < 0, log_step, below), np.where(bend < 0, above, log_step)
         settled = (abs(bend) < 1.5) | (above - below < 0.7)
-        if settled.all():
+        if not len(open_ := np.flatnonzero(~settled.all(axis=1))):
             break
         # Exact for a parabola; bisection takes over where the density is far from one.
         aimed = log_step - bend / 2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from bayes_est.engine.frame import restandardise, rounding_floor, rounding_noise
 
 TOLERANCE = 1e-7
 """The Newton step, in standard errors, below which a point counts as the maximum."""
-_ITERATIONS = 120
+_ITERATIONS, _SHORT = 120, 1e-5
 _LONGEST_STEP = 4.0  # in a logarithmic coordinate
 _WALL = 1e12  # a slope, over the coordinate's own scale
+_ACROSS = np.array([[-16], [-1], [1], [16]])
 _PUSH = 15.0  # how much further out an end of a range is tested
 
 
@@ -56,7 +58,10 @@ class Peak:
 class Climb:
     """Newton's method with a line search, in a frame that is measured again at every step."""
 
-    def __init__(self, objective: Objective, x: Array, bounded: Array) -> None:
+    def __init__(
+        self, objective: Objective, x: Array, bounded: Array, frame: Array | None = None
+    ) -> None:
+        """`frame`, if given, has been measured at x, near a maximum inside the range."""
         self.objective, self.bounded = objective, bounded
         self.x = x.copy()
         self.logp, self.gradient = objective(x)
@@ -64,14 +69,27 @@ class Climb:
         self.corner = np.zeros(x.shape, dtype=bool)
         self.interior = np.zeros(x.shape, dtype=bool)
         self.verified = np.zeros(len(x), dtype=bool)
-        self.frame = self._diagonal_frame()
+        if frame is None:
+            self.frame = self._diagonal_frame()
+        else:  # A step first, as the curvature counts as steady only between two points.
+            self.frame = frame
+            self._search(*self._newton(), np.isfinite(self.logp))
+
+    @cached_property
+    def scales(self) -> Array:
+        return scales(self.objective, self.x, self.bounded)
+
+    def _newton(self) -> tuple[Array, Array]:
+        """The step, and its length in standard errors."""
+        slope = transform(self.frame.mT, np.where(self.held, 0.0, self.gradient))
+        return transform(self.frame, slope), np.linalg.norm(slope, axis=-1)
 
     @property
     def held(self) -> Array:
         return (self.side != 0) | self.corner
 
     def _diagonal_frame(self) -> Array:
-        self.scales = scales(self.objective, self.x, self.bounded)
+        vars(self).pop("scales", None)
         return (self.scales * ~self.held)[..., None] * np.eye(self.x.shape[1])
 
     def peak(self) -> Peak:
@@ -96,16 +114,17 @@ class Climb:
             self.objective, self.x, self.frame, self.bounded, self.held
         )
         self.frame = np.where(active[:, None, None], frame, self.frame)
-        slope = transform(self.frame.mT, np.where(self.held, 0.0, self.gradient))
-        distance, step = np.linalg.norm(slope, axis=-1), transform(self.frame, slope)
+        step, distance = self._newton()
 
         # A curvature that no longer changes tells a maximum from a slope that merely flattens.
         steady = active & (abs(curvature - 1) < 0.05).all(axis=-1)
         arrived = steady & (distance <= TOLERANCE)
         if (steady & ~arrived & (distance < 1)).any():
             arrived |= steady & (distance <= 2 * rounding_floor(self.x, self.frame, self.held))
-        near_an_end = active & ~arrived & (distance < 0.1) & (curvature > 0).all(axis=-1)
         fraction = self._search(step, distance, active)
+        # So short a step leaves the curvature as it was, and the slope alone says if it arrived.
+        arrived |= steady & (distance < _SHORT) & (self._newton()[1] <= TOLERANCE)
+        near_an_end = active & ~arrived & (distance < 0.1) & (curvature > 0).all(axis=-1)
         changed = self._hold_ends(near_an_end, step) | self._release(arrived)
         changed |= self._hold_hidden_corners(arrived & ~changed)
         self.verified = self.verified | (arrived & ~changed)
@@ -192,11 +211,19 @@ class Climb:
         as large across a tiny gap as across a wider one, and a bend is not."""
         spread = np.linalg.norm(self.frame, axis=-1)
         gaps = np.maximum(1e-9 * spread, 2 * np.spacing(abs(self.x)))
-        before = self.corner.copy()
-        for column in np.flatnonzero((copies[:, None] & ~self.held).any(axis=0)).tolist():
-            offsets = np.array([-16, -1, 1, 16])[:, None] * gaps[:, column]
+        before, free = self.corner.copy(), copies[:, None] & ~self.held
+        if not free.any():
+            return free.any(axis=-1)
+        # Most densities have none, which moving all coordinates at once shows in four evaluations.
+        together = gaps * free * np.random.default_rng(0).uniform(1, 2, gaps.shape[1])
+        logp, slopes = self.objective(self.x + _ACROSS[..., None] * together)
+        far_left, left, right, far_right = slopes
+        bends = abs(left - right) <= np.maximum(abs(far_left - far_right) / 2, 1e-5 / spread)
+        if np.isfinite(logp[:, copies]).all() and bends[free].all():
+            return np.zeros_like(copies)
+        for column in np.flatnonzero(free.any(axis=0)).tolist():
             far_left, left, right, far_right = self._slope_along(
-                column, self.x[:, column] + offsets
+                column, self.x[:, column] + _ACROSS * gaps[:, column]
             )
             jumps = (left > 0) & (right < 0) & (left - right > (far_left - far_right) / 2)
             self.corner[:, column] |= copies & jumps & ((left - right) * spread[:, column] > 1e-4)

@@ -59,8 +59,8 @@ def maximise(density: Density) -> Optimum:
         best, *lower = ranked(peaks)
         highest = max_by(peaks, lambda peak: peak.logp)
         values, errors, boundary = _describe(density, best)
-        noise = rounding_noise(objective, best.x, best.frame)
-        exceeded = highest.logp > best.logp + 1e-4 + 1e-11 * abs(best.logp) + noise
+        excess = highest.logp - best.logp - 1e-4 - 1e-11 * abs(best.logp)
+        exceeded = excess > ((excess > 0).any() and rounding_noise(objective, best.x, best.frame))
     declared = (values[name] for name in density.program.declared.shapes)  # a mean may be infinite
     finite = np.all([np.isfinite(v.reshape(density.copies, -1)).all(1) for v in declared], 0)
     failed = ~best.verified | exceeded | ~finite
@@ -109,7 +109,7 @@ def _search(density: Density, objective: Objective, starts: list[Array]) -> list
     Further starts are only scouted, which is quicker, and the best of them is then run in full.
     """
     bounded = density.program.bounded
-    peaks = explore(objective, [_find_map(objective, starts[0], bounded)], bounded)
+    peaks = [_polished(objective, starts[0], bounded)]
     best, origin = peaks[0], starts[0]
 
     def scouts() -> Iterator[tuple[Array, Peak | None]]:
@@ -129,7 +129,7 @@ def _search(density: Density, objective: Objective, starts: list[Array]) -> list
     pending = (best.x != peaks[0].x).any(axis=-1)
     for start in (origin, best.x + best.frame.sum(axis=-1) / 2 / best.x.shape[1] ** 0.5):
         if pending.any():
-            (again,) = explore(objective, [_find_map(objective, start, bounded)], bounded)
+            again = _polished(objective, start, bounded)
             reached = pending & again.verified & best.is_near(again.x)
             peaks = [again.where(reached & best.is_near(peak.x), peak) for peak in peaks]
             pending &= ~reached
@@ -177,13 +177,20 @@ def _standardised_model(size: int) -> Any:
     return freeze_model(model)
 
 
-def _find_map(objective: Objective, start: Array, bounded: Array) -> Array:
+def _polished(objective: Objective, start: Array, bounded: Array) -> Peak:
+    x, frame = _find_map(objective, start, bounded)
+    climb = Climb(objective, x, bounded, frame)
+    return climb.run() or climb.peak()
+
+
+def _find_map(objective: Objective, start: Array, bounded: Array) -> tuple[Array, Array | None]:
     """First in each coordinate's own units; then, if correlations have held it up, in those of
-    the curvature where it stopped."""
+    the curvature where it stopped. That comes too, if it is of a well-defined peak."""
     x, scale = start, scales(objective, start, bounded)
     frame, free = scale[..., None] * np.eye(x.shape[1]), np.zeros(x.shape, dtype=bool)
     for _ in range(_ROUNDS):
-        level, end = objective(x)[0], _quasi_newton(objective, x, frame)
+        level = objective(x)[0]
+        end = _quasi_newton(objective, x, level, frame)
         # Far out on a logarithmic scale the slope underflows, and nothing could be verified.
         end = np.where(bounded, np.clip(end, start - 8, start + 8), end)
         logp, gradient = objective(end)
@@ -192,11 +199,12 @@ def _find_map(objective: Objective, start: Array, bounded: Array) -> Array:
         short = np.linalg.norm(transform(frame.mT, gradient), axis=-1) > _NEAR
         if not (short & (logp > level) & (curvature > 0).all(axis=-1)).any():
             break
-    return x
+    inside = (np.linalg.norm(frame, axis=-1) * bounded < 1).all()
+    even = (curvature > 1e-3).all() and (curvature < 1e3).all()
+    return x, frame if inside and even and not short.any() else None
 
 
-def _quasi_newton(objective: Objective, start: Array, frame: Array) -> Array:
-    level, _ = objective(start)
+def _quasi_newton(objective: Objective, start: Array, level: Array, frame: Array) -> Array:
     alive = np.isfinite(level)
 
     def standardised(z: Array) -> tuple[Array, Array]:
@@ -215,6 +223,7 @@ def _quasi_newton(objective: Objective, start: Array, frame: Array) -> Array:
             return_inferencedata=False,
             compile_kwargs={"mode": PYTHON},
             maxiter=200,
+            gtol=_NEAR / 20,
         )
     return start + transform(frame, point["z"].reshape(start.shape))
 
@@ -235,7 +244,7 @@ def _is_maximum(density: Density, peak: Peak) -> Array:
     """An unbounded density ends at a wall too, far out where floats overflow."""
     bounded = density.program.bounded
     stated = density.has_walls & ~(bounded & peak.corner & (abs(peak.x) > _FAR)).any(axis=-1)
-    summit = is_summit(density.objective(jacobian=False), peak, bounded)
+    summit = is_summit(density, peak)
     return summit & (stated | ~_against_a_wall(density, peak))
 
 

@@ -1,9 +1,12 @@
 """Tests that tell a maximum from a ridge, a plateau or rounding error, where a climb has ended."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from bayes_est.base.arrays import Array
-from bayes_est.engine.density import Objective
+from bayes_est.engine.density import Density, Objective
 from bayes_est.engine.frame import restandardise, rounding_noise, scales
 from bayes_est.engine.newton import Peak
 
@@ -11,10 +14,13 @@ _VAGUE = 2.0  # a standard error in a logarithmic coordinate
 _TINY_STEPS = np.pi * 1e-8 * np.arange(1, 49)  # no multiple of the spacing of floats
 
 
-def is_summit(objective: Objective, peak: Peak, bounded: Array) -> Array:
+def is_summit(density: Density, peak: Peak) -> Array:
+    if not peak.verified.any():
+        return peak.verified
+    objective, bounded = density.objective(jacobian=False), density.program.bounded
     return (
         peak.verified
-        & _falls_away(objective, peak, bounded)
+        & _falls_away(objective, partial(density.levels, jacobian=False), peak, bounded)
         & _bends_evenly(objective, peak, bounded)
         & _stays_level_at_ends(objective, peak)
         & _slope_is_resolved(objective, peak, bounded)
@@ -29,11 +35,15 @@ def _bends_evenly(objective: Objective, peak: Peak, bounded: Array) -> Array:
     return (curvature > 0.5).all(axis=-1)
 
 
-def _falls_away(objective: Objective, peak: Peak, bounded: Array) -> Array:
+def _falls_away(
+    objective: Objective, levels: Callable[[Array], Array], peak: Peak, bounded: Array
+) -> Array:
     """Whether the density is lower a standard error away in every direction of the frame."""
     reach = np.maximum((abs(peak.frame) * bounded[:, None]).max(axis=-2) / 20, 1.0)
     moves = np.moveaxis(peak.frame / reach[:, None, :], -1, 0) / 2
     moves = np.stack([moves, -moves])
+    if ((levels(peak.x + moves) < peak.logp).all(axis=0) | peak.held.T).all():
+        return np.ones(len(peak.x), dtype=bool)
     logp, gradient = objective(peak.x + moves)
     # Where rounding hides the fall, the slope still shows it.
     hidden = logp < peak.logp + rounding_noise(objective, peak.x, peak.frame)

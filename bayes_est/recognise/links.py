@@ -17,8 +17,8 @@ from pytensor.graph.traversal import toposort
 
 from bayes_est.base.arrays import Array, Tensor, inverse, is_positive_definite, subscript
 from bayes_est.compiler.names import MOVERS, VIEWS, class_name, operation
+from bayes_est.compiler.perform import perform
 from bayes_est.compiler.trace import Trace
-from bayes_est.compiler.unroll import perform
 from bayes_est.recognise.kinds import op_name
 
 SYMMETRIC = frozenset({"WishartRV", "InverseWishartRV", "DeterminantPowerRV"})

@@ -12,8 +12,8 @@ from pytensor.graph.traversal import ancestors, toposort
 
 from bayes_est.base.arrays import Array, Tensor
 from bayes_est.compiler.names import MOVERS, VIEWS, class_name, operation
+from bayes_est.compiler.perform import perform
 from bayes_est.compiler.trace import Trace, value_inputs
-from bayes_est.compiler.unroll import perform
 from bayes_est.engine.between import Between
 from bayes_est.engine.internals import default_transform
 from bayes_est.errors import DataError

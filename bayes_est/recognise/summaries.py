@@ -14,8 +14,8 @@ from pytensor.tensor.elemwise import CAReduce
 
 from bayes_est.base.arrays import Tensor
 from bayes_est.compiler.names import MOVERS, VIEWS, class_name, operation
+from bayes_est.compiler.perform import perform
 from bayes_est.compiler.trace import Trace
-from bayes_est.compiler.unroll import perform
 from bayes_est.errors import ModelError
 from bayes_est.priors.convert import is_random
 

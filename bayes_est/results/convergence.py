@@ -9,17 +9,10 @@ import numpy as np
 
 from bayes_est.base.arrays import Array, Values
 from bayes_est.base.text import counted
+from bayes_est.results.mixing import by_ranks
 
 MAX_R_HAT = 1.01
 MIN_EFFECTIVE = 400
-
-
-def effective_draws(series: Array, method: str = "mean") -> Array:
-    """Of series with the shape (..., chain, draw), by ArviZ."""
-    from arviz_stats.base import array_stats
-
-    options = {"prob": (0.05, 0.95)} if method == "tail" else {}
-    return array_stats.ess(series, chain_axis=-2, draw_axis=-1, method=method, **options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +28,6 @@ class Convergence:
     @classmethod
     def of(cls, elements: Values, divergences: int = 0) -> Convergence:
         """From each element's draws, (chain, draw). Elements that are all NaN are passed over."""
-        from arviz_stats.base import array_stats
-
         elements = {k: v for k, v in elements.items() if not np.isnan(v).all()}
         series = np.stack(list(elements.values()))
         if series.shape[1] == 1:  # R-hat needs two chains, so the halves of one stand in
@@ -46,8 +37,7 @@ class Convergence:
             unknown = np.full(len(series), np.nan)
             return cls(list(elements), unknown, unknown, unknown, divergences)
         with np.errstate(all="ignore"):
-            r_hat = array_stats.rhat(series, chain_axis=-2, draw_axis=-1)
-            bulk, tail = effective_draws(series, "bulk"), effective_draws(series, "tail")
+            r_hat, bulk, tail = by_ranks(series)
         return cls(list(elements), r_hat, bulk, tail, divergences)
 
     @property

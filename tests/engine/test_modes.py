@@ -37,7 +37,7 @@ def test_find_map_itself_ends_near_the_reported_mode(make, monkeypatch):
     ends, real = [], optimise._find_map
     monkeypatch.setattr(optimise, "_find_map", lambda *a: ends.append(real(*a)) or ends[-1])
     fit = make()
-    mode, found = fit.map(), fit.problem.target.density.values(ends[-1])
+    mode, found = fit.map(), fit.problem.target.density.values(ends[-1][0])
     for name in mode.variables:
         assert np.all(abs(found[name][0] - mode[name]) < 0.02 * mode.se[name])
 

@@ -18,8 +18,9 @@ from bayes_est.classify.core.parts import Method, Part
 from bayes_est.classify.core.rules import Rules
 from bayes_est.errors import LimitExceeded, listing
 from bayes_est.inference.problem import SOURCES
-from bayes_est.results.convergence import Convergence, effective_draws
+from bayes_est.results.convergence import Convergence
 from bayes_est.results.layout import merged_chains
+from bayes_est.results.mixing import effective_draws
 
 MAX_UNKNOWNS = 3000
 MAX_JOINT_UNKNOWNS = 250
