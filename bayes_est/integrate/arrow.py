@@ -134,7 +134,7 @@ class Factor:
             root[~sound] = np.eye(arrow.width)
 
     @cached_property
-    def _inverse(self) -> Array:
+    def inverse(self) -> Array:
         """Its last row is the mean of what groups share; the others, a root of the covariance."""
         if self._arrow.width < _LARGE:
             scale = diagonal(self._root)
@@ -153,7 +153,7 @@ class Factor:
         return right
 
     def _outside(self, noise: Array) -> Array:
-        return (noise[:, None] @ self._inverse[:, :-1])[:, 0] + self._inverse[:, -1]
+        return (noise[:, None] @ self.inverse[:, :-1])[:, 0] + self.inverse[:, -1]
 
     def solved(self, rng: np.random.Generator | None = None) -> tuple[Array, Array]:
         """[v; 1] at the mean, or else drawn; and the sum of the squares that were drawn."""
@@ -173,7 +173,7 @@ class Factor:
         """In the flat form, the mean of [v; 1][v; 1]ᵀ, or else its covariance."""
         arrow, flat, border = self._arrow, np.empty_like(self._flat), self._arrow.border
         blocks, beside, corner = arrow.parts(flat)
-        corner[:] = self._inverse
+        corner[:] = self.inverse
         corner[:, -1] *= not centred
         if arrow.width < 10 * _LARGE:
             corner[:] = corner.mT @ corner

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 
 from bayes_est.base.arrays import Array, Tensor
 from bayes_est.compiler.names import operation
@@ -48,7 +47,6 @@ class Bilinear(Links):
     def __init__(self, trace: Trace, positive: Collection[Tensor], normals: list[Tensor]) -> None:
         super().__init__(trace, positive)
         self.normals, self.unreadable = frozenset(normals), set[Tensor]()
-        self.log_scales: list[Tensor] = []
         for rv in normals:
             if (link := self._standardised(rv)) is None:
                 self.unreadable.add(rv)
@@ -62,7 +60,6 @@ class Bilinear(Links):
         centre, scale = arguments(rv)
         if op_name(rv) == "NormalRV":
             spread = self._product(own, self.whole(scale).broadcast(shape))
-            self.log_scales.append(pt.broadcast_to(pt.log(scale), shape).sum())
         elif (root := lower_factor(scale, self.trace)) is not None:
             rows = own.mapped((int(np.prod(shape[:-1])), shape[-1]), lambda a: _rows(a, shape))
             spread = self._dot(rows, self.whole(root.T))
@@ -70,7 +67,6 @@ class Bilinear(Links):
             spread = spread and spread.mapped(
                 shape, lambda a: np.broadcast_to(a, size).reshape(shape)
             )
-            self.log_scales.append(pt.log(abs(pt.diag(root))).sum() * rows.shape[0])
         else:
             return None
         return spread and replace(spread.plus(self(centre).broadcast(shape)), shape=shape)

@@ -6,17 +6,16 @@ combination of products of two multipliers over a variance. So an evaluation rea
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import reduce
 from typing import Any
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse
 
-from bayes_est.base.arrays import LOG_2PI, Array, Frozen, Tensor, Values
+from bayes_est.base.arrays import LOG_2PI, Array, Tensor, Values
 from bayes_est.integrate.arrow import Arrow, Factor
 from bayes_est.integrate.bilinear import Bilinear
-from bayes_est.integrate.marginal import Conditionals, Integral, in_parts
-from bayes_est.integrate.normals import Numbering, Part
+from bayes_est.integrate.normals import Normals, Numbering, Part
 from bayes_est.integrate.precision import Precision, suited
 from bayes_est.recognise.kinds import KINDS, arguments, op_name
 from bayes_est.recognise.pieces import Mismatch
@@ -112,11 +111,9 @@ def _least_squares(residuals: list[_Residuals], count: int, constant: int) -> tu
     return origin, levels
 
 
-class Gaussian(Integral):
-    how = "exactly, being normal in a linear mean"
-
+class Gaussian(Normals):
     def __init__(self, links: Bilinear, observed: list[Tensor], sums: list[Tensor]) -> None:
-        trace, self.terms, self.log_scales = links.trace, list(observed), links.log_scales
+        trace, self.terms = links.trace, list(observed)
         rows = [
             [each.as_rows(trace.shape(rv)) for each in (links(mean), links.whole(sd))]
             for rv, (mean, sd) in zip(observed, map(arguments, observed), strict=True)
@@ -126,6 +123,7 @@ class Gaussian(Integral):
         }
         numbering = Numbering(links, [*own.values(), *(link for pair in rows for link in pair)])
         self.unknowns, self.inputs = numbering.normals, numbering.multipliers()
+        self._members = {rv.name: each for rv, each in numbering.members.items()}
         self._outputs = {rv.name: (trace.shape(rv), numbering.parts(own[rv])) for rv in own}
         self._outputs |= {
             v.name: (trace.shape(v), numbering.parts(links(v).as_rows(trace.shape(v))))
@@ -215,24 +213,14 @@ class Gaussian(Integral):
             found[name] = total.reshape(-1, *shape)
         return found
 
-    def mode(self, inputs: Array) -> Values:
-        return self._named(inputs, self._factor(inputs).solved()[0])
-
-    def draw(self, inputs: Array, rng: np.random.Generator) -> Values:
-        return self.draw_with_density(inputs, rng)[0]
-
-    def draw_with_density(self, inputs: Array, rng: np.random.Generator) -> tuple[Values, Array]:
-        """The log density is that of v; `log_scales` take it to the unknowns' own."""
-        factor = self._factor(inputs)
-        v, squares = factor.solved(rng)
-        return self._named(inputs, v), factor.log_root - (squares + (v.shape[1] - 1) * LOG_2PI) / 2
-
-    def conditionals(self, inputs: Array) -> dict[str, Conditionals]:
-        parts = [self._moments(rows) for rows in in_parts(inputs, self.drawn_cells)]
-        return {
-            name: partial(_normal, np.concatenate([part[name] for part in parts], axis=1))
-            for name in parts[0]
-        }
+    def _log_volume(self, inputs: Array) -> Array:
+        """Each unknown has a part of its own v, and others of v's that come before it."""
+        total = np.zeros(len(inputs))
+        for name, members in self._members.items():
+            parts = self._outputs[name][1]
+            own = (p.coefficient * inputs[:, p.multiplier] * (p.unknown == members) for p in parts)
+            total += np.log(abs(reduce(np.add, own))).sum(axis=1)
+        return total
 
     def _moments(self, inputs: Array) -> Values:
         """Means and sds, (2, rows, ...), of the unknowns that do not span two groups."""
@@ -250,7 +238,3 @@ class Gaussian(Integral):
             else:
                 found[name] = np.stack([means[name], np.sqrt(variance).reshape(-1, *shape)])
         return found
-
-
-def _normal(moments: Array, where: tuple[Array, ...]) -> Frozen:
-    return stats.norm(moments[0][where], moments[1][where])

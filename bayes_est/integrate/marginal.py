@@ -43,6 +43,10 @@ class Integral(ABC):
     @abstractmethod
     def mode(self, inputs: Array) -> Values: ...
 
+    def probe(self, inputs: Array, rng: np.random.Generator) -> tuple[Values, Array]:
+        """For the density test: likely values, and their conditional log density."""
+        raise NotImplementedError
+
     def conditionals(self, inputs: Array) -> dict[str, Conditionals]:
         """Of the unknowns that have a closed form."""
         return {}

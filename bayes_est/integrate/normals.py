@@ -1,21 +1,68 @@
 """Which normal unknowns a model is linear in, and its rows as sums of their multiples."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pytensor.tensor as pt
+from scipy import stats
 
-from bayes_est.base.arrays import Array, Tensor
+from bayes_est.base.arrays import LOG_2PI, Array, Frozen, Tensor, Values
+from bayes_est.integrate.arrow import Factor
 from bayes_est.integrate.bilinear import Bilinear, factors
+from bayes_est.integrate.marginal import Conditionals, Integral, in_parts
 from bayes_est.recognise.graph import ModelGraph
 from bayes_est.recognise.kinds import arguments, op_name
 from bayes_est.recognise.links import Link, Term
 
-_PRIORS, _LIKELIHOODS = ("NormalRV", "MvNormalRV", "FlatRV"), ("NormalRV", "LogNormalRV")
+_PRIORS, LIKELIHOODS = ("NormalRV", "MvNormalRV", "FlatRV"), ("NormalRV", "LogNormalRV")
 _MOST_SUMMED = 50
 
 type Signature = tuple[tuple[Tensor, float], ...]
+
+
+class Normals(Integral):
+    """Of unknowns that are linear in a vector v, whose posterior is normal."""
+
+    how = "exactly, being normal in a linear mean"
+
+    @abstractmethod
+    def _factor(self, inputs: Array) -> Factor: ...
+
+    @abstractmethod
+    def _named(self, inputs: Array, v: Array) -> Values:
+        """The unknowns at rows of [v; 1]."""
+
+    @abstractmethod
+    def _log_volume(self, inputs: Array) -> Array:
+        """That a unit of v takes among the unknowns."""
+
+    @abstractmethod
+    def _moments(self, inputs: Array) -> Values:
+        """Means and sds, (2, rows, ...)."""
+
+    def mode(self, inputs: Array) -> Values:
+        return self._named(inputs, self._factor(inputs).solved()[0])
+
+    def draw(self, inputs: Array, rng: np.random.Generator) -> Values:
+        return self._named(inputs, self._factor(inputs).solved(rng)[0])
+
+    def probe(self, inputs: Array, rng: np.random.Generator) -> tuple[Values, Array]:
+        v, squares = (factor := self._factor(inputs)).solved(rng)
+        logs = factor.log_root - (squares + (v.shape[1] - 1) * LOG_2PI) / 2
+        return self._named(inputs, v), logs - self._log_volume(inputs)
+
+    def conditionals(self, inputs: Array) -> dict[str, Conditionals]:
+        parts = [self._moments(rows) for rows in in_parts(inputs, self.drawn_cells)]
+        return {
+            name: partial(_normal, np.concatenate([part[name] for part in parts], axis=1))
+            for name in parts[0]
+        }
+
+
+def _normal(moments: Array, where: tuple[Array, ...]) -> Frozen:
+    return stats.norm(moments[0][where], moments[1][where])
 
 
 def normal_candidates(graph: ModelGraph, among: list[Tensor]) -> list[Tensor]:
@@ -32,7 +79,7 @@ def linear_normals(
     while chosen:
         spoilt, means = set(trace.sources_of(model.potentials)), {}
         for rv in (*model.free_RVs, *model.observed_RVs):
-            normal = rv in chosen or (rv in model.observed_RVs and op_name(rv) in _LIKELIHOODS)
+            normal = rv in chosen or (rv in model.observed_RVs and op_name(rv) in LIKELIHOODS)
             if normal and arguments(rv):
                 means[rv] = arguments(rv)[0]
             spoilt.update(trace.sources_of(arguments(rv)[1:] if normal else rv.owner.inputs))

@@ -8,19 +8,20 @@ import pytensor
 import pytensor.tensor as pt
 
 from bayes_est.base.arrays import Array, Tensor
-from bayes_est.distributions.base import log_density
+from bayes_est.integrate.dense import DenseNormals, dense_normals
 from bayes_est.integrate.discrete import Sum, Summed
 from bayes_est.integrate.gaussian import Gaussian
 from bayes_est.integrate.group_quadrature import GroupQuadrature
 from bayes_est.integrate.marginal import Integral, Marginal
 from bayes_est.integrate.normals import linear_normals
-from bayes_est.integrate.pairs import Pair
+from bayes_est.integrate.pairs import pair
 from bayes_est.recognise.graph import ModelGraph
 from bayes_est.recognise.kinds import parts
 from bayes_est.recognise.pieces import Mismatch
 from bayes_est.recognise.ranges import Ranges
 from bayes_est.recognise.simulate import along_draws
 
+_MANY_MULTIPLIERS = 100
 _COSTLY = 5e-3  # seconds for an evaluation, past which other modes are not looked for
 
 
@@ -43,17 +44,33 @@ def integrals(graph: ModelGraph, latent: list[Tensor], others: list[Tensor]) -> 
         return [rv for rv in latent if not any(rv in each.unknowns for each in found)]
 
     among = [rv for rv in graph.model.free_RVs if rv in latent or rv in others]
-    with suppress(Mismatch, OverflowError), np.errstate(all="ignore"):
-        if (normals := linear_normals(graph, among)) and normals[1]:
-            add(Gaussian(*normals))
+    with np.errstate(all="ignore"):
+        for normals in _normals(graph, among, latent):
+            with suppress(Mismatch):
+                if not found:
+                    add(normals)
     for rv in left():
         with suppress(Mismatch), np.errstate(all="ignore"):
-            add(Pair(graph, rv))
+            add(pair(graph, rv))
     for effects in _groupings(graph, left()):
         with suppress(Mismatch), np.errstate(all="ignore"):
             if set(effects) <= set(left()):
                 add(GroupQuadrature(graph, effects))
     return found
+
+
+def _normals(graph: ModelGraph, among: list[Tensor], latent: list[Tensor]) -> list[Integral]:
+    """The ways to integrate them: first those that take more latent unknowns, then the quicker."""
+    ways: list[Integral] = []
+    with suppress(Mismatch, OverflowError):
+        if (normals := linear_normals(graph, among)) and normals[1]:
+            ways.append(Gaussian(*normals))
+    cheap = (way for way in ways if np.size(graph.trace.value(way.inputs)) < _MANY_MULTIPLIERS)
+    with suppress(Mismatch):
+        missed = set(latent).difference(*(way.unknowns for way in cheap))
+        if missed and missed & set(dense := dense_normals(graph, among)):
+            ways.append(DenseNormals(graph, dense))
+    return sorted(ways, key=lambda way: (len(set(latent) - set(way.unknowns)), way.seconds))
 
 
 def _groupings(graph: ModelGraph, latent: list[Tensor]) -> Iterator[list[Tensor]]:
@@ -71,16 +88,7 @@ def _agrees(graph: ModelGraph, integral: Integral) -> bool:
     (inputs,) = along_draws([integral.inputs], graph.trace, points)
     if isinstance(integral, GroupQuadrature):
         return _groups_are_apart(integral, inputs, rng)
-    if isinstance(integral, Gaussian):
-        drawn, logs = integral.draw_with_density(inputs, rng)
-        logs = logs - sum(
-            along_draws([pt.as_tensor(0.0), *integral.log_scales], graph.trace, points)
-        )
-    else:
-        drawn = integral.draw(inputs, rng)
-        ((name, at),) = integral.conditionals(inputs).items()
-        drawn[name] = at((slice(None),)).ppf(rng.uniform(0.3, 0.7, drawn[name].shape))
-        logs = log_density(at((slice(None),)), drawn[name]).reshape(len(inputs), -1).sum(axis=1)
+    drawn, logs = integral.probe(inputs, rng)
     joint, rounding = graph.densities.totals([*integral.unknowns, *integral.terms], points | drawn)
     gaps = abs(joint - logs - integral.log_value(inputs, slopes=False)[0])
     finite = np.isfinite(joint)

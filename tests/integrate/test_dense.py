@@ -1,0 +1,130 @@
+"""Gaussian processes, random walks and zero-sum effects, against SciPy's multivariate normal."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import optimize, special, stats
+
+import bayes_est as be
+
+RNG = np.random.default_rng(0)
+T = np.sort(RNG.uniform(0, 10, 45))
+Y = 3 + np.sin(T) + 0.3 * RNG.normal(size=45)
+GROUP, STEP = (T // 1.5).astype(int), np.arange(45)
+KERNEL = np.exp(-(np.subtract.outer(T, T) ** 2) / 2) + 1e-6 * np.eye(45)
+
+
+def process(sd, **options):
+    return pm.gp.Latent(cov_func=sd**2 * pm.gp.cov.ExpQuad(1, 1.0)).prior(
+        "f", T[:, None], **options
+    )
+
+
+def of_process(sd):
+    return sd**2 * (KERNEL - 1e-6 * np.eye(45)) + 1e-6 * np.eye(45)
+
+
+def of_zero_sum(sd):
+    return sd**2 * (np.equal.outer(GROUP, GROUP) - 1 / 7)
+
+
+EFFECTS = {
+    "process": (process, of_process),
+    "centred process": (lambda sd: process(sd, reparameterize=False), of_process),
+    "random walk": (
+        lambda sd: pm.GaussianRandomWalk("f", sigma=sd, init_dist=pm.Normal.dist(0, 2), shape=45),
+        lambda sd: 4 + sd**2 * np.minimum.outer(STEP, STEP),
+    ),
+    "running sum": (
+        lambda sd: pm.Deterministic("f", pt.cumsum(pm.Normal("z", 0, sd, shape=45))),
+        lambda sd: sd**2 * np.minimum.outer(STEP + 1, STEP + 1),
+    ),
+    "zero sum": (
+        lambda sd: pm.Deterministic("f", pm.ZeroSumNormal("z", sd, shape=7)[GROUP]),
+        of_zero_sum,
+    ),
+    "standardised zero sum": (
+        lambda sd: pm.Deterministic("f", (sd * pm.ZeroSumNormal("z", shape=7))[GROUP]),
+        of_zero_sum,
+    ),
+}
+
+
+def fit(effects):
+    with pm.Model() as model:
+        mean = pm.Normal("level", 0, 5) + effects(pm.LogNormal("sd", -1, 1))
+        pm.Normal("y", mean, pm.LogNormal("sigma", -1, 1), observed=Y)
+    return be.from_pymc(model)
+
+
+@pytest.mark.parametrize("name", EFFECTS)
+def test_the_posterior_is_that_of_the_marginal_normal(name):
+    effects, covariance = EFFECTS[name]
+    logs, means, squares = [], [], []
+    grid = np.linspace(-4, 2, 61), np.linspace(-7, 0.5, 101)
+    for a, b in np.stack(np.meshgrid(*grid), -1).reshape(-1, 2):
+        own = covariance(np.exp(a))
+        root = np.linalg.cholesky(25 + own + np.exp(2 * b) * np.eye(45))
+        score, reach = np.linalg.solve(root, np.c_[Y, own[7]]).T
+        normal = -np.log(np.diag(root)).sum() - score @ score / 2 - 47 / 2 * np.log(2 * np.pi)
+        logs.append(normal - (a + 1) ** 2 / 2 - (b + 1) ** 2 / 2)
+        means.append(reach @ score)
+        squares.append(own[7, 7] - reach @ reach + means[-1] ** 2)
+    post, weights = fit(effects).posterior(seed=1), special.softmax(logs)
+    assert post.source == "quadrature"
+    assert post.log_evidence == pytest.approx(
+        special.logsumexp(logs) + np.log(0.1 * 0.075), abs=1e-4
+    )
+    mean, sd = weights @ means, np.sqrt(weights @ squares - (weights @ means) ** 2)
+    assert (post["f"].mean()[7], post["f"].std()[7]) == pytest.approx((mean, sd), abs=1e-3 * sd)
+    drawn = post.draws(seed=1).posterior["f"].values[..., 7]
+    assert abs(drawn.mean() - mean) < 4 * sd / np.sqrt(drawn.size)
+
+
+@pytest.mark.parametrize("name", ["process", "centred process", "random walk", "zero sum"])
+def test_the_mle_maximises_the_marginal_normal(name):
+    effects, covariance = EFFECTS[name]
+
+    def loss(p):
+        cov = covariance(np.exp(p[1])) + np.exp(2 * p[2]) * np.eye(45)
+        return -stats.multivariate_normal(np.full(45, p[0]), cov).logpdf(Y)
+
+    best, mle = optimize.minimize(loss, [3, -1, -1]), fit(effects).mle()
+    assert mle.log_density == pytest.approx(-best.fun, abs=1e-6)
+    assert [mle["sd"], mle["sigma"]] == pytest.approx(np.exp(best.x[1:]), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "link", [pt.tanh, lambda f: f + (f > 50), lambda f: f * f[0], pt.cumprod, lambda f: 1 / (9 + f)]
+)
+def test_a_process_under_a_link_that_is_not_linear_stays_in_the_model(link):
+    with pytest.raises(be.NoOptimum, match="integrated out"):
+        fit(lambda sd: link(process(sd))).mle()
+
+
+COUNTS = RNG.multinomial(30, RNG.dirichlet([2, 5, 1, 3], 12))
+SHOP, CHOICE = (np.repeat(index.ravel(), COUNTS.ravel()) for index in np.indices(COUNTS.shape))
+BASE = np.array([2, 5, 1, 3]) / 11
+
+
+@pytest.mark.parametrize("by_row", [False, True])
+def test_dirichlet_shares_are_integrated_out(by_row):
+    with pm.Model() as model:
+        shares = pm.Dirichlet("p", pm.LogNormal("k", 2, 1) * BASE, shape=COUNTS.shape)
+        if by_row:
+            pm.Categorical("y", shares[SHOP], observed=CHOICE)
+        else:
+            pm.Multinomial("y", 30, shares, observed=COUNTS)
+    k = np.exp(logs := np.linspace(-1, 7, 801))
+    heights = stats.dirichlet_multinomial.logpmf(COUNTS, k[:, None, None] * BASE, 30).sum(axis=1)
+    heights -= by_row * (special.gammaln(31) - special.gammaln(COUNTS + 1).sum(axis=1)).sum()
+    joint, own = heights + stats.norm(2, 1).logpdf(logs), be.from_pymc(model)
+    post = own.posterior(seed=1)
+    assert post.source == "quadrature"
+    assert post.log_evidence == pytest.approx(special.logsumexp(joint) + np.log(0.01), abs=1e-5)
+    mean = special.softmax(joint) @ ((k[:, None] * BASE + COUNTS[3]) / (k[:, None] + 30))
+    assert post["p"].mean()[3] == pytest.approx(mean, rel=1e-5)
+    drawn = post.draws(seed=1).posterior["p"].values[:, :, 3].reshape(-1, 4)
+    assert (abs(drawn.mean(0) - mean) < 4 * drawn.std(0) / np.sqrt(len(drawn))).all()
+    assert own.mle()["k"] == pytest.approx(k[heights.argmax()], rel=0.01)
