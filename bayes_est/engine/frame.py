@@ -17,14 +17,13 @@ def _in_batches(objective: Objective, x: Array, moves: Array) -> tuple[Array, Ar
     return (ahead - behind) / 2, (gradients[1] - gradients[0]) / 2
 
 
-def scales(objective: Objective, x: Array, bounded: Array) -> Array:
-    """For each coordinate, roughly the distance over which the log density bends by one half."""
-    found = np.empty_like(x)
+def scales(objective: Objective, x: Array, bounded: Array, columns: Array | None = None) -> Array:
+    """For each coordinate, or each of `columns`, roughly the distance over which the log density
+    bends by one half."""
+    columns = np.arange(x.shape[1]) if columns is None else columns
     at_once = max(1, _CELLS_AT_ONCE // x.size)
-    for start in range(0, x.shape[1], at_once):
-        columns = np.arange(start, min(start + at_once, x.shape[1]))
-        found[:, columns] = _scales_of(objective, x, bounded, columns).T
-    return found
+    parts = np.split(columns, range(at_once, len(columns), at_once))
+    return np.hstack([_scales_of(objective, x, bounded, part).T for part in parts])
 
 
 def _scales_of(objective: Objective, x: Array, bounded: Array, columns: Array) -> Array:

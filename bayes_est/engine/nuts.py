@@ -1,7 +1,5 @@
 """nutpie's NUTS on a compiled density, in standardised coordinates, with no Python in the loop."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,53 +9,12 @@ import nutpie
 from bayes_est.base.arrays import Array, Values, transform
 from bayes_est.base.progress import Progress
 from bayes_est.engine.density import Density
-from bayes_est.engine.frame import scales
-from bayes_est.engine.hills import Hill, possible_starts
+from bayes_est.engine.geometry import Geometry
 from bayes_est.engine.nutpie_model import nutpie_model
 from bayes_est.errors import ModelError
 
-_DENSE_UP_TO = 150  # coordinates in a copy; past this a full frame costs more than it saves
-_NEGLIGIBLE = 9.0  # log of how much less mass a mode may hold and still get a chain
 _START_ATTEMPTS = 40
 _STATISTICS = ("diverging", "energy", "logp", "depth", "maxdepth_reached", "n_steps", "step_size")
-
-
-@dataclass(frozen=True, eq=False)
-class Geometry:
-    """x = centre + frame z makes the posterior of z roughly standard normal."""
-
-    centre: Array
-    frame: Array
-    """(copies, size, size), or (copies × size, 1, 1) when only scales are known."""
-    modes: list[tuple[Array, Array]]
-    """The position and spread of each mode that holds mass, for starting chains."""
-
-    def to_x(self, z: Array) -> Array:
-        pieces = z.reshape(*z.shape[:-1], *self.frame.shape[:2])
-        return self.centre + transform(self.frame, pieces).reshape(
-            *z.shape[:-1], *self.centre.shape
-        )
-
-    def to_z(self, x: Array) -> Array:
-        scale = np.linalg.norm(self.frame, axis=-1, keepdims=True)
-        pieces = (x - self.centre).reshape(scale.shape)
-        return np.linalg.solve(self.frame / scale, pieces / scale).ravel()
-
-
-def survey(density: Density, hills: Callable[[], list[Hill]]) -> Geometry:
-    if density.size > _DENSE_UP_TO:
-        with np.errstate(all="ignore"):
-            start = possible_starts(density)[0]
-            rough = scales(density.objective(jacobian=True), start, density.program.bounded)
-        return Geometry(start, rough.reshape(-1, 1, 1), [(start, rough)])
-    found = hills()
-    masses = np.nan_to_num([hill.log_mass for hill in found], nan=-np.inf, neginf=-np.inf)
-    x, frames = np.stack([hill.x for hill in found]), np.stack([hill.frame for hill in found])
-    main, copies = masses.argmax(axis=0), np.arange(density.copies)
-    weighty = masses > masses.max(axis=0) - _NEGLIGIBLE
-    ranks = [np.where(keep, rank, main) for rank, keep in enumerate(weighty) if keep.any()]
-    modes = [(x[rank, copies], frames[rank, copies]) for rank in ranks or [main]]
-    return Geometry(x[main, copies], frames[main, copies], modes)
 
 
 def run(
@@ -72,11 +29,12 @@ def run(
 ) -> tuple[Values, Values]:
     """Values of shape (chains, draws, copies, ...) and the sampler's statistics."""
     size = geometry.centre.size
-    arrays = [np.ascontiguousarray(a) for a in (density.data, geometry.centre, geometry.frame)]
+    parts = density.data, geometry.centre, geometry.frame, geometry.leaders, geometry.followers
+    arrays = [np.ascontiguousarray(part) for part in parts]
     kernel = density.program.sampling_objective.address
     pointers = [array.ctypes.data for array in arrays]
-    settings = [kernel, *pointers, density.copies, density.size, geometry.frame.shape[-1]]
-    words = np.array(settings, dtype=np.uint64)
+    counts = density.copies, density.size, geometry.frame.shape[-1], len(geometry.leaders)
+    words = np.array([kernel, *pointers, *counts], dtype=np.uint64)
     compiled = nutpie_model(words, size, partial(_start, density, geometry))
     progress = Progress("Sampling")
 

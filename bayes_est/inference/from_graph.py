@@ -170,10 +170,12 @@ class GraphStatement(Statement):
     @cached_property
     def sampler(self) -> Target:
         self.require_proper_posterior()
-        pooled = (
-            None if self.graph.discrete else pooled_density(self.graph, self._log_likelihoods())
-        )
-        return self.target if pooled is None else Target(pooled, self.layout)
+        if self.graph.discrete or not self.graph.drawn:
+            return self.target
+        if (pooled := pooled_density(self.graph, self._log_likelihoods())) is not None:
+            return Target(pooled, self.layout)
+        # The joint mode lies down the neck of a funnel.
+        return replace(self.target, likely=lambda n: self.reduced and self.reduced.rough_draws(n))
 
     def _log_likelihoods(self) -> dict[Tensor, Tensor]:
         return {rv: each.log_likelihood for rv, each in self._collapsed.items()}

@@ -99,29 +99,32 @@ class Problem:
     def _by(self, route: Callable[[Target], Posterior]) -> Posterior:
         """Of what is left after integrating out, or else of the whole model. That comes first where
         it is tiny, or where the integrals are slow."""
+        from bayes_est.inference.importance import MAX_UNKNOWNS
         from bayes_est.inference.recovered import RecoveredPosterior
 
-        self.statement.require_proper_posterior()
+        statement = self.statement
+        statement.require_proper_posterior()
 
-        def of_whole() -> Posterior:
+        def of_whole() -> Posterior | None:
             if self.target.recovered:
-                raise NoReference("")
-            return route(self.target if self.statement.size <= _TINY else self.statement.sampler)
+                return None
+            return route(statement.sampler if _TINY < statement.size <= MAX_UNKNOWNS else self.target)
 
-        def of_rest() -> Posterior:
-            if (reduced := self.statement.reduced) is None:
-                raise NoReference("")
-            return RecoveredPosterior(route(reduced.target), reduced, self.statement, self.map)
+        def of_rest() -> Posterior | None:
+            if (reduced := statement.reduced) is None:
+                return None
+            return RecoveredPosterior(route(reduced.target), reduced, statement, self.map)
 
-        ways, reasons = [of_rest, of_whole], []
-        if self.statement.size <= _TINY or ((rest := self.statement.reduced) and rest.is_slow):
+        ways, refusals = [of_rest, of_whole], []
+        if statement.size <= _TINY or (statement.reduced and statement.reduced.is_slow):
             ways.reverse()
         for way in ways:
             try:
-                return way()
-            except NoReference as error:
-                reasons.append(str(error))
-        raise NoReference(next(filter(None, reasons)))
+                if (found := way()) is not None:
+                    return found
+            except NoReference as refusal:
+                refusals.append(refusal)
+        raise refusals[0]
 
     def analytic(self, seed: Seed = None, effective: int = EFFECTIVE_DRAWS) -> Posterior:
         """The first route that needs no NUTS and can be trusted. Raises NoReference."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array, Tensor, Values
+from bayes_est.base.arrays import Array, Tensor, Values, transform
 from bayes_est.errors import ModelError, NoOptimum, listing
 from bayes_est.inference.target import Target
 from bayes_est.integrate.discrete import Sum, sums
@@ -21,6 +21,7 @@ from bayes_est.results.outcomes import Outcomes
 
 _FEW = 4  # unknowns, which quadrature can take
 _SLOW = 2e-4  # seconds for an evaluation
+_SECONDS_FOR_DRAWS = 10.0
 _NEARLY_ZERO = 1e-100
 
 type Collapse = Callable[[], Mapping[Tensor, Tensor]]
@@ -91,6 +92,14 @@ class Reduced:
 
     def recovered(self, values: Values, rng: np.random.Generator | None) -> Values:
         return self.completed(values | self.density.recovered(values, rng))
+
+    def rough_draws(self, count: int) -> Values | None:
+        """Of every unknown, around the mode of those that are left, if it is the only one."""
+        (hill, *others), rng = self.target.hills, np.random.default_rng(0)
+        if others or not hill.smooth[0] or count * self.density.seconds > _SECONDS_FOR_DRAWS:
+            return None
+        x = hill.x + transform(hill.frame, rng.uniform(-1.7, 1.7, (count, *hill.x.shape)))
+        return self.recovered(self.target.to_user(self.density.values(x), lead=1), rng)
 
     def error(self, values: Values) -> Array:
         """Of the log density, at each of these."""

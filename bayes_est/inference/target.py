@@ -6,12 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, cycle, product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayes_est.base.arrays import Array, Values, subscript
 from bayes_est.engine.density import Density
+from bayes_est.engine.geometry import DENSE_UP_TO, Geometry, survey
 from bayes_est.engine.hills import Hill, find_hills
 from bayes_est.engine.optimise import maximise
 from bayes_est.engine.tails import level_coordinates
@@ -20,9 +21,6 @@ from bayes_est.results.convergence import Convergence, Run
 from bayes_est.results.estimate import Estimate, Mode
 from bayes_est.results.layout import Layout, merged_chains
 from bayes_est.results.outcomes import Outcomes
-
-if TYPE_CHECKING:
-    from bayes_est.engine.nuts import Geometry
 
 _ACCEPTANCE_LADDER = (0.8, 0.95, 0.995)
 
@@ -39,6 +37,8 @@ class Target:
     """Adds what follows from values along a first axis, if the statement cannot."""
     recovered: Callable[[Values, np.random.Generator], Values] | None = None
     """Adds draws of the unknowns that were integrated out."""
+    likely: Callable[[int], Values | None] | None = None
+    """Gives so many rough draws, from which NUTS takes its coordinates."""
 
     @cached_property
     def _kept(self) -> Array:
@@ -188,9 +188,12 @@ class Target:
 
     @cached_property
     def _geometry(self) -> Geometry:
-        from bayes_est.engine.nuts import survey
-
-        return survey(self.live, lambda: self.hills)
+        count, x = 20 * self.live.size if self.live.size <= DENSE_UP_TO else 20, None
+        if self.likely and (draws := self.likely(count)):
+            x = self.locate(draws, lead=1)
+        return survey(
+            self.live, lambda: self.hills, x if x is None or np.isfinite(x).all() else None
+        )
 
     @property
     def has_several_modes(self) -> bool:

@@ -68,7 +68,7 @@ def dense_normals(graph: ModelGraph, among: list[Tensor]) -> list[Tensor]:
     rvs = (*model.free_RVs, *model.observed_RVs)
 
     def holds(normals: list[Tensor]) -> bool:
-        means, others = [], list(model.potentials)
+        means, others = list[Tensor](), list(model.potentials)
         for rv in rvs:
             normal = rv in normals or (rv in model.observed_RVs and op_name(rv) in LIKELIHOODS)
             centres, rest = _slots(rv) if normal else ([], rv.owner.inputs)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.logprob.utils import CheckParameterValue
 
 from bayes_est.base.arrays import Array, Tensor, Values
 from bayes_est.compiler.picker import Picker
@@ -116,9 +117,7 @@ def _log_likelihood(estimator: Family, statistic: Any, forms: dict[str, Any]) ->
         inside += [pt.all(theta[form] >= lower), pt.all(theta[form] <= upper)]
     fields = {name: pt.as_tensor(array) for name, array in statistic.arrays().items()}
     total = estimator.collapsed(theta, type(statistic)(**fields)).sum()
-    for condition in inside:
-        total = pt.switch(condition, total, -np.inf)
-    return total
+    return CheckParameterValue("in range")(total, *inside) if inside else total
 
 
 def _condensed(link: Link, trace: Trace, most: int) -> Link:

@@ -13,11 +13,13 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pymc.logprob import transforms
+from scipy.optimize import minimize
 
 from bayes_est.base.arrays import Array, Tensor, Values, diagonal, outer, transform
 from bayes_est.compiler.names import operation
 from bayes_est.engine.density import Density
 from bayes_est.engine.frame import scales
+from bayes_est.engine.geometry import DENSE_UP_TO
 from bayes_est.engine.newton import Climb
 from bayes_est.engine.optimise import feasible_starts
 from bayes_est.engine.pooling import SHAPES, Pooled, PooledVectors
@@ -27,7 +29,7 @@ from bayes_est.recognise.latent import lower_factor
 from bayes_est.recognise.links import Term
 from bayes_est.recognise.simulate import along_draws
 
-_MOST_UNKNOWNS, _WIDEST, _ROUNDS = 300, 25, 3
+_WIDEST, _ROUNDS, _PROBES = 25, 3, 32
 _RANGES = {
     type(None): "free",
     transforms.LogTransform: "log",
@@ -116,9 +118,7 @@ def _standardised(graph: ModelGraph, rv: Tensor, single: Array) -> _Effects | No
 
 
 def pooled_density(graph: ModelGraph, collapsed: dict[Tensor, Tensor]) -> Density | None:
-    """None if the model has no effects to pool, or so many that their spread is well known."""
-    if not _is_small(graph):
-        return None
+    """None if the model has no effects to pool."""
     effects = [found for rv in graph.drawn if (found := _effects(graph, rv))]
     if not effects:
         return None
@@ -139,28 +139,60 @@ def pooled_density(graph: ModelGraph, collapsed: dict[Tensor, Tensor]) -> Densit
             trial = replace(density, data=density.program.data.pack(numbers, (1,)))
             if not np.isfinite(trial.heights(x := trial.locate(values))).all():
                 break
-            climb = Climb(trial.objective(jacobian=True), x, trial.program.bounded)
-            values = trial.values((climb.run(iterations=20) or climb.peak()).x)
+            values = trial.values(_climbed(trial, x))
             density = replace(
                 trial, guesses=[{k: values[k] for k in trial.program.declared.shapes}]
             )
     return density
 
 
+def _climbed(density: Density, x: Array) -> Array:
+    objective = density.objective(jacobian=True)
+    if density.size <= DENSE_UP_TO:
+        climb = Climb(objective, x, density.program.bounded)
+        return (climb.run(iterations=20) or climb.peak()).x
+    units = np.hstack([_scales(density, x, k) for k in density.program.coordinates.slices])
+    level = objective(x)[0][0]
+
+    def fall(z: Array) -> tuple[float, Array]:
+        (logp,), (slope,) = objective(x + units * z)
+        return (level - logp, -slope * units) if np.isfinite(logp) else (1e10, 0 * z)
+
+    options = {"maxiter": 100, "gtol": 1e-2}
+    return x + units * minimize(fall, 0 * units, jac=True, method="L-BFGS-B", options=options).x
+
+
+def _scales(density: Density, x: Array, name: str) -> Array:
+    """Of a variable's coordinates. Those of a long one are taken to be alike."""
+    own = np.arange(density.size)[density.program.coordinates.slices[name]]
+    some = own[:: -(-len(own) // _PROBES)]
+    found = scales(density.objective(jacobian=False), x, density.program.bounded, some)[0]
+    return found if len(some) == len(own) else np.full(len(own), np.median(found))
+
+
+def _bends(likelihood: Density, x: Array, columns: Array, steps: Array) -> Array:
+    """Each group's curvature. Many groups move at once, since few rows hold two of them."""
+    (groups, k), each = columns.shape, np.arange(len(columns))[:, None]
+    turn, moves = each % _PROBES, np.zeros((min(groups, _PROBES), k, *x.shape))
+    moves[turn, np.arange(k), 0, columns] = steps
+    _, (ahead, behind) = likelihood.objective(jacobian=False)(np.stack([x + moves, x - moves]))
+    falls = (behind - ahead)[turn[..., None], np.arange(k)[:, None], 0, columns[:, None]]
+    return np.nan_to_num(falls / (2 * steps[..., None]))
+
+
 def _parabolas(
     graph: ModelGraph, effects: list[_Effects], likelihood: Density, at: Values
 ) -> Values:
-    objective, program = likelihood.objective(jacobian=False), likelihood.program
-    x = likelihood.locate(at)
-    steps = 1e-3 * np.minimum(scales(objective, x, program.bounded)[0], 1 + abs(x[0]))
-    _, (ahead, behind) = objective(x + np.multiply.outer([1, -1], np.diag(steps))[:, :, None])
-    bends, slope = np.nan_to_num((behind - ahead)[:, 0] / (2 * steps[:, None])), objective(x)[1][0]
-    numbers = {}
+    x, numbers = likelihood.locate(at), {}
+    slope = likelihood.objective(jacobian=False)(x)[1][0]
     for each, roots in zip(
         effects, along_draws([e.root for e in effects], graph.trace, at), strict=True
     ):
-        columns = program.coordinates.slices[each.rv.name].start + each.places
-        block = bends[columns[:, :, None], columns[:, None, :]]
+        columns = likelihood.program.coordinates.slices[each.rv.name].start + each.places
+        steps = np.minimum(
+            _scales(likelihood, x, each.rv.name)[each.places], 1 + abs(x[0][columns])
+        )
+        block = _bends(likelihood, x, columns, 1e-3 * steps)
         values, vectors = np.linalg.eigh((block + block.mT) / 2)
         block = (vectors * np.maximum(values, 0)[:, None]) @ vectors.mT
         # Far from the top, the parabola of a flattening likelihood would overshoot.
@@ -188,7 +220,7 @@ class Shrinkage:
 def shrinkage(graph: ModelGraph, collapsed: dict[Tensor, Tensor], draws: Values) -> list[Shrinkage]:
     effects = [e for rv in graph.drawn if (e := _effects(graph, rv)) and e.places.size > 1]
     numbers, found = {}, []
-    if effects and not graph.discrete and _is_small(graph):
+    if effects and not graph.discrete:
         middle = {rv.name: np.median(draws[rv.name], axis=0)[None] for rv in graph.model.free_RVs}
         with np.errstate(all="ignore"):
             numbers = _parabolas(graph, effects, graph.density(collapsed, priors=False), middle)
@@ -206,7 +238,3 @@ def shrinkage(graph: ModelGraph, collapsed: dict[Tensor, Tensor], draws: Values)
             alone[each.places] = np.where(told, best, np.nan)
         found.append(Shrinkage(name, scaled, own.reshape(-1, *shape), alone.reshape(shape)))
     return found
-
-
-def _is_small(graph: ModelGraph) -> bool:
-    return sum(map(np.size, graph.trace.unknown.values())) <= _MOST_UNKNOWNS
