@@ -49,5 +49,6 @@ figures: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m reports.bench
+	$(BIN)/python -m reports.corpus_speed
 	$(BIN)/python -m reports.demo_time
 	$(BIN)/python -m reports.large_reports

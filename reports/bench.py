@@ -13,7 +13,7 @@ import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from reports import benchmarks
@@ -67,9 +67,19 @@ def times(ratio: float) -> str:
     return f"{ratio:,.0f}×" if ratio >= 20 else f"{ratio:.2g}×" if ratio < 1 else f"{ratio:.1f}×"
 
 
-def row_for(name: str) -> list[str]:
+def rows_for(name: str) -> list[list[str]]:
     benchmark = benchmarks.BENCHMARKS[name]
-    ours, peer = (in_new_process(measure, name, side) for side in (0, 1))
+    works = [
+        benchmark,
+        *(replace(benchmark, work=k, target=v) for k, v in benchmark.others.items()),
+    ]
+    ours, peer, *others = (in_new_process(measure, name, side) for side in range(len(works) + 1))
+    return [row(name, *pair, peer) for pair in zip(works, [ours, *others], strict=True)]
+
+
+def row(
+    name: str, benchmark: benchmarks.Benchmark, ours: Measurement, peer: Measurement
+) -> list[str]:
     if not in_new_process(agree, name, ours.answer, peer.answer):
         raise SystemExit(f"{name}: the answers differ: {ours.answer} against {peer.answer}")
     ratios = {call: getattr(peer, call) / getattr(ours, call) for call in ("first", "repeat")}
@@ -79,7 +89,7 @@ def row_for(name: str) -> list[str]:
         f"{target:g}× {call}: {'met' if ratios[call] >= target else '**missed**'}"
         for call, target in targets.items()
     ]
-    row = [
+    cells = [
         benchmark.work,
         benchmark.peer,
         f"{seconds(ours.first)} / {seconds(peer.first)} = {times(ratios['first'])}",
@@ -89,13 +99,14 @@ def row_for(name: str) -> list[str]:
         f"{ours.megabytes:,.0f} / {peer.megabytes:,.0f}",
         "; ".join(verdicts),
     ]
-    print(" | ".join(row), file=sys.stderr, flush=True)
-    return row
+    print(" | ".join(cells), file=sys.stderr, flush=True)
+    return cells
 
 
 if __name__ == "__main__":
     compileall.compile_dir(ROOT / "bayes_est", quiet=1)  # as an installer does, and did for peers
-    rows = [in_new_process(row_for, name) for name in sys.argv[1:] or benchmarks.BENCHMARKS]
+    names = sys.argv[1:] or benchmarks.BENCHMARKS
+    rows = [cells for name in names for cells in in_new_process(rows_for, name)]
     if not sys.argv[1:]:
         calls = [f"{call} call: ours / peer = speed-up" for call in ("First", "Repeat")]
         table = markdown_table(["Work", "Peer", *calls, "Peak MB: ours / peer", "Target"], rows)

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+REFERENCE_DATA = Path(os.environ.get("BAYES_EST_REFERENCE_DATA", ROOT.parent / "shared" / "data"))
 
 
 def markdown_table(header: list[str], rows: list[list[str]]) -> str:

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import bayes_est as be
-from reports.manual import ROOT, markdown_table, publish
+from reports.manual import REFERENCE_DATA, markdown_table, publish
 
 SEEDS = (0, 1, 2)
 RECIPE = {"weighting": "counts", "min_count": 3, "stop_words": "english", "stem": True}
@@ -28,8 +28,7 @@ def corpus_path():
     """The corpus on this machine, if it is here."""
     if stated := os.environ.get("BAYES_EST_NEWSGROUPS"):
         return Path(stated)
-    folder = Path(os.environ.get("BAYES_EST_REFERENCE_DATA", ROOT.parent / "shared" / "data"))
-    return path if (path := folder / "20newsgroups.parquet").exists() else None
+    return path if (path := REFERENCE_DATA / "20newsgroups.parquet").exists() else None
 
 
 def newsgroups(path=None):

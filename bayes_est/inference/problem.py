@@ -108,7 +108,9 @@ class Problem:
         def of_whole() -> Posterior | None:
             if self.target.recovered:
                 return None
-            return route(statement.sampler if _TINY < statement.size <= MAX_UNKNOWNS else self.target)
+            return route(
+                statement.sampler if _TINY < statement.size <= MAX_UNKNOWNS else self.target
+            )
 
         def of_rest() -> Posterior | None:
             if (reduced := statement.reduced) is None:

@@ -17,13 +17,16 @@ class Benchmark:
     peer: str
     target: float
     """How many times faster than the peer we mean to be."""
-    sides: Callable[[], tuple[Callable[[], Any], Callable[[], Any]]]
-    """Makes the data, and returns our call and the peer's. Each call returns its answer."""
+    sides: Callable[[], tuple[Callable[[], Any], ...]]
+    """Makes the data, and returns our call, the peer's and any of `others`. Each call returns its
+    answer."""
     agree: Callable[[Any, Any], bool]
     judged_on: Literal["first", "repeat"]
     repeats: int
     first_target: float | None
     """A second target, for the first call of work that is judged on repeats."""
+    others: dict[str, float]
+    """Other work of ours against the same peer, with its targets."""
 
 
 BENCHMARKS: dict[str, Benchmark] = {}
@@ -37,10 +40,11 @@ def benchmark(
     judged_on: Literal["first", "repeat"] = "repeat",
     repeats: int = 5,
     first_target: float | None = None,
+    others: dict[str, float] | None = None,
 ) -> Callable[[Any], Any]:
     def register(sides: Any) -> Any:
         BENCHMARKS[sides.__name__] = Benchmark(
-            work, peer, target, sides, agree, judged_on, repeats, first_target
+            work, peer, target, sides, agree, judged_on, repeats, first_target, others or {}
         )
         return sides
 

@@ -1,48 +1,112 @@
+"""PyMC models of one's own, beside `pm.sample`. Every call gets a model that is built already,
+and that nothing has compiled."""
+
+from functools import partial
+
 import numpy as np
 
 import bayes_est as be
 from reports.benchmarks import benchmark
-from reports.benchmarks.estimation import draws_agree
 
-PREDICTORS = 10
+PREDICTORS, GROUPS, GROUPED_ROWS, CALLS = 10, 2000, 50_000, 4
 
 
-def sampling_sides(rows, draw, observe):
-    """Both sides build the model, compile it, and take 4 chains of 1000 draws."""
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(rows, PREDICTORS))
-    y = draw(rng, 0.5 + X @ rng.normal(0, 0.5, PREDICTORS))
+def built(declare):
+    import pymc as pm
 
-    def build():
-        import pymc as pm
+    with pm.Model() as model:
+        declare(pm, np.random.default_rng(0))
+    return model
 
-        with pm.Model() as model:
-            beta = pm.StudentT("beta", nu=3, sigma=2, shape=PREDICTORS)
-            observe(pm, pm.Cauchy("intercept", 0, 5) + X @ beta, y)
-        return model
 
-    def series(tree):
-        tables = (np.atleast_3d(tree.posterior[name].values) for name in sorted(tree.posterior))
-        return list(np.moveaxis(np.concatenate(list(tables), axis=-1), -1, 0))
+def sides(declare, routes):
+    """Each answers with draws of the unknown `a`, or with its mean and the error of that."""
+    models = iter([built(declare) for _ in range(CALLS)])
+
+    def of_draws(tree):
+        return tree.posterior["a"].values
+
+    def sample():
+        return of_draws(be.from_pymc(next(models)).sample(seed=1))
+
+    def posterior():
+        marginal = be.from_pymc(next(models)).posterior(seed=1)["a"]
+        return marginal.mean(), marginal.std() / 4000**0.5
 
     def peer():
         import pymc as pm
 
-        return series(pm.sample(1000, chains=4, random_seed=1, progressbar=False, model=build()))
+        return of_draws(pm.sample(chains=4, random_seed=1, progressbar=False, model=next(models)))
 
-    return lambda: series(be.from_pymc(build()).sample(seed=1)), peer
+    first, *others = ({"sample": sample, "posterior": posterior}[route] for route in routes)
+    return first, peer, *others
 
 
-@benchmark(
-    "`from_pymc` + `sample`, non-conjugate regression, 1e6 rows × 10",
-    "`pm.sample`",
-    10,
-    draws_agree,
-    judged_on="first",
-    repeats=1,
+def means_agree(*answers):
+    """Within four Monte Carlo standard errors of their difference."""
+    import arviz as az
+
+    (ours, first), (theirs, second) = (
+        each if isinstance(each, tuple) else (each.mean(), az.mcse(each)) for each in answers
+    )
+    return abs(ours - theirs) < 4 * np.hypot(first, second)
+
+
+def compare(name, what, declare, judged_on="repeat", **targets):
+    both = partial(sides, declare, list(targets))
+    both.__name__ = name
+    (work, target), *others = ((f"`{route}`, {what}", each) for route, each in targets.items())
+    options = {"repeats": CALLS - 1, "others": dict(others)}
+    benchmark(work, "`pm.sample`", target, means_agree, judged_on, **options)(both)
+
+
+def regression(rows, likelihood, pm, rng):
+    X = rng.normal(size=(rows, PREDICTORS))
+    truth = 0.5 + X @ rng.normal(0, 0.5, PREDICTORS)
+    eta = pm.Cauchy("a", 0, 5) + X @ pm.StudentT("beta", nu=3, sigma=2, shape=PREDICTORS)
+    if likelihood == "logistic":
+        pm.Bernoulli("y", logit_p=eta, observed=rng.logistic(truth) > 0)
+    elif likelihood == "Poisson":
+        pm.Poisson("y", pm.math.exp(eta), observed=rng.poisson(np.exp(truth)))
+    elif likelihood == "Student-t":
+        nu, y = pm.Gamma("nu", 2, 0.1), truth + rng.standard_t(4, rows)
+        pm.StudentT("y", nu, mu=eta, sigma=pm.HalfNormal("sigma", 5), observed=y)
+    else:
+        pm.Normal("y", eta, pm.HalfNormal("sigma", 5), observed=rng.normal(truth))
+
+
+def normal_effects(pm, rng):
+    group, x = rng.integers(GROUPS, size=GROUPED_ROWS), rng.normal(size=GROUPED_ROWS)
+    y = rng.normal(1 + 0.5 * x + rng.normal(size=GROUPS)[group])
+    effects = pm.Normal("effects", 0, pm.HalfNormal("a", 2), shape=GROUPS)
+    mean = pm.Normal("level", 0, 5) + pm.Normal("slope", 0, 5) * x + effects[group]
+    pm.Normal("y", mean, pm.HalfNormal("sigma", 2), observed=y)
+
+
+def beta_rates(pm, rng):
+    group = rng.integers(GROUPS, size=GROUPED_ROWS)
+    y = rng.binomial(1, rng.beta(3, 7, GROUPS)[group])
+    rates = pm.Beta("rates", pm.HalfNormal("a", 10), pm.HalfNormal("b", 10), shape=GROUPS)
+    pm.Bernoulli("y", rates[group], observed=y)
+
+
+for likelihood in ("logistic", "Poisson", "Student-t"):
+    # The peer takes minutes on the larger, so compiling hardly counts and it runs once.
+    for rows, judged_on in ((2000, "repeat"), (100_000, "first")):
+        compare(
+            f"{likelihood.lower().removesuffix('-t')}_{rows}",
+            f"{likelihood} regression, {rows:,} rows × {PREDICTORS}",
+            partial(regression, rows, likelihood),
+            judged_on,
+            sample=5,
+            posterior=15,
+        )
+compare(
+    "own_regression",
+    f"non-conjugate normal regression, 200,000 rows × {PREDICTORS}",
+    partial(regression, 200_000, "normal"),
+    "first",
+    sample=10,
 )
-def own_regression():
-    def observe(pm, mean, y):
-        pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=y)
-
-    return sampling_sides(1_000_000, lambda rng, mean: rng.normal(mean), observe)
+compare("normal_effects", "2,000 normal effects in 50,000 rows", normal_effects, posterior=50)
+compare("beta_rates", "2,000 beta rates in 50,000 rows", beta_rates, "first", posterior=50)

@@ -95,6 +95,11 @@ def test_the_mle_maximises_the_marginal_normal(name):
     assert [mle["sd"], mle["sigma"]] == pytest.approx(np.exp(best.x[1:]), rel=1e-4)
 
 
+def test_nuts_starts_a_random_walk_outside_the_neck_of_its_funnel():
+    run = fit(EFFECTS["random walk"][0]).problem.run(seed=1)
+    assert run.convergence.r_hat.max() < 1.05 and run.values["sd"].min() > 0.01
+
+
 @pytest.mark.parametrize(
     "link", [pt.tanh, lambda f: f + (f > 50), lambda f: f * f[0], pt.cumprod, lambda f: 1 / (9 + f)]
 )
