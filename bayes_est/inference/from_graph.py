@@ -175,7 +175,7 @@ class GraphStatement(Statement):
         if (pooled := pooled_density(self.graph, self._log_likelihoods())) is not None:
             return Target(pooled, self.layout)
         # The joint mode lies down the neck of a funnel.
-        return replace(self.target, likely=lambda n: self.reduced and self.reduced.rough_draws(n))
+        return replace(self.target, likely=self.reduced.rough_draws if self.reduced else None)
 
     def _log_likelihoods(self) -> dict[Tensor, Tensor]:
         return {rv: each.log_likelihood for rv, each in self._collapsed.items()}

@@ -17,7 +17,8 @@ from bayes_est.integrate.marginal import Integral
 from bayes_est.recognise.graph import ModelGraph
 
 _STRETCH = 3.0
-_RULES = {1: ((0.6, 11), (0.3, 30), (0.15, 100)), 2: ((0.65, 10), (0.4, 20))}  # step, nodes a side
+# Steps, and nodes a side. The finest finds a narrow second mode far from the first.
+_RULES = {1: ((0.6, 11), (0.3, 30), (0.15, 100), (0.02, 750)), 2: ((0.65, 10), (0.4, 20))}
 _TOLERANCE = 1e-6  # over all groups
 _IRRELEVANT = 60.0  # so far below the best of a batch, a rough value will do
 _NEWTON_STEPS, _METROPOLIS_STEPS = 60, 6

@@ -1,5 +1,7 @@
 """Against lme4's maximum likelihood, and against dense algebra written out here."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -252,3 +254,22 @@ def test_nuts_mixes_on_many_groups_in_the_form_that_suits_them_least(centred, ro
             abs(run.values[name].mean() - post[name].mean()) < 4 * post[name].std() / effective**0.5
         )
         assert abs(run.values[name].std() / post[name].std() - 1) < 4 / effective**0.5
+
+
+def test_a_group_with_two_far_modes_has_its_mle():
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(20), 2)
+    y = rng.normal(0, 3, 20)[group] + 0.1 * rng.standard_t(2, 40) + 6 * (np.arange(40) == 0)
+    with pm.Model() as model:
+        mean = pm.Normal("a", 0, 5) + effects("u", group, centred=True, scale=5)
+        pm.StudentT("y", 2, mu=mean, sigma=pm.HalfNormal("sigma"), observed=y)
+    mle, u = be.from_pymc(model).mle(), np.linspace(-20, 20, 4001)
+
+    def log_likelihood(a, sd_u, sigma):
+        rows = stats.t(2, u, sigma).pdf(y[:, None]).reshape(20, 2, -1).prod(axis=1)
+        return np.log(np.trapezoid(rows * stats.norm(a, sd_u).pdf(u), u)).sum()
+
+    best = {name: mle[name] for name in ("a", "sd_u", "sigma")}
+    assert mle.log_density == pytest.approx(log_likelihood(**best), abs=1e-5)
+    for name, side in product(best, (-0.01, 0.01)):
+        moved = best | {name: best[name] + side * mle.se[name]}
+        assert log_likelihood(**moved) < log_likelihood(**best)

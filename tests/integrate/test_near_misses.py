@@ -86,7 +86,8 @@ MODELS = {
     "a Potential across groups": (a_potential_across_groups, None),
     "two likelihoods": (in_two_likelihoods, BY_GROUP),
     "two effects a group": (two_effects, BY_GROUP),
-    "a running sum": (lambda: normal(pt.cumsum(u())[GROUP]), None),
+    "a running sum": (lambda: normal(pt.cumsum(u())[GROUP]), EXACTLY),
+    "a running product": (lambda: normal(pt.cumprod(1 + u() / 4)[GROUP]), None),
     "a truncated population": (
         lambda: normal(pm.TruncatedNormal("u", 0, spread(), lower=-1, shape=6)[GROUP]),
         BY_GROUP,
