@@ -17,6 +17,7 @@ from pymc.logprob.transforms import Transform
 from bayes_est.base.arrays import Array, Tensor, Values
 from bayes_est.engine.density import Objective
 from bayes_est.engine.frame import scales
+from bayes_est.engine.small_matrices import product, solved, upper_factor
 
 type Shape = Callable[[Values], tuple[Tensor, Tensor]]
 """From a prior's arguments to its rough centre and variance on the unconstrained scale."""
@@ -114,12 +115,12 @@ class PooledVectors(Transform):
         self, places: Array, centre: Tensor | None, root: Tensor, pull: Tensor, precision: Tensor
     ) -> None:
         self._places, self._centre, self._root = places, centre, root
+        self._k = k = places.shape[1]
         if centre is not None:
-            pull = pull - (precision * centre[..., None, :]).sum(axis=-1)
+            pull = pull - product(precision, centre[..., None], k)[..., 0]
         # An upper factor, so that the effects' own axes do not turn as their correlation moves.
-        posterior = np.eye(places.shape[1]) + root.T @ precision @ root
-        self._factor = pt.linalg.cholesky(posterior[:, ::-1, ::-1])[:, ::-1, ::-1]
-        self._score = pt.linalg.solve_triangular(self._factor, pull @ root, lower=False, b_ndim=1)
+        self._factor = upper_factor(np.eye(k) + product(product(root.T, precision, k), root, k), k)
+        self._score = solved(self._factor, product(pull, root, k), k, lower=False)
 
     def _restored(self, rows: Tensor, like: Tensor) -> Tensor:
         return rows.ravel()[np.argsort(self._places.ravel())].reshape(like.shape)
@@ -127,13 +128,15 @@ class PooledVectors(Transform):
     def forward(self, value: Tensor, *_: Tensor) -> Tensor:
         v = value.ravel()[self._places]
         if self._centre is not None:
-            v = pt.linalg.solve_triangular(self._root, v - self._centre, lower=True, b_ndim=1)
+            v = solved(self._root, v - self._centre, self._k, lower=True)
         return self._restored((self._factor * v[..., None]).sum(axis=-2) - self._score, value)
 
     def backward(self, value: Tensor, *_: Tensor) -> Tensor:
         moved = value.ravel()[self._places] + self._score
-        v = pt.linalg.solve_triangular(self._factor.mT, moved, lower=True, b_ndim=1)
-        return self._restored(v if self._centre is None else self._centre + v @ self._root.T, value)
+        v = solved(self._factor.mT, moved, self._k, lower=True)
+        if self._centre is not None:
+            v = self._centre + product(v, self._root.T, self._k)
+        return self._restored(v, value)
 
     def log_jac_det(self, value: Tensor, *_: Tensor) -> Tensor:
         total = -pt.log(pt.diagonal(self._factor, axis1=-2, axis2=-1)).sum()

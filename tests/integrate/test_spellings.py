@@ -35,7 +35,7 @@ def test_effects_are_latent_with_both_spreads_in_one_vector(spelling):
 def test_effects_that_cannot_be_integrated_have_only_a_joint_mode():
     with pm.Model() as model:
         effects = pm.HalfNormal("sd", 50) * pm.ZeroSumNormal("z", shape=6)
-        pm.Laplace("y", pm.Normal("mu", 1500, 100) + effects[BATCH], 50, observed=YIELD)
+        pm.Logistic("y", pm.Normal("mu", 1500, 100) + effects[BATCH], 30, observed=YIELD)
     with pytest.raises(be.NoOptimum, match="integrated out"):
         be.from_pymc(model).map()
     assert be.from_pymc(model, latent=[]).map().latent == ()
