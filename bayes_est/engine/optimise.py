@@ -51,7 +51,7 @@ def maximise(density: Density) -> Optimum:
             f"A mode is verified for at most {MAX_UNKNOWNS:,} unknowns that depend on each other, "
             f"and this model has {density.size:,}. Use posterior() instead."
         )
-    objective = density.objective(jacobian=False)
+    objective = _remembering(density.objective(jacobian=False))
     with np.errstate(all="ignore"):
         first, *_ = starts = feasible_starts(density, objective)
         peaks = _search(density, objective, starts)
@@ -76,6 +76,12 @@ def maximise(density: Density) -> Optimum:
     return Optimum(
         _masked(values, failed), _masked(errors, failed), boundary, logp, failures, others
     )
+
+
+def _remembering(objective: Objective) -> Objective:
+    """Each stage of a search begins by asking for the point at which the last one ended."""
+    latest = lru_cache(maxsize=1)(lambda x, shape: objective(np.frombuffer(x).reshape(shape)))
+    return lambda x: latest(x.tobytes(), x.shape) if x.ndim == 2 else objective(x)
 
 
 def feasible_starts(density: Density, objective: Objective) -> list[Array]:

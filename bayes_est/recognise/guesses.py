@@ -1,6 +1,7 @@
 """Starting values at the scale of the data, and points at which a density may be infinite."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from bayes_est.recognise.links import Link, Links
 from bayes_est.recognise.rows import columns_of, design
 from bayes_est.recognise.snapshot import Snapshot
 
-_ROWS, _COLUMNS = 4000, 400
+_ROWS, _COLUMNS, _FEW = 4000, 400, 50
 _SPIKES = (1e-60, 1e-70)
 
 
@@ -47,8 +48,14 @@ class Aim:
             self._put(term.source, used, best ** (1 / term.power))
             return _misses(target, slope * best[cell], len(used))
         columns = columns_of([link])
-        if sum(map(len, columns.values())) > _COLUMNS:
-            return target - np.median(target)
+        if sum(map(len, columns.values())) > _COLUMNS:  # then many effects stay where they are
+            few = tuple(t for t in link.terms if len(columns[t.source, t.power]) <= _FEW)
+            if len(few) in (0, len(link.terms)):
+                return target - np.median(target)
+            for term in (term for term in link.terms if not any(term is t for t in few)):
+                values = np.ravel(self.values.get(term.source.name, self._trace.value(term.source)))
+                target = target - term.coefficient * values[term.index] ** term.power
+            return self._solve(replace(link, terms=few), target)
         matrix = design(link, columns)
         lengths = np.maximum(np.linalg.norm(matrix, axis=0), 1e-300)
         if not (np.isfinite(lengths).all() and np.isfinite(target).all()):
