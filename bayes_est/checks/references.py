@@ -15,8 +15,9 @@ from bayes_est.conjugate.block import Block
 from bayes_est.conjugate.density import Gap
 from bayes_est.distributions.base import is_discrete, log_density
 from bayes_est.errors import ImproperPosterior, ModelError
-from bayes_est.inference.problem import EFFECTIVE_DRAWS, Problem
+from bayes_est.inference.problem import Problem
 from bayes_est.inference.statement import Statement
+from bayes_est.results.convergence import EFFECTIVE_DRAWS
 from bayes_est.results.layout import merged_chains
 from bayes_est.results.outcomes import Specimen
 from bayes_est.results.posterior import Posterior

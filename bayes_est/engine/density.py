@@ -17,7 +17,7 @@ type Objective = Callable[[Array], tuple[Array, Array]]
 
 
 _DRAWS_CONFIRMED, _WIDENED = 4, 3.0
-_CALLS_IN_A_SEARCH, _CORNERS = 500, 64
+CALLS_IN_A_SEARCH, _CORNERS = 500, 64
 _WORTH_A_KERNEL = 1_000_000  # cells, past which leaving out the gradient repays compiling again
 
 
@@ -53,7 +53,7 @@ class Density:
         kernel = self.program.sampling_objective if jacobian else self.program.mode_objective
 
         def objective(x: Array) -> tuple[Array, Array]:
-            out = kernel(x, self.data, calls=_CALLS_IN_A_SEARCH)
+            out = kernel(x, self.data, calls=CALLS_IN_A_SEARCH)
             return np.where(np.isfinite(out).all(axis=-1), out[..., 0], -np.inf), out[..., 1:]
 
         return objective
@@ -69,7 +69,7 @@ class Density:
         kernel = self.program.sampling_objective if jacobian else self.program.mode_objective
         if jacobian and kernel.unrolled and kernel.cells > _WORTH_A_KERNEL:
             kernel = self.program.sampling_height
-        found = kernel(x, self.data, calls=_CALLS_IN_A_SEARCH)[..., 0]
+        found = kernel(x, self.data, calls=CALLS_IN_A_SEARCH)[..., 0]
         return np.where(np.isfinite(found), found, -np.inf)
 
     def heights(self, x: Array) -> Array:

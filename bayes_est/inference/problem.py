@@ -25,7 +25,7 @@ from bayes_est.errors import (
     listing,
 )
 from bayes_est.inference.statement import Statement
-from bayes_est.results.convergence import MIN_EFFECTIVE, Run
+from bayes_est.results.convergence import EFFECTIVE_DRAWS, MIN_EFFECTIVE, Run
 from bayes_est.results.estimate import Estimate
 from bayes_est.results.exact import ExactPosterior
 from bayes_est.results.layout import Layout
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 
 SOURCES = ("exact", "quadrature", "importance", "mcmc")
 DEFAULT_TUNE, _TINY = 400, 3
-EFFECTIVE_DRAWS = 4000
 MAX_SAMPLED_CELLS = 150_000_000
 _ARVIZ_NAMES = {"logp": "lp", "depth": "tree_depth", "maxdepth_reached": "reached_max_treedepth"}
 _FIRST_DRAWS, _MOST_DRAWS, _MOST_CELLS = 2500, 25_000, 20_000_000

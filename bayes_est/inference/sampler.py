@@ -14,9 +14,8 @@ from bayes_est.errors import NoReference
 from bayes_est.inference.annealing import LEAPFROGS, annealed
 from bayes_est.inference.proposal import Proposal, effective
 from bayes_est.inference.warp import Warp
+from bayes_est.results.convergence import EFFECTIVE_DRAWS, MAX_PARETO_K
 
-MAX_PARETO_K = 0.7
-LEAST_EFFECTIVE = 4000
 _SAFE_PARETO_K = 0.5  # below it the weights have a variance, and errors can be taken as stated
 _GOOD_SHARE, _POOR_SHARE = 0.6, 0.03
 _ROUNDS, _PATIENCE, _POOLED, _RETRIES = 14, 2, 6, 4
@@ -173,13 +172,13 @@ class Sampler:
                 f"{max(direct, self._share):.1%} of its draws count."
             )
 
-    def sample(self, rng: np.random.Generator, wanted: int = LEAST_EFFECTIVE) -> Weighted:
+    def sample(self, rng: np.random.Generator, wanted: int = EFFECTIVE_DRAWS) -> Weighted:
         """So many effective draws, or else fewer if they are costly, but at least 4,000."""
         with np.errstate(all="ignore"):
             for left in range(_RETRIES)[::-1]:
                 z, log_weights = self._enough(rng, wanted, fussy=left > 0 and self.levels == 1)
                 shape, count = pareto_k(log_weights), effective(log_weights)
-                if shape <= MAX_PARETO_K and count >= LEAST_EFFECTIVE:
+                if shape <= MAX_PARETO_K and count >= EFFECTIVE_DRAWS:
                     return Weighted(self._warp.at(z)[0], log_weights, shape)
                 if self.levels > 1 or not left:
                     break
@@ -197,7 +196,7 @@ class Sampler:
         each, share = 1 if self.levels == 1 else self.levels * LEAPFROGS, self._share
         cheap = _SECONDS_FOR_MORE / (self._density.seconds * each) * share
         # Resampling to equal weights loses a little.
-        goal = 1.15 * max(LEAST_EFFECTIVE, min(wanted, cheap))
+        goal = 1.15 * max(EFFECTIVE_DRAWS, min(wanted, cheap))
         z, log_weights, count = np.empty((0, self._density.size)), np.empty(0), 0.0
         at_once = _CELLS_AT_ONCE // (self._density.size * len(self._proposal.shares))
         while count < goal:
@@ -206,7 +205,7 @@ class Sampler:
             z, log_weights = np.concatenate([z, more[0]]), np.append(log_weights, more[1])
             count = effective(log_weights)
             share = max(count / len(z), 1e-9)
-            needed = max(LEAST_EFFECTIVE / share, len(z) / 2) * each
+            needed = max(EFFECTIVE_DRAWS / share, len(z) / 2) * each
             if needed > _MOST_EVALUATIONS or (fussy and share < self._share / 3):
                 break
         return z, log_weights

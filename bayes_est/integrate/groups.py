@@ -12,7 +12,7 @@ from bayes_est.compiler.names import operation
 from bayes_est.compiler.picker import Picker
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import evaluate
-from bayes_est.engine.density import kernel_seconds
+from bayes_est.engine.density import CALLS_IN_A_SEARCH, kernel_seconds
 from bayes_est.engine.logp import log_densities
 from bayes_est.engine.program import Packing, Program, replaced
 from bayes_est.recognise.graph import ModelGraph
@@ -189,7 +189,8 @@ class GroupTerms:
 
     def __call__(self, others: Array, v: Array, weights: Array | float = 1.0) -> Values:
         """The slopes of the weighted sum in "others", "v" and "weights"."""
-        out = self._program.mode_objective(self._packed(others, v, weights), np.empty((1, 0)), 500)
+        packed = self._packed(others, v, weights)
+        out = self._program.mode_objective(packed, np.empty((1, 0)), CALLS_IN_A_SEARCH)
         slopes = self._packing.unpack(out[..., 0, 1:])
         lost = ~np.isfinite(out[..., 0, :1]) & np.isfinite(slopes["weights"]).all(-1, keepdims=True)
         usable = np.isfinite(slopes["weights"]) & ~lost

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array, Frozen, Tensor, Values, count_of
-from bayes_est.engine.density import Density, Objective
+from bayes_est.engine.density import CALLS_IN_A_SEARCH, Density, Objective
 
 _CELLS_AT_ONCE = 1 << 16
 
@@ -102,7 +102,7 @@ class Marginal(Density):
 
         def objective(x: Array) -> tuple[Array, Array]:
             value, slopes = self._integrated(self.values(x), x.shape[:-2], slopes=True)
-            gradient = kernel(x.reshape(1, -1, self.size), slopes, calls=500)[..., 1:]
+            gradient = kernel(x.reshape(1, -1, self.size), slopes, calls=CALLS_IN_A_SEARCH)[..., 1:]
             gradient = gradient.reshape(x.shape)
             return np.where(
                 np.isfinite(gradient).all(axis=-1), rest(x)[0] + value, -np.inf

@@ -13,6 +13,9 @@ from bayes_est.results.mixing import by_ranks
 
 MAX_R_HAT = 1.01
 MIN_EFFECTIVE = 400
+EFFECTIVE_DRAWS = 4000
+"""What a posterior that is known by draws should have."""
+MAX_PARETO_K = 0.7
 
 
 @dataclass(frozen=True, eq=False)

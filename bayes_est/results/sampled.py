@@ -11,6 +11,7 @@ from bayes_est.base.quiet import quietly
 from bayes_est.distributions.averaged import Drawn
 from bayes_est.distributions.univariate import Finite
 from bayes_est.errors import NoClosedForm
+from bayes_est.results.convergence import MAX_PARETO_K
 from bayes_est.results.layout import merged_chains
 from bayes_est.results.posterior import Posterior, Subject, about_rows
 
@@ -75,7 +76,8 @@ class SampledPosterior(Posterior):
         """By Pareto-smoothed importance sampling. Warns about rows for which that is unreliable."""
         densities, shapes = psis_loo(self.outcomes.log_likelihoods(self.sample, data, **columns))
         return densities, about_rows(
-            shapes > 0.7, "leave-one-out from draws is unreliable (Pareto k > 0.7)"
+            shapes > MAX_PARETO_K,
+            f"leave-one-out from draws is unreliable (Pareto k > {MAX_PARETO_K})",
         )
 
     def draw_values(self, rng: np.random.Generator, chains: int, draws: int) -> Values:
