@@ -108,6 +108,17 @@ def invert_factor(factor: Array) -> Array:
     return np.where(valid, inverted, np.nan)
 
 
+def solve_factor(factor: Array, vector: Array) -> Array:
+    """Inverse of lower factors, times vectors. A factor that serves one vector is not inverted."""
+    if factor.ndim == 2 or factor.shape[:-1] != vector.shape:
+        return transform(invert_factor(factor), vector)
+    solved = np.empty(vector.shape)
+    for i in range(vector.shape[-1]):
+        known = np.vecdot(factor[..., i, :i], solved[..., :i])
+        solved[..., i] = (vector[..., i] - known) / factor[..., i, i]
+    return solved
+
+
 def inverse(matrix: Array) -> Array:
     """Inverse of positive definite matrices."""
     root = invert_factor(cholesky(matrix))

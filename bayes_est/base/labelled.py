@@ -204,7 +204,7 @@ def _factorise_dense(numbers: Array, borrow: bool) -> tuple[Array, tuple[int, ..
     slots = numbers.astype(np.intp, copy=not (borrow or least))
     slots = slots - least if least else slots
     present = np.zeros(most - least + 1, dtype=bool)
-    for part in stretches(len(slots), max(_LONG, 4 * len(present))):
+    for part in stretches(len(slots), max(_LONG // 8, 4 * len(present))):
         present[slots[part]] = True
         if present.all():
             return slots, tuple(range(least, most + 1))

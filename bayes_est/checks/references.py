@@ -124,8 +124,15 @@ class ExactReference(Reference):
         }
 
     def independent_uniforms(self, draws: Values) -> Values:
-        lead = next(iter(draws.values())).shape[:2]
-        return {k: v for b in self._exact.blocks for k, v in b.uniforms(draws, lead).items()}
+        chains, length = next(iter(draws.values())).shape[:2]
+
+        def of_chain(i: int) -> Values:  # one at a time, since a matrix is copied several times
+            own = {name: value[i : i + 1] for name, value in draws.items()}
+            found = (block.uniforms(own, (1, length)) for block in self._exact.blocks)
+            return {name: value for each in found for name, value in each.items()}
+
+        parts = list(map(of_chain, range(chains)))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def probes(self, draws: Values) -> Iterator[Probe]:
         for specimen in self._exact.outcomes.specimens():

@@ -14,8 +14,8 @@ from bayes_est.base.arrays import (
     cholesky,
     diagonal,
     expand,
-    invert_factor,
     outer,
+    solve_factor,
     transform,
 )
 from bayes_est.distributions.base import sample_shape
@@ -43,7 +43,7 @@ class MultivariateT(Frozen):
         x = np.asarray(x, dtype=float)
         if x.shape[-1:] != (self.dim,):
             raise DataError(f"Expected rows of {self.dim} values, but the shape is {x.shape}.")
-        return transform(invert_factor(self._factor), x - self.loc)
+        return solve_factor(self._factor, x - self.loc)
 
     def logpdf(self, x: Numbers) -> Array:
         distance = np.square(self.whiten(x)).sum(axis=-1)

@@ -93,7 +93,7 @@ class Rows:
         if self.group is not None:
             # The first rows usually show every group, so the others are seldom read.
             lacking = np.ones(self.n_groups, dtype=bool)
-            for part in stretches(len(values), max(_STRETCH, 4 * self.n_groups)):
+            for part in stretches(len(values), max(_STRETCH // 8, 2 * self.n_groups)):
                 new = np.flatnonzero(lacking.take(self.group[part], mode="wrap"))
                 groups = self.group[part][new]
                 chosen[groups], lacking[groups] = values[part][new], False

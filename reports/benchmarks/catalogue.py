@@ -26,7 +26,7 @@ def _groups(groups, rows, named=False):
 _PEER = "pandas groupby + SciPy quantiles"
 
 
-@benchmark("Exact intervals, 10,000 groups in 1e6 rows", _PEER, 3, repeats=20)
+@benchmark("Exact intervals, 10,000 groups in 1e6 rows", _PEER, 3, repeats=20, first_target=1)
 def groups_small():
     return _groups(10_000, 1_000_000)
 

@@ -30,11 +30,13 @@ def _sides(kind, rows):
     return ours, peer
 
 
-@benchmark("Read and reduce 1e8 rows of Parquet", "DuckDB count, mean, variance", 0.5)
+@benchmark(
+    "Read and reduce 1e8 rows of Parquet", "DuckDB count, mean, variance", 0.5, first_target=1
+)
 def read_parquet():
     return _sides("parquet", 100_000_000)
 
 
-@benchmark("Read and reduce 1e7 rows of CSV", "DuckDB count, mean, variance", 0.5)
+@benchmark("Read and reduce 1e7 rows of CSV", "DuckDB count, mean, variance", 0.5, first_target=1)
 def read_csv():
     return _sides("csv", 10_000_000)
