@@ -18,6 +18,7 @@ SENSITIVE, FAR = 0.05, 3
 DATA, BOTH = "the data decide", "prior and data both pull"
 PRIOR, CONFLICT = "the prior decides", "prior and data conflict"
 _POWERS, _DRAWS, _CELLS = (0.99, 1.01), 10_000, 4_000_000
+_ROWS_A_CELL = 15
 
 
 def hyperparameters(target: Target, draws: Values) -> list[str]:
@@ -37,6 +38,8 @@ def sensitivity(
     """A row for each element that has a prior and a posterior, or for those among `labels`."""
     target, shapes = problem.target, problem.statement.shapes
     cells = sum(int(np.prod(shape)) for shape in shapes.values())
+    if posterior.source != "exact":  # each draw may then visit every row
+        cells = max(cells, problem.statement.n_rows // _ROWS_A_CELL)
     drawn = posterior.draw_values(generator(seed), 1, int(np.clip(_CELLS // cells, 2000, _DRAWS)))
     draws = {name: value[0] for name, value in drawn.items()}
     prior, likelihood = target.terms(draws, (count_of(draws),))
