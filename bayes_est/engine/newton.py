@@ -92,6 +92,10 @@ class Climb:
         vars(self).pop("scales", None)
         return (self.scales * ~self.held)[..., None] * np.eye(self.x.shape[1])
 
+    def holding(self, side: Array) -> Climb:
+        self.side, self.frame = side, self.frame * (side == 0)[..., None]
+        return self
+
     def peak(self) -> Peak:
         return Peak(self.x, self.logp, self.frame, self.verified, self.side, self.corner)
 

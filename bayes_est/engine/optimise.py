@@ -29,6 +29,7 @@ MAX_UNKNOWNS = 1500
 """Per copy. Verifying a mode takes the whole matrix of second derivatives."""
 _ROUNDS, _NEAR = 4, 0.02  # standard errors
 _FAR = 25.0  # in a logarithmic coordinate
+_MOST_ENDS, _OUT, _HOPELESS = 12, 16.0, 1000.0
 _INFINITY = 800.0  # exp(−800) is exactly 0
 
 
@@ -60,7 +61,8 @@ def maximise(density: Density) -> Optimum:
         highest = max_by(peaks, lambda peak: peak.logp)
         values, errors, boundary = _describe(density, best)
         excess = highest.logp - best.logp - 1e-4 - 1e-11 * abs(best.logp)
-        exceeded = excess > ((excess > 0).any() and rounding_noise(objective, best.x, best.frame))
+        if (exceeded := excess > 0).any():
+            exceeded = excess > rounding_noise(objective, best.x, best.frame)
     declared = (values[name] for name in density.program.declared.shapes)  # a mean may be infinite
     finite = np.all([np.isfinite(v.reshape(density.copies, -1)).all(1) for v in declared], 0)
     failed = ~best.verified | exceeded | ~finite
@@ -125,6 +127,8 @@ def _search(density: Density, objective: Objective, starts: list[Array]) -> list
             # An improper prior may outgrow any likelihood, beyond all that floats can mean.
             remote = (bounded & (abs(peak.x - known[0].x) > _FAR)).any(axis=-1)
             yield peak.x, known[0].where(remote & ~_is_maximum(density, peak), peak)
+        for climb in () if density.one_mode else _from_the_ends(objective, known[0], bounded):
+            yield climb.x, (end := climb.run(known=peaks)) and known[0].where(~end.verified, end)
 
     for start, scout in scouts():
         if scout:
@@ -140,6 +144,21 @@ def _search(density: Density, objective: Objective, starts: list[Array]) -> list
             peaks = [again.where(reached & best.is_near(peak.x), peak) for peak in peaks]
             pending &= ~reached
     return peaks
+
+
+def _from_the_ends(objective: Objective, peak: Peak, bounded: Array) -> Iterator[Climb]:
+    """A spread of zero may be a maximum of its own, though it is lower until the rest have moved.
+    So each coordinate in which the density levels off is held at that end."""
+    columns = np.flatnonzero(bounded & ~peak.held.any(axis=0))[:_MOST_ENDS]
+    sides = np.eye(len(bounded))[columns, None] * np.reshape([-1, 1], (2, 1, 1, 1))
+    sides = sides.reshape(-1, 1, len(bounded))
+    logp, slopes = objective(peak.x + _OUT * sides)
+    level = (abs(slopes * sides).sum(axis=-1) < 1e-3) & (logp > peak.logp - _HOPELESS)
+    for side, chosen in zip(sides, level & peak.verified, strict=True):
+        if chosen.any():
+            yield Climb(objective, peak.x + _OUT * side * chosen[:, None], bounded).holding(
+                side * chosen[:, None]
+            )
 
 
 def max_by(peaks: list[Peak], height: Callable[[Peak], Array]) -> Peak:

@@ -103,17 +103,45 @@ class Arrow:
         )
 
 
-class Factor:
+class Corner:
+    """Lower factors of dense matrices along a first axis, with 1 for the constant's pivot."""
+
+    def __init__(self, root: Array, least: Array, sound: Array) -> None:
+        self._root, self.least = root, least
+        self.log_root = np.where(sound, np.log(diagonal(root)[:, :-1]).sum(axis=-1), np.nan)
+        root[:, -1, -1] = 1.0
+        if not sound.all():
+            root[~sound] = np.eye(root.shape[-1])
+
+    @cached_property
+    def inverse(self) -> Array:
+        """Its last row is the mean of what groups share; the others, a root of the covariance."""
+        if self._root.shape[-1] < _LARGE:
+            scale = diagonal(self._root)
+            return np.linalg.inv(self._root / scale[..., None]) / scale[:, None]
+        for root in self._root:
+            lapack.dtrtri(root.T, overwrite_c=True)
+        return self._root
+
+    def solved(self, rng: np.random.Generator | None = None) -> tuple[Array, Array]:
+        """[v; 1] at the mean, or else drawn; and the sum of the squares that were drawn."""
+        shape = len(self._root), self._root.shape[-1] - 1
+        noise = rng.standard_normal(shape) if rng else np.zeros(shape)
+        v = (noise[:, None] @ self.inverse[:, :-1])[:, 0] + self.inverse[:, -1]
+        return v, (noise**2).sum(axis=1)
+
+
+class Factor(Corner):
     """Cholesky's factor of many such matrices, along a first axis. It overwrites them."""
 
     def __init__(self, arrow: Arrow, flat: Array) -> None:
         self._arrow, self._flat, border = arrow, flat, arrow.border
         self._blocks, self._beside, corner = blocks, beside, _ = arrow.parts(flat)
-        before, self.log_root = diagonal(corner).copy(), np.zeros(len(flat))
+        before, log_root = diagonal(corner).copy(), np.zeros(len(flat))
         floors = [_SINGULAR * blocks[:, a, a] for a in range(arrow.side)]
         for a, floor in enumerate(floors):
             pivot = np.sqrt(np.where(blocks[:, a, a] > floor, blocks[:, a, a], np.nan))
-            self.log_root += np.log(pivot) @ arrow.counts
+            log_root += np.log(pivot) @ arrow.counts
             blocks[:, a, a:] /= pivot[:, None]
             beside[:, a] /= border.spread(pivot)
             for b in range(a + 1, arrow.side):
@@ -123,25 +151,11 @@ class Factor:
         # The constant's pivot is the least of the quadratic, which rounding may take below zero.
         least = corner[:, -1, -1].copy()
         corner[:, -1, -1] += before[:, -1] + 1
-        self._root = root = _factored(corner)
-        pivots = diagonal(root)[:, :-1]
-        sound = (pivots**2 > _SINGULAR * before[:, :-1]).all(axis=-1)
-        self.log_root += np.where(sound, np.log(pivots).sum(axis=-1), np.nan)
+        root = _factored(corner)
+        sound = (diagonal(root) ** 2 > _SINGULAR * before)[:, :-1].all(axis=-1)
         least -= (root[:, -1, :-1] ** 2).sum(axis=-1)
-        self.least = np.maximum(least, 0) + 1e-15 * before[:, -1]
-        root[:, -1, -1] = 1.0
-        if not sound.all():
-            root[~sound] = np.eye(arrow.width)
-
-    @cached_property
-    def inverse(self) -> Array:
-        """Its last row is the mean of what groups share; the others, a root of the covariance."""
-        if self._arrow.width < _LARGE:
-            scale = diagonal(self._root)
-            return np.linalg.inv(self._root / scale[..., None]) / scale[:, None]
-        for root in self._root:
-            lapack.dtrtri(root.T, overwrite_c=True)
-        return self._root
+        super().__init__(root, np.maximum(least, 0) + 1e-15 * before[:, -1], sound)
+        self.log_root += log_root
 
     def _back(self, right: Array, spread: Callable[[Array], Array]) -> Array:
         """Solves the blocks' upper factors. `spread` fits a number for each group to a row."""
@@ -152,21 +166,16 @@ class Factor:
             right[:, a] /= spread(self._blocks[:, a, a])
         return right
 
-    def _outside(self, noise: Array) -> Array:
-        return (noise[:, None] @ self.inverse[:, :-1])[:, 0] + self.inverse[:, -1]
-
     def solved(self, rng: np.random.Generator | None = None) -> tuple[Array, Array]:
-        """[v; 1] at the mean, or else drawn; and the sum of the squares that were drawn."""
         arrow, count, held = self._arrow, len(self._flat), self._arrow.group >= 0
-        shapes = (count, arrow.width - 1), (count, arrow.side, arrow.groups)
-        noise, inside = (rng.standard_normal(s) if rng else np.zeros(s) for s in shapes)
+        (outside, squares), shape = super().solved(rng), (count, arrow.side, arrow.groups)
+        inside = rng.standard_normal(shape) if rng else np.zeros(shape)
         where = slice(None), arrow.column[held], arrow.group[held]
-        squares = (noise**2).sum(axis=1) + (inside[where] ** 2).sum(axis=1)
-        v = np.empty((count, len(held)))
-        v[:, ~held] = outside = self._outside(noise)
+        squares += (inside[where] ** 2).sum(axis=1)
         for a in range(arrow.side):
             inside[:, a] -= arrow.border.applied(self._beside[:, a], outside)
-        v[:, held] = self._back(inside, np.asarray)[where]
+        v = np.empty((count, len(held)))
+        v[:, ~held], v[:, held] = outside, self._back(inside, np.asarray)[where]
         return v, squares
 
     def moments(self, centred: bool) -> Array:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.replace import vectorize_graph
-from scipy import sparse
 
 from bayes_est.base.arrays import LOG_2PI, Array, Tensor, Values, diagonal
 from bayes_est.compiler.linear import is_linear, linear_part
@@ -15,7 +14,7 @@ from bayes_est.compiler.stable import stabilised
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import Replay, evaluate
 from bayes_est.engine.program import Packing, replaced
-from bayes_est.integrate.arrow import Arrow, Factor
+from bayes_est.integrate.arrow import Corner
 from bayes_est.integrate.normals import LIKELIHOODS, Normals
 from bayes_est.recognise.graph import ModelGraph
 from bayes_est.recognise.kinds import KINDS, arguments, op_name
@@ -23,6 +22,7 @@ from bayes_est.recognise.latent import lower_factor
 from bayes_est.recognise.pieces import Mismatch
 
 _MOST_UNKNOWNS, _MOST_CELLS = 1000, 2_000_000
+_SINGULAR = 1e-13  # a pivot, against the length of its column
 
 
 def _coordinates(graph: ModelGraph, rv: Tensor) -> tuple[int, ...] | None:
@@ -115,10 +115,9 @@ class DenseNormals(Normals):
         self._declared = self._shown.slices[normals[-1].name].stop
         self._prior = own.pack({rv.name: op_name(rv) != "FlatRV" for rv in normals})
         self._log_constant += (own.size - self._prior.sum() - rows) * LOG_2PI / 2
-        self._arrow = Arrow(sparse.csr_array((own.size + 1,) * 2), [])
         self.cells = (own.size + 1) * (rows + own.size)
         self.drawn_cells = self.cells + own.size * self._shown.size
-        self.seconds = 2e-6 + self.cells * (2e-8 + 1e-10 * own.size)
+        self.seconds = 2e-6 + self.cells * (2e-8 + 2e-10 * own.size)
 
     def _read_rows(self, graph: ModelGraph, given: dict[Tensor, Tensor]) -> None:
         residuals, scales, self._log_constant = [], [], 0.0
@@ -160,22 +159,30 @@ class DenseNormals(Normals):
     def _loadings(self) -> Replay:
         return Replay(self._batched([self._matrix(self._outputs)]), [self._batch], {})
 
-    def _factored(self, design: Array) -> Factor:
-        square, each = design @ design.mT, np.arange(len(self._prior))
-        square[:, each, each] += self._prior
-        return Factor(self._arrow, square.reshape(len(design), -1))
+    def _factored(self, design: Array, rotations: bool = False) -> tuple[Corner, Array]:
+        """By QR, since cross-products would lose the prior beside rows with little noise. The
+        `rotations` are the rows' part of Q, whose last column is scaled to be their residuals."""
+        prior = np.diag(np.append(self._prior, 0.0))
+        rows = np.hstack([design.mT, np.broadcast_to(prior, (len(design), *prior.shape))])
+        rows[~np.isfinite(rows).all(axis=(1, 2))] = 0.0
+        q, r = np.linalg.qr(rows) if rotations else (rows[:, :0], np.linalg.qr(rows, mode="r"))
+        signs, lengths = np.sign(diagonal(r)), np.linalg.norm(r, axis=1)
+        signs[:, -1] = r[:, -1, -1]
+        root = np.ascontiguousarray(r.mT * signs[:, None])
+        sound = (diagonal(root) > _SINGULAR * lengths)[:, :-1].all(axis=1)
+        least = root[:, -1, -1] + (1e-15 * lengths[:, -1]) ** 2
+        return Corner(root, least, sound), q[:, : design.shape[-1]] * signs[:, None]
 
-    def _factor(self, inputs: Array) -> Factor:
-        return self._factored(self._design(inputs)[0])
+    def _factor(self, inputs: Array) -> Corner:
+        return self._factored(self._design(inputs)[0])[0]
 
     def log_value(self, inputs: Array, slopes: bool) -> tuple[Array, Array]:
         design, log_scales = self._design(inputs)
-        factor = self._factored(design)
+        factor, rotations = self._factored(design, slopes)
         value = self._log_constant - log_scales - factor.log_root - factor.least / 2
         if not slopes:
             return value, np.zeros_like(inputs)
-        lower = np.tril(self._arrow.parts(factor.moments(centred=False))[2])
-        return value, self._pulled_back(inputs, (lower + np.tril(lower, -1).mT) @ design)[0]
+        return value, self._pulled_back(inputs, (rotations @ factor.inverse).mT)[0]
 
     def _named(self, inputs: Array, v: Array) -> Values:
         return self._shown.unpack((v[:, None] @ self._loadings(inputs)[0])[:, 0])

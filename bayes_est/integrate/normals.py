@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from scipy import stats
 
 from bayes_est.base.arrays import LOG_2PI, Array, Frozen, Tensor, Values
-from bayes_est.integrate.arrow import Factor
+from bayes_est.integrate.arrow import Corner
 from bayes_est.integrate.bilinear import Bilinear, factors
 from bayes_est.integrate.marginal import Conditionals, Integral, in_parts
 from bayes_est.recognise.graph import ModelGraph
@@ -28,7 +28,7 @@ class Normals(Integral):
     how = "exactly, being normal in a linear mean"
 
     @abstractmethod
-    def _factor(self, inputs: Array) -> Factor: ...
+    def _factor(self, inputs: Array) -> Corner: ...
 
     @abstractmethod
     def _named(self, inputs: Array, v: Array) -> Values:
@@ -55,10 +55,9 @@ class Normals(Integral):
 
     def conditionals(self, inputs: Array) -> dict[str, Conditionals]:
         parts = [self._moments(rows) for rows in in_parts(inputs, self.drawn_cells)]
-        return {
-            name: partial(_normal, np.concatenate([part[name] for part in parts], axis=1))
-            for name in parts[0]
-        }
+        moments = {k: np.concatenate([part[k] for part in parts], axis=1) for k in parts[0]}
+        # An element that the other unknowns fix has no density to average.
+        return {k: partial(_normal, both) for k, both in moments.items() if both[1].all()}
 
 
 def _normal(moments: Array, where: tuple[Array, ...]) -> Frozen:

@@ -47,8 +47,8 @@ def integrals(graph: ModelGraph, latent: list[Tensor], others: list[Tensor]) -> 
     with np.errstate(all="ignore"):
         for normals in _normals(graph, among, latent):
             with suppress(Mismatch):
-                if not found:
-                    add(normals)
+                add(normals)
+                break
     for rv in left():
         with suppress(Mismatch), np.errstate(all="ignore"):
             add(pair(graph, rv))
@@ -122,8 +122,9 @@ def marginal(
         kind, data, rest = Marginal, {"slopes": slopes}, rest | {gone[0]: (slopes * inputs).sum()}
     # Written as centre + scale × v, an effect would no longer mind a negative scale.
     for rv in gone if kind is Marginal else ():
-        if (part := next(parts(rv), None)) and (scale := part.slot("scale")) is not None:
-            rest[rv] = rest.get(rv, 0.0) + pt.switch(pt.all(scale >= 0), 0.0, -np.inf)
+        for scale in (part.slot("scale") for part in parts(rv)):
+            if scale is not None:
+                rest[rv] = rest.get(rv, 0.0) + pt.switch(pt.all(scale >= 0), 0.0, -np.inf)
     free, chosen = [rv for rv in model.free_RVs if rv not in gone], None
     if flat:
         free = [rv for rv in free if rv in graph.in_likelihood or rv in trace.sources(inputs)]

@@ -87,6 +87,9 @@ KINDS = {
     ),
 }
 
+_FIRST_ROLES = {"ZeroSumNormalRV": "scale", "DirichletRV": "positive"}
+"""Of distributions of which only the range of one argument matters."""
+
 
 def op_name(rv: Tensor) -> str:
     return class_name(rv.owner.op)
@@ -137,5 +140,10 @@ def parts(rv: Tensor) -> Iterator[Component]:
         yield Component(Kind("w:shares"), [weights])
         for component in filter(is_random, components):
             yield from parts(component)
+    elif name == "RandomWalkRV":
+        scales = (part.slot("scale") for each in rv.owner.inputs[:2] for part in parts(each))
+        yield from (Component(Kind("sigma:scale"), [s]) for s in scales if s is not None)
+    elif role := _FIRST_ROLES.get(name):
+        yield Component(Kind(f"first:{role}"), arguments(rv)[:1])
     elif kind := KINDS.get(name):
         yield Component(kind, arguments(rv))
