@@ -172,9 +172,10 @@ def _print_scores(classifier: Any, evaluation: Any) -> None:
         if len(columns) > 40:
             say(f"… and {len(columns) - 40:,} more, which --json lists.")
     if classifier._members():
-        weights = classifier.weights_
+        weights = ", ".join(f"{name} {weight:.0%}" for name, weight in classifier.weights_.items())
+        drawn = f"; drawn {classifier.shrinkage_:.0%} of the way to the class shares"
         say()
-        say(f"Weights: {', '.join(f'{name} {weight:.0%}' for name, weight in weights.items())}")
+        say(f"Weights: {weights}{drawn * (classifier.shrinkage_ > 0.005)}")
     say()
     print_table(*evaluation.cells())
     say(f"From {evaluation.scheme}. Seed {evaluation.seed}.")
@@ -199,6 +200,7 @@ def _document(classifier: Any, evaluation: Any, verdict: str | None) -> dict[str
             for score, each in evaluation.baselines.items()
         },
         "weights": classifier.weights_ if classifier._members() else None,
+        "shrinkage": classifier.shrinkage_ if classifier._members() else None,
         "confusion": evaluation.confusion().to_dict("index"),
         "seed": evaluation.seed,
         "verdict": verdict,

@@ -102,6 +102,10 @@ def test_a_shared_covariance():
 
 
 def test_a_stack():
-    expected = be.StackedClassifier().fit(SHOPS, SOLD).predict_proba(SHOPS)
-    loaded = be.load(HERE / "format2" / "stack.nc")
-    np.testing.assert_allclose(loaded.predict_proba(SHOPS), expected, 1e-6)
+    loaded, new = be.load(HERE / "format2" / "stack.nc"), be.StackedClassifier().fit(SHOPS, SOLD)
+    as_saved = [0.05549932, 0.95585067, 0.04236101, 0.95562639, 0.04234529, 0.95563136]
+    np.testing.assert_allclose(loaded.predict_proba(SHOPS)[:6, 1], as_saved, 1e-6)
+    for name, member in new.members_.items():
+        found = loaded.members_[name].predict_proba(SHOPS)
+        np.testing.assert_allclose(found, member.predict_proba(SHOPS), 1e-6)
+    assert loaded.partial_fit(SHOPS, SOLD).score(SHOPS, SOLD) == 1

@@ -2,16 +2,17 @@
 
 A member says by how much each class's log density falls short of the best. That gap g becomes
 slope × log(1 + bend × g) / bend, which is slope × g while small and grows slowly beyond, and each
-class gains an offset. The stack is a weighted mean of the probabilities that follow.
+class gains an offset. The stack is a weighted mean of the probabilities that follow, drawn towards
+the class shares as far as the rows leave in doubt that it does better than they do.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+from scipy import linalg, optimize, special
 
 from bayes_est.base.arrays import Array
 from bayes_est.statistics.digest import Labels
@@ -19,6 +20,10 @@ from bayes_est.statistics.digest import Labels
 # The normal prior of each, as a mean and an sd. All but the offsets are logarithms.
 PRIORS = {"weight": (0.0, 1.0), "slope": (-0.5, 0.7), "bend": (0.0, 1.0), "offset": (0.0, 0.5)}
 _MOST_CLASSES_OFFSET = 30
+# The trust is the weight of the members' mean against the class shares. Its prior is 1 or uniform,
+# at even odds. Saved files hold a log likelihood at each of these points.
+_NODES, _NODE_WEIGHTS = special.roots_sh_legendre(32)
+TRUSTS, _TRUST_PRIOR = np.append(_NODES, 1.0), np.append(_NODE_WEIGHTS, 1.0) / 2
 _FARTHEST, _WIDEST = 1e300, 12.0
 _CELLS_IN_CACHE = 1 << 15
 
@@ -50,6 +55,8 @@ class Blend:
     mean: Array
     """(members, 3 + classes with an offset), in the order of `PRIORS`."""
     precision: Array
+    support: Array
+    """The log likelihood of each of `TRUSTS`."""
 
     @classmethod
     def prior(cls, members: tuple[str, ...], classes: Labels, earlier: Blend | None) -> Blend:
@@ -57,7 +64,8 @@ class Blend:
         offsets = len(classes) * (len(classes) <= _MOST_CLASSES_OFFSET)
         mean, sd = np.repeat([*PRIORS.values()], [1, 1, 1, offsets], axis=0).T
         mean, sd = np.tile(mean, (len(members), 1)), np.tile(sd, len(members))
-        blend = cls(members, classes, mean, np.diag(sd**-2))
+        support = np.zeros(len(TRUSTS)) if earlier is None else earlier.support
+        blend = cls(members, classes, mean, np.diag(sd**-2), support)
         if earlier is not None:
             old = {key: i for i, key in enumerate(earlier._keys)}
             pairs = [(i, old[key]) for i, key in enumerate(blend._keys) if key in old]
@@ -75,40 +83,53 @@ class Blend:
     def weights(self) -> Array:
         return special.softmax(self.mean[:, 0])
 
+    @property
+    def doubt(self) -> float:
+        """The weight of the class shares: the posterior mean of 1 − trust."""
+        return float(special.softmax(self.support + np.log(_TRUST_PRIOR)) @ (1 - TRUSTS))
+
     def given(self, scored: Scored, truth: Array, counts: Array) -> Blend:
-        """The posterior, after the log score of these rows."""
+        """The posterior, after these rows. It takes the log score of the weighted mean, plus the
+        members' mean log score: without that, a member of little weight is left uncalibrated,
+        and later rows cannot bring it back."""
         gaps = np.minimum(scored.gaps(), _FARTHEST / np.exp(_WIDEST))
         hit, start = np.arange(gaps.shape[1])[:, None] == truth, self.mean.ravel()
+        alone = 1 / len(self.members)
 
-        def scores(theta: Array) -> tuple[Array, Array]:
+        def scores(theta: Array) -> _Scores:
             theta = np.clip(theta, -_WIDEST, _WIDEST).reshape(self.mean.shape)
-            return _scores(theta, gaps, scored, hit)
+            return _Scores.of(theta, gaps, scored, hit)
 
-        def information(theta: Array) -> Array:
-            slopes = scores(theta)[1]
-            return self.precision + (slopes * counts) @ slopes.T
+        def information(found: _Scores) -> Array:
+            slopes = found.slopes.reshape(len(start), -1)
+            own = linalg.block_diag(*(found.own_slopes * counts) @ found.own_slopes.mT)
+            return self.precision + (slopes * counts) @ slopes.T + alone * own
 
         # In these coordinates the posterior is roughly round, which saves most of the steps.
-        basis = np.linalg.inv(np.linalg.cholesky(information(start))).T
+        basis = np.linalg.inv(np.linalg.cholesky(information(scores(start)))).T
 
         def objective(z: Array) -> tuple[float, Array]:
             step = basis @ z
-            (score, slopes), pull = scores(start + step), self.precision @ step
-            return step @ pull / 2 - score @ counts, (pull - slopes @ counts) @ basis
+            found, pull = scores(start + step), self.precision @ step
+            score = (found.score + found.own.mean(axis=0)) @ counts
+            slope = found.slopes @ counts + alone * (found.own_slopes @ counts)
+            return step @ pull / 2 - score, (pull - slope.ravel()) @ basis
 
         # A hundredth of a nat in ten thousand rows is close enough; few rows can afford more.
         options = {"ftol": 1e-6 if len(truth) > 1000 else 1e-11, "maxiter": 100, "maxcor": 30}
-        found = optimize.minimize(
-            objective, 0 * start, jac=True, method="L-BFGS-B", options=options
-        )
-        theta = np.clip(start + basis @ found.x, -_WIDEST, _WIDEST)
-        return Blend(self.members, self.classes, theta.reshape(self.mean.shape), information(theta))
+        best = optimize.minimize(objective, 0 * start, jac=True, method="L-BFGS-B", options=options)
+        mean = np.clip(start + basis @ best.x, -_WIDEST, _WIDEST).reshape(self.mean.shape)
+        found, doubted = scores(mean), (1 - _NODES[:, None]) * scored.shares[truth]
+        each = np.vstack([np.log(_NODES[:, None] * np.exp(found.score) + doubted), found.score])
+        support = self.support + each @ counts
+        return replace(self, mean=mean, precision=information(found), support=support)
 
     def log_ratios(self, scored: Scored, members: list[str]) -> Array:
         """(rows, classes): the log of each class's probability over its share, from these members.
         A row that one of them finds impossible stays so."""
         theta = self.mean[[self.members.index(name) for name in members]]
-        weights, result = special.softmax(theta[:, 0]), np.empty(scored.logs[0].shape)
+        doubt, result = self.doubt, np.empty(scored.logs[0].shape)
+        weights, floor = (1 - doubt) * special.softmax(theta[:, 0]), doubt * scored.shares[:, None]
         step = max(1, _CELLS_IN_CACHE // (len(members) * len(scored.shares)))
         for rows in (slice(start, start + step) for start in range(0, len(result), step)):
             with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
@@ -116,9 +137,10 @@ class Blend:
                 p = np.exp(logits)
                 totals = p.sum(axis=1, keepdims=True)
                 p *= weights[:, None, None] / totals
-                logs = np.log(p.sum(axis=0))
+                logs = np.log(p.sum(axis=0) + floor)
                 if not logs.min() > -600:  # too small for a float, or impossible
                     logs = special.logsumexp(logits + np.log(weights[:, None, None] / totals), 0)
+                    logs = np.logaddexp(logs, np.log(floor))
                     logs[np.isnan(logs)] = -np.inf
             result[rows] = logs.T
         result -= np.log(scored.shares)
@@ -136,22 +158,34 @@ def _logits(theta: Array, gaps: Array, present: Array, shares: Array) -> tuple[A
     return logits, bent
 
 
-def _scores(theta: Array, gaps: Array, scored: Scored, hit: Array) -> tuple[Array, Array]:
-    """Each row's log score, and its gradient as (parameters, rows)."""
-    logits, bent = _logits(theta, gaps, scored.present, scored.shares)
-    p, log_weights = np.exp(logits), special.log_softmax(theta[:, 0])[:, None]
-    totals = p.sum(axis=1)
-    each = np.einsum("mkn,kn->mn", logits, hit) - np.log(totals) + log_weights
-    credit = np.exp(each - (highest := each.max(axis=0)))
-    score = highest + np.log(total := credit.sum(axis=0))
-    credit /= total
-    surprise = credit[:, None] * (hit - p / totals[:, None])
-    slope, bend = np.exp(theta[:, 1:3]).T[..., None, None]
-    slopes = np.empty((*theta.shape, len(score)))
-    slopes[:, 0] = credit - np.exp(log_weights)
-    slopes[:, 1] = -np.einsum("mkn,mkn->mn", surprise, bent)
-    slopes[:, 2] = -slopes[:, 1] - np.einsum(
-        "mkn,mkn->mn", surprise, slope * (gaps / (1 + bend * gaps))
-    )
-    slopes[:, 3:] = surprise[:, : theta.shape[1] - 3] * scored.present
-    return score, slopes.reshape(-1, len(score))
+@dataclass(frozen=True, eq=False)
+class _Scores:
+    """Each row's log score under the weighted mean, and under each member by itself. Gradients
+    are (members, parameters, rows)."""
+
+    score: Array
+    slopes: Array
+    own: Array
+    own_slopes: Array
+
+    @classmethod
+    def of(cls, theta: Array, gaps: Array, scored: Scored, hit: Array) -> _Scores:
+        logits, bent = _logits(theta, gaps, scored.present, scored.shares)
+        p, log_weights = np.exp(logits), special.log_softmax(theta[:, 0])[:, None]
+        totals = p.sum(axis=1)
+        own = np.einsum("mkn,kn->mn", logits, hit) - np.log(totals)
+        surprise = hit - p / totals[:, None]
+        slope, bend = np.exp(theta[:, 1:3]).T[..., None, None]
+        own_slopes = np.zeros((*theta.shape, hit.shape[1]))
+        own_slopes[:, 1] = -np.einsum("mkn,mkn->mn", surprise, bent)
+        own_slopes[:, 2] = -own_slopes[:, 1] - np.einsum(
+            "mkn,mkn->mn", surprise, slope * (gaps / (1 + bend * gaps))
+        )
+        own_slopes[:, 3:] = surprise[:, : theta.shape[1] - 3] * scored.present
+        each = own + log_weights
+        credit = np.exp(each - (highest := each.max(axis=0)))
+        score = highest + np.log(total := credit.sum(axis=0))
+        credit /= total
+        slopes = credit[:, None] * own_slopes
+        slopes[:, 0] = credit - np.exp(log_weights)
+        return cls(score, slopes, own, own_slopes)

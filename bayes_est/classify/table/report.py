@@ -47,7 +47,8 @@ def _weights(stack: Any) -> Section:
     rows = [[name, _MEMBERS[name], f"{weight:.1%}"] for name, weight in stack.weights_.items()]
     caption = (
         "The stack is a weighted mean of its members' probabilities. Each member is calibrated, "
-        "and weighted, to predict training rows that were left out one at a time."
+        "and weighted, to predict training rows that were left out one at a time. For what "
+        f"those leave in doubt, {stack.shrinkage_:.1%} of the whole goes to the class shares."
     )
     return Section(
         "Members", [Table(["Member", "Within a class", "Weight"], rows, caption, text_columns=2)]

@@ -12,7 +12,7 @@ from bayes_est.base.arrays import Array
 from bayes_est.classify.core.decisions import Rule
 from bayes_est.classify.core.parts import Method, Part
 from bayes_est.classify.core.training import Training
-from bayes_est.classify.table.blend import Blend, Scored
+from bayes_est.classify.table.blend import TRUSTS, Blend, Scored
 from bayes_est.classify.table.categories import CategoryColumns
 from bayes_est.classify.table.classifier import TableClassifier
 from bayes_est.classify.table.features import FeatureTable
@@ -73,9 +73,9 @@ class StackedClassifier(TableClassifier):
     models, with and without logarithms, for any table of numbers and labels.
 
     Each member is calibrated, and weighted, to maximise the leave-one-out log score. `weights_`
-    and `members_` are by name, and `notes_` says which members a size limit left out. `labels`
-    names columns of numbers that stand for labels. The other arguments, and the errors, are those
-    of NaiveBayes and GaussianClassifier.
+    and `members_` are by name, `shrinkage_` is how far the mean is drawn to the class shares, and
+    `notes_` says which members a size limit left out. `labels` names columns of numbers that stand
+    for labels. The other arguments, and the errors, are those of NaiveBayes and GaussianClassifier.
 
     >>> X = [["red", 1.0], ["red", 1.2], ["red", 0.9], ["blue", 3.0], ["blue", 3.3], ["red", 2.9]]
     >>> StackedClassifier().fit(X, list("aaabbb")).predict([["red", 1.1]]).tolist()
@@ -154,6 +154,13 @@ class StackedClassifier(TableClassifier):
         """Each member's weight in the mean. They sum to 1."""
         self._method()
         return dict(zip(self._blend.members, self._blend.weights.tolist(), strict=True))
+
+    @property
+    def shrinkage_(self) -> float:
+        """The weight of the class shares against the members' mean. It is near 0 once the rows
+        show that the members do better."""
+        self._method()
+        return self._blend.doubt
 
     @property
     def notes_(self) -> list[str]:
@@ -288,7 +295,7 @@ class StackedClassifier(TableClassifier):
 
     def _record_parts(self) -> tuple[dict[str, Any], dict[str, Digest], dict[str, Array]]:
         (settings, digests, arrays), blend = super()._record_parts(), self._blend
-        own = {"blend_mean": blend.mean, "blend_precision": blend.precision}
+        own = {f"blend_{name}": getattr(blend, name) for name in ("mean", "precision", "support")}
         return settings | {"members": blend.members}, digests, arrays | own
 
     @classmethod
@@ -296,5 +303,7 @@ class StackedClassifier(TableClassifier):
         members = tuple(record.settings["members"])
         mean = record.arrays["blend_mean"].reshape(len(members), -1)
         precision = record.arrays["blend_precision"].reshape(mean.size, mean.size)
-        earlier = Blend(members, classes, mean, precision)
+        # A file without this is of a stack that trusted its members wholly.
+        support = record.arrays.get("blend_support", np.where(TRUSTS == 1, 0.0, -1e3))
+        earlier = Blend(members, classes, mean, precision, support.reshape(len(TRUSTS)))
         return StackSummary(**vars(super()._summary_from(record, classes)), earlier=earlier)

@@ -1,11 +1,13 @@
 """The stack: its leave-one-out scores, its weights, and all that other classifiers do."""
 
+from dataclasses import replace
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, special, stats
+from scipy import integrate, optimize, special, stats
 from sklearn.base import clone
 from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import check_estimator
@@ -71,6 +73,13 @@ def test_leave_one_out_is_exact_under_a_fixed_prior(kind, blobs):
             assert found[i, k] == pytest.approx(expected, rel=1e-9)
 
 
+def trusted(law, scored, members):
+    """Log probabilities from these members, with none of the class shares."""
+    law = replace(law, support=np.where(blend.TRUSTS == 1, 0, -np.inf))
+    some = replace(scored, logs=[scored.logs[law.members.index(name)] for name in members])
+    return law.log_ratios(some, list(members)) + np.log(scored.shares)
+
+
 def test_the_blend_maximises_the_log_score_of_its_own_predictions():
     rng, names = np.random.default_rng(0), ("a", "b")
     truth, counts = rng.integers(3, size=200), rng.integers(1, 4, 200) * 1.0
@@ -79,14 +88,37 @@ def test_the_blend_maximises_the_log_score_of_its_own_predictions():
     prior = blend.Blend.prior(names, (0, 1, 2), None)
 
     def loss(theta):
-        trial = blend.Blend(names, prior.classes, theta.reshape(2, -1), prior.precision)
-        logs = trial.log_ratios(scored, list(names)) + np.log(scored.shares)
-        assert_allclose(np.exp(logs).sum(axis=1), 1)
-        step = theta - prior.mean.ravel()
+        trial = replace(prior, mean=theta.reshape(2, -1))
+        both, a, b = (trusted(trial, scored, members) for members in (names, "a", "b"))
+        assert_allclose(np.exp(both).sum(axis=1), 1)
+        step, logs = theta - prior.mean.ravel(), both + (a + b) / 2
         return step @ prior.precision @ step / 2 - logs[np.arange(200), truth] @ counts
 
     expected = optimize.minimize(loss, prior.mean.ravel()).x
     assert_allclose(prior.given(scored, truth, counts).mean.ravel(), expected, atol=1e-3)
+
+
+def test_the_shrinkage_is_a_posterior_mean():
+    rng, shares = np.random.default_rng(0), np.array([0.4, 0.6])
+    truth, counts = rng.integers(2, size=20), rng.integers(1, 3, 20) * 1.0
+    scored = blend.Scored([rng.standard_normal((20, 2))], np.ones(20), shares)
+    found = blend.Blend.prior(("a",), (0, 1), None).given(scored, truth, counts)
+    p = np.exp(trusted(found, scored, "a"))
+
+    def likelihood(e):
+        return np.prod((((1 - e) * p + e * shares)[np.arange(20), truth] / shares[truth]) ** counts)
+
+    evidence = integrate.quad(likelihood, 0, 1)[0] + likelihood(0)
+    e = integrate.quad(lambda e: e * likelihood(e), 0, 1)[0] / evidence
+    assert found.doubt == pytest.approx(e, rel=1e-6)
+    assert_allclose(np.exp(found.log_ratios(scored, ["a"])) * shares, (1 - e) * p + e * shares)
+
+
+def test_few_rows_shrink_to_the_shares_unless_they_show_better():
+    y = np.arange(20) % 2
+    noise = np.random.default_rng(0).standard_normal((20, 20, 8))
+    assert np.mean([be.StackedClassifier().fit(X, y).shrinkage_ for X in noise]) > 0.2
+    assert be.StackedClassifier().fit(noise[0] + 3 * y[:, None], y).shrinkage_ < 0.01
 
 
 @pytest.mark.parametrize(("sds", "right"), [([1, 1], "shared"), ([1, 2], "full")])
