@@ -45,13 +45,17 @@ class Fit(Tabular):
 
     def __init__(self, statement: Statement) -> None:
         self.problem = Problem(statement)
-        self.title, self.layout = statement.title, statement.layout
+        self.layout = statement.layout
         self.n, self.n_missing, self.groups = statement.n, statement.n_missing, statement.groups
 
     @classmethod
     def of(cls, estimator: Family, digest: Digest) -> Fit:
         """The fit of data that have been reduced already."""
         return cls(FamilyStatement(estimator, digest))
+
+    @property
+    def title(self) -> str:
+        return self.problem.statement.title
 
     @property
     def model(self) -> Any:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from bayes_est.cli.console import print_json, print_table, say, working
-from bayes_est.cli.reading import Data, Save, Scheduler, option_words, reads_files
+from bayes_est.cli.reading import Data, Save, Scheduler, note, option_words, reads_files
 from bayes_est.errors import ModelError, listing
 from bayes_est.tables.options import ReadOptions
 
@@ -106,7 +106,7 @@ def classify(
     if save:
         columns = {"target": target, "text": text, "weights": None}
         save_first(classifier, save, columns, reading, source)
-    status, check, member = 0, None, None
+    status, check, scope = 0, None, None
     if output:
         options = {"target": target, "text": text, "test": test and Path(test).name}
         options |= {"model": model, "rule": rule, "class-prior": class_prior}
@@ -117,11 +117,12 @@ def classify(
         words = [w for flag, value in named if value is not None for w in (f"--{flag}", str(value))]
         # Only the file's name: the folders above it are no business of the report's readers.
         command = ["bayes-est", "classify", Path(data).name, *words, *option_words(reading)]
-        status, check, member = _report(evaluation, shlex.join(command), target, output)
+        status, check, scope = _report(evaluation, shlex.join(command), target, output)
     if as_json:
-        print_json(_document(classifier, evaluation, check) | {"member_checked": member})
+        covered = {f"{k}_checked": scope and getattr(scope, k) for k in ("member", "columns")}
+        print_json(_document(classifier, evaluation, check) | covered)
     else:
-        check = f"{check} (the {member} member only)" if member else check
+        check = f"{check} (only {scope})" if scope and not scope.is_whole else check
         for what, found in (("Cross-check", check), ("Saved", save), ("Report", output)):
             if found:
                 say(f"{what}: {found}")
@@ -141,10 +142,10 @@ def _shares(text: str | None) -> Any:
 
 def _report(
     evaluation: Any, command: str, target: str | None, output: Path
-) -> tuple[int, Any, str | None]:
-    """The exit status, the cross-check's verdict if it ran, and the member if it took only one."""
+) -> tuple[int, Any, Any]:
+    """The exit status, and if the cross-check ran, its verdict and what it covers."""
     with working("Sampling, cross-checking and drawing the report"):
-        from bayes_est.classify.core.report import checked, member_checked, page_for
+        from bayes_est.classify.core.report import checked, page_for
         from bayes_est.cli.results import exit_status
 
         check = checked(evaluation)
@@ -152,8 +153,9 @@ def _report(
             output
         )
     if isinstance(check, str):
+        note(f"The cross-check was not run. {check}")
         return 0, None, None
-    return exit_status(check), check.verdict, member_checked(evaluation.classifier)
+    return exit_status(check[0]), check[0].verdict, check[1]
 
 
 def _columns(classifier: Any, evaluation: Any) -> dict[str, str]:

@@ -53,13 +53,18 @@ class FamilyStatement(Statement):
         if not self.is_shapeless and digest.labels != ():
             estimator = aligned(estimator, self.groups, self.labels)
         self.estimator, self.digest = estimator, digest
-        self.title, self.has_proper_prior = str(estimator), estimator.has_proper_prior
+        self.has_proper_prior = estimator.has_proper_prior
         self.outcomes, self.derived = FamilyOutcomes(estimator, digest), estimator.derived
         if "censored" in estimator.extras:
             self.n_events = float(digest.statistic.arrays()["events"].sum())
         self.layout = Layout(self.outcomes.shapes.dims, self.outcomes.shapes.coords)
         if not self.is_shapeless:
             _ = self.outcomes.shapes.per_group_numbers  # refuses priors that do not fit the data
+
+    @cached_property
+    def title(self) -> str:  # type: ignore[override]
+        """Only when asked for: a wide prior is slow to write out."""
+        return str(self.estimator)
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:

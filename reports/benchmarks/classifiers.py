@@ -28,14 +28,14 @@ def no_worse(ours, theirs):
     return bool(np.log(ours[truth]).mean() >= np.log(theirs[truth]).mean())
 
 
-@benchmark("Diagonal Gaussian, fit + probabilities, 1e6 × 20", "GaussianNB", 4, near)
+@benchmark("Diagonal Gaussian, fit + probabilities, 1e6 × 20", "GaussianNB", 8, near)
 def diagonal_gaussian():
     from sklearn.naive_bayes import GaussianNB
 
     return sides(be.GaussianClassifier("diagonal"), GaussianNB(), *measurements())
 
 
-@benchmark("Full covariance, fit + probabilities, 1e6 × 20", "QDA", 3, near)
+@benchmark("Full covariance, fit + probabilities, 1e6 × 20", "QDA", 5, near)
 def full_gaussian():
     from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 

@@ -7,7 +7,7 @@ from reports.benchmarks import benchmark
 @benchmark(
     "Text: train, tune and predict 20 Newsgroups",
     "`TfidfVectorizer` + `MultinomialNB`",
-    1.5,
+    3,
     agree=lambda ours, theirs: ours >= theirs,  # the models differ, so ours must be as accurate
     repeats=3,
 )

@@ -163,15 +163,17 @@ def _probabilities(
     if found is None:
         notes.append("Class probabilities were not compared: that needs rows, given as X.")
         return []
-    rows, pieces = found
+    rows, batches = found
     exact = classifier._joint(rows, "bayes") if method.rule == "bayes" else None
     if exact is None:
         notes.append("Under the MAP rule, probabilities follow from the modes compared here.")
         return []
     prior = shares.expected[None, None] if shares.part is None else draws[0]["p"][:, None]
-    total = count_of(draws[0])
-    pieces = [*pieces, np.broadcast_to(special.xlogy(1, prior), (total, *exact.shape))]
-    observed, errors, sound = integrated(pieces, length)
+    each = []
+    for pieces in batches:
+        shape = (count_of(draws[0]), pieces[0].shape[1] if pieces else 1, exact.shape[1])
+        each.append(integrated([*pieces, np.broadcast_to(special.xlogy(1, prior), shape)], length))
+    observed, errors, sound = map(np.concatenate, zip(*each, strict=True))
     expected = normalised(exact)
     if not sound.all():
         notes.append(

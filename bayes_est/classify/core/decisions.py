@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from bayes_est.base.arrays import Array
+from bayes_est.classify.core.compiled import by_stretches
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.priors.prior import as_constant, format_value
 from bayes_est.statistics.digest import Labels
@@ -39,18 +40,22 @@ def normalised(joint: Array, log: bool = False) -> Array:
     """Probabilities, or their logs, from joint log densities of shape (rows, classes)."""
     result = np.empty(joint.shape)
     step = max(1, _CELLS_IN_CACHE // joint.shape[1])
-    for start in range(0, len(joint), step):
-        # With classes first, each reduction runs along whole rows of memory.
-        chunk = np.array(joint[start : start + step].T, order="C")
-        highest = chunk.max(axis=0)
-        require_possible(highest, start)
-        chunk -= highest
-        if log:
-            chunk -= np.log(np.exp(chunk).sum(axis=0))
-        else:
-            np.exp(chunk, out=chunk)
-            chunk /= chunk.sum(axis=0)
-        result[start : start + step] = chunk.T
+
+    def fill(first: int, last: int) -> None:
+        for rows in (slice(i, min(i + step, last)) for i in range(first, last, step)):
+            # With classes first, each reduction runs along whole rows of memory.
+            chunk = np.array(joint[rows].T, order="C")
+            highest = chunk.max(axis=0)
+            require_possible(highest, rows.start)
+            chunk -= highest
+            if log:
+                chunk -= np.log(np.exp(chunk).sum(axis=0))
+            else:
+                np.exp(chunk, out=chunk)
+                chunk /= chunk.sum(axis=0)
+            result[rows] = chunk.T
+
+    by_stretches(fill, len(joint))
     return result
 
 

@@ -11,10 +11,10 @@ from bayes_est.base.arrays import Array
 from bayes_est.base.quiet import quietly
 from bayes_est.base.text import counted, number
 from bayes_est.checks.crosscheck import CrossCheck
-from bayes_est.classify.core.crosscheck import crosscheck, largest_copy, unknowns
+from bayes_est.classify.core.crosscheck import crosscheck
 from bayes_est.classify.core.decisions import loss_matrix
 from bayes_est.classify.core.evaluation import RULE_NAMES, Evaluation, UnknownCategoryWarning, take
-from bayes_est.classify.core.rules import Rules
+from bayes_est.classify.core.scope import Scope
 from bayes_est.errors import LimitExceeded
 from bayes_est.reporting import figures as f
 from bayes_est.reporting.page import (
@@ -32,35 +32,17 @@ from bayes_est.reporting.page import (
 
 _ROWS_LISTED = 12
 _CLASSES_IN_A_GRID, _CLASSES_CALIBRATED, _ROWS_CALIBRATED = 40, 3, 2000
-_UNKNOWNS_CHECKED, _JOINT_UNKNOWNS_CHECKED = 400, 40
 
 
-def _sizes(classifier: Rules) -> tuple[int, bool]:
-    """How many unknowns there are, and whether a report can wait for them to be sampled."""
-    parts = classifier._all_parts(classifier._method("bayes"))
-    total, joint = sum(map(unknowns, parts)), max(map(largest_copy, parts), default=0)
-    return total, total <= _UNKNOWNS_CHECKED and joint <= _JOINT_UNKNOWNS_CHECKED
+type Checked = tuple[CrossCheck, Scope] | str
+"""A cross-check and what it covers, or why a report does not wait for one."""
 
 
-def member_checked(classifier: Any) -> str | None:
-    """Of a stack that is slow to check whole, the heaviest member that is not."""
-    if not classifier._members() or _sizes(classifier)[1]:
-        return None
-    quick = [name for name, member in classifier._members().items() if _sizes(member)[1]]
-    return max(quick, key=classifier.weights_.get, default=None)
-
-
-def checked(evaluation: Evaluation) -> CrossCheck | str:
-    """The cross-check, or why a report does not wait for it."""
-    classifier: Any = evaluation.classifier
+def checked(evaluation: Evaluation) -> Checked:
     try:
-        if name := member_checked(classifier):
-            classifier = classifier.members_[name]
-        total, is_quick = _sizes(classifier)
-        if not is_quick:
-            return f"Sampling {total:,} unknowns is slow, so it is left to clf.crosscheck()."
+        scope = Scope.of(evaluation.classifier)
         with quietly(UnknownCategoryWarning):
-            return crosscheck(classifier, evaluation.X, evaluation.seed)
+            return crosscheck(scope.classifier, evaluation.X, evaluation.seed), scope
     except LimitExceeded as error:
         return str(error)
 
@@ -70,7 +52,7 @@ def page_for(
     own_sections: Callable[[Evaluation], list[Section]],
     command: str | None = None,
     target: str | None = None,
-    check: CrossCheck | str | None = None,
+    check: Checked | None = None,
 ) -> Page:
     """`command` is the shell command that made the classifier, if one did."""
     classifier, seed = evaluation.classifier, evaluation.seed
@@ -82,7 +64,7 @@ def page_for(
             _calibration(evaluation),
             *own_sections(evaluation),
             _hard_rows(evaluation),
-            _cross_check(check, member_checked(classifier)),
+            _cross_check(check),
         ]
     code = f'clf = be.{classifier!r}.fit(X, y)\nclf.report("report.html", X, y, seed={seed})'
     if not evaluation.folds:
@@ -92,8 +74,9 @@ def page_for(
     return Page(title, classifier.rows_used, *_verdict(evaluation, check), sections)
 
 
-def _verdict(evaluation: Evaluation, check: CrossCheck | str) -> tuple[str, str, Tone]:
-    if isinstance(check, CrossCheck) and (check.verdict == "disagree" or not check.converged):
+def _verdict(evaluation: Evaluation, found: Checked) -> tuple[str, str, Tone]:
+    check = None if isinstance(found, str) else found[0]
+    if check is not None and (check.verdict == "disagree" or not check.converged):
         return "The cross-check fails. Do not rely on these numbers.", check.reason, "bad"
     score, baselines = evaluation.table.loc[evaluation.rule], evaluation.baselines
     said = [
@@ -258,14 +241,15 @@ def _hard_rows(evaluation: Evaluation) -> Section:
     return Section("Hard rows", [Table(header, rows, caption, len(header), flagged)])
 
 
-def _cross_check(check: CrossCheck | str, member: str | None) -> Section:
+def _cross_check(found: Checked) -> Section:
     title = "Cross-check"
-    if isinstance(check, str):
-        return Section(title, [Text(f"Not run. {check}")])
+    if isinstance(found, str):
+        return Section(title, [Text(f"Not run. {found}")])
+    check, scope = found
     items: list[Item] = [Text(f"Verdict: {check.verdict}. {check.reason}")]
-    if member:
-        text = f"Only the {member} member was checked. The whole stack is slow to sample."
-        items.insert(0, Text(text))
+    if not scope.is_whole:
+        others = " The other columns are integrated out." * (scope.columns is not None)
+        items.insert(0, Text(f"The whole is slow to sample, so this covers only {scope}.{others}"))
     rows = []
     for name, table in check.table.groupby("check", sort=False) if len(check.table) else ():
         worst, limit = table.z.abs().max(), table.limit.max()
@@ -281,6 +265,6 @@ def _cross_check(check: CrossCheck | str, member: str | None) -> Section:
         items.append(Table(header, rows, caption, flagged=failed))
     items += map(Text, check.notes[:6])
     tones: dict[str, Tone] = {"agree": "good", "disagree": "bad", "inconclusive": "caution"}
-    what = f"the {member} member; the others were not checked" if member else "the model"
+    what = str(scope) + "; the rest was not checked" * (not scope.is_whole)
     said = f"Sampling with PyMC confirms {what}." if check.verdict == "agree" else check.reason
     return Section(title, items, [Finding(said, tones[check.verdict])])

@@ -79,10 +79,18 @@ class Rules(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return None
 
     def _sampled_log_densities(self, X: Any, method: Method, draws: list[Any]) -> Any:
-        """For `crosscheck`: the rows read from X (or some training rows), and arrays
-        (draws, rows, classes) that sum to their log densities, one for each independent factor.
-        `draws` has the values of each of `_parts`. None leaves class probabilities unchecked."""
+        """For `crosscheck`: the rows read from X (or some training rows), and for each batch of
+        them arrays (draws, rows, classes) that sum to their log densities, one for each independent
+        factor. `draws` has the values of each of `_parts`. None leaves probabilities unchecked."""
         return None
+
+    def _separable(self) -> Labels:
+        """The columns that `_marginal` can choose among."""
+        return ()
+
+    def _marginal(self, columns: Labels) -> Self:
+        """The same posterior, with all other columns and their unknowns integrated out."""
+        raise NotImplementedError
 
     def _members(self) -> Mapping[str, "Rules"]:
         """For a stack, the classifiers of which it is a mean."""

@@ -1,6 +1,6 @@
 """Columns of labels, each Categorical within a class."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +33,11 @@ class CategoryColumns(ColumnFactor):
         self._labels = [digest.labels or () for _, digest in terms]
         self.columns = tuple(term.columns[0] for term, _ in terms)
         self.classes, self.method, self._counts = self._each[0].classes, method, counts
+        self._m = m
+
+    def marginal(self, columns: Collection[Any]) -> ColumnFactor:
+        terms = [(each.term, each.digest) for each in self._each if each.columns[0] in columns]
+        return CategoryColumns(terms, self.method, self._m, self._counts)
 
     @property
     def parts(self) -> list[Part]:

@@ -1,7 +1,7 @@
 """A factor of the class-conditional density: some columns, independent of the rest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn
@@ -73,6 +73,10 @@ class ColumnFactor(ABC):
         """`log_density` of training rows under the Bayes rule, each with so much of its own weight
         taken out of the statistics."""
         raise NotImplementedError
+
+    def marginal(self, columns: Collection[Any]) -> "ColumnFactor":
+        """With its other columns integrated out, if the posterior allows that."""
+        return self
 
     def tamed(self, reading: Any) -> Any:
         """The reading, checked, and made safe for `given`."""

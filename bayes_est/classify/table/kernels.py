@@ -11,11 +11,10 @@ _SERIES_LIMIT = 2.0**-9
 
 
 @compiled
-def moments(x: Array, codes: Array, weights: Array, classes: int) -> tuple[Array, ...]:
+def moments(x: Array, codes: Array, weights: Array, classes: int, step: int) -> tuple[Array, ...]:
     """Count, origin, offset, and the sums of the deviations' second to fourth powers. Each is
-    (pieces, classes, columns), from two passes a piece."""
+    (pieces, classes, columns), from two passes over each piece of `step` rows."""
     n, d = x.shape
-    step = max(2048, 64 * classes)
     shape = ((n + step - 1) // step, classes, d)
     counts, origins = np.zeros(shape), np.full(shape, np.nan)
     offsets, scatters = np.zeros(shape), np.zeros(shape)
@@ -66,12 +65,56 @@ def moments(x: Array, codes: Array, weights: Array, classes: int) -> tuple[Array
 
 
 @compiled
-def student_sums(x: Array, loc: Array, rate: Array, power: Array, peak: Array) -> Array:
-    """Σ peak − power × log(1 + ((x − loc) × rate)²) over observed cells, as (classes, rows)."""
+def scatters(x: Array, codes: Array, weights: Array, classes: int, step: int) -> tuple[Array, ...]:
+    """Count, origin, offset and scatter matrix, each leading with (pieces, classes)."""
     n, d = x.shape
-    out, tile = np.zeros((len(loc), n)), np.empty((d, _TILE))
-    for start in range(0, n, _TILE):
-        size = min(_TILE, n - start)
+    shape = ((n + step - 1) // step, classes)
+    counts, matrices = np.zeros(shape), np.zeros((*shape, d, d))
+    origins, offsets = np.zeros((*shape, d)), np.zeros((*shape, d))
+    sorted_rows, roots = np.empty((step, d)), np.ones(step)
+    for piece in range(shape[0]):
+        count, origin, offset = counts[piece], origins[piece], offsets[piece]
+        first, last = piece * step, min(n, (piece + 1) * step)
+        edges = np.zeros(classes + 1, np.intp)
+        for i in range(first, last):
+            edges[codes[i] + 1] += codes[i] >= 0
+        edges = np.cumsum(edges)
+        free = edges.copy()
+        for i in range(first, last):
+            k, weight = codes[i], weights[i] if len(weights) else 1.0
+            if k < 0:
+                continue
+            at = free[k]
+            if at == edges[k]:
+                origin[k] = x[i]
+            for j in range(d):
+                sorted_rows[at, j] = x[i, j] - origin[k, j]
+            for j in range(d):
+                offset[k, j] += weight * sorted_rows[at, j]
+            if len(weights):
+                roots[at] = np.sqrt(weight)
+            count[k] += weight
+            free[k] += 1
+        for k in np.flatnonzero(count):
+            offset[k] /= count[k]
+            own, root = sorted_rows[edges[k] : edges[k + 1]], roots[edges[k] : edges[k + 1]]
+            for i in range(len(own)):
+                for j in range(d):
+                    own[i, j] = (own[i, j] - offset[k, j]) * root[i]
+            np.dot(own.T, own, matrices[piece, k])
+    return counts, origins, offsets, matrices
+
+
+@compiled
+def student_sums(
+    x: Array, loc: Array, rate: Array, power: Array, peak: Array, out: Array, first: int, last: int
+) -> None:
+    """Σ peak − power × log(1 + ((x − loc) × rate)²) over the observed cells of some rows, into
+    `out` as (classes, rows)."""
+    d = x.shape[1]
+    tile = np.empty((d, _TILE))
+    for start in range(first, last, _TILE):
+        size = min(_TILE, last - start)
         for i in range(size):
             for j in range(d):
                 tile[j, i] = x[start + i, j]
@@ -91,37 +134,51 @@ def student_sums(x: Array, loc: Array, rate: Array, power: Array, peak: Array) -
                     z = (column[i] - centre) * scale
                     if z * z >= _SERIES_LIMIT:
                         total[i] += top - slope * np.log1p(z * z)
-    return out
 
 
 @compiled
-def distances(x: Array, loc: Array, whitening: Array) -> Array:
-    """|whitening (x − loc)|² for lower triangular matrices, as (classes, rows)."""
-    n, d = x.shape
-    out, z = np.zeros((len(loc), n)), np.empty(_TILE)
-    # Columns go four at a time, so the spare ones must hold zeros.
-    tile, gaps, weights = np.empty((d, _TILE)), np.zeros((d + 3, _TILE)), np.zeros(d + 3)
-    for start in range(0, n, _TILE):
-        size = min(_TILE, n - start)
+def distances(x: Array, loc: Array, whitening: Array, out: Array, first: int, last: int) -> None:
+    """|whitening (x − loc)|² of some rows, into `out` as (classes, rows). The matrices are lower
+    triangular, and padded with zeros to a multiple of four."""
+    d, width = x.shape[1], whitening.shape[1]
+    tile, gaps, z = np.empty((d, _TILE)), np.zeros((width, _TILE)), np.empty(4 * _TILE)
+    for start in range(first, last, _TILE):
+        size = min(_TILE, last - start)
         for i in range(size):
             for j in range(d):
                 tile[j, i] = x[start + i, j]
         for k in range(len(loc)):
-            total = out[k, start : start + size]
+            total, w = out[k, start : start + size], whitening[k]
             for j in range(d):
                 centre = loc[k, j]
                 for i in range(size):
                     gaps[j, i] = tile[j, i] - centre
-            for row in range(d):
-                weights[:d], z[:] = whitening[k, row], 0.0
+            # A block of four by four stays in registers.
+            for row in range(0, width, 4):
+                z[:] = 0.0
                 for j in range(0, row + 1, 4):
-                    a, b, c, e = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
+                    a, b = _four(w[row], j), _four(w[row + 1], j)
+                    c, e = _four(w[row + 2], j), _four(w[row + 3], j)
                     p, q, r, s = gaps[j], gaps[j + 1], gaps[j + 2], gaps[j + 3]
-                    for i in range(size):
-                        z[i] += a * p[i] + b * q[i] + c * r[i] + e * s[i]
+                    for i in range(_TILE):
+                        cells = p[i], q[i], r[i], s[i]
+                        z[i] = _plus_products(z[i], a, cells)
+                        z[i + _TILE] = _plus_products(z[i + _TILE], b, cells)
+                        z[i + 2 * _TILE] = _plus_products(z[i + 2 * _TILE], c, cells)
+                        z[i + 3 * _TILE] = _plus_products(z[i + 3 * _TILE], e, cells)
                 for i in range(size):
-                    total[i] += z[i] * z[i]
-    return out
+                    cells = z[i], z[i + _TILE], z[i + 2 * _TILE], z[i + 3 * _TILE]
+                    total[i] = _plus_products(total[i], cells, cells)
+
+
+@compiled
+def _four(values: Array, j: int) -> tuple[float, ...]:
+    return values[j], values[j + 1], values[j + 2], values[j + 3]
+
+
+@compiled
+def _plus_products(total: float, a: tuple[float, ...], b: tuple[float, ...]) -> float:
+    return total + a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]
 
 
 @compiled

@@ -16,7 +16,7 @@ from bayes_est.statistics.moments import Moments
 
 _LEAST_LEFT = 1e-9
 """Of a scatter, once a row is taken out. Less than this is rounding."""
-_CELLS_AT_ONCE = 1 << 21
+_CELLS_AT_ONCE, _CELLS_IN_CACHE, _FEWEST_ROWS = 1 << 21, 1 << 15, 128
 
 
 def _pull(count: Array, weights: Array) -> Array:
@@ -81,37 +81,44 @@ def of_vectors(
         * np.sqrt(s.count[truth] * _pull(s.count[truth], weights))[:, None]
     )
     added = (x - law.mean[truth]) * np.sqrt(kappas[truth] * _pull(kappas[truth], weights))[:, None]
-    for k, psi in enumerate(np.broadcast_to(law.psi, (size, d, d))):
-        own = truth == k
-        touched, kappa = own | shared, kappas[k] - weights * own
-        second = np.where(touched[:, None], added, within * pooling.from_others[k])
-        recentred = (kappas[k] - s.count[k]) * moved / np.count_nonzero(s.count)
-        gap = (kappas[k] * (x - law.mean[k]) - recentred) / kappa[:, None]
-        vectors = np.stack([within * pooling.from_all[k], second, gap], axis=1)
-        if not (shared and k):
-            whitening = invert_factor(cholesky(psi))
-        lost = np.where(absent, 0.0, pooling.diagonal[k] * (1 - left))
-        distance, volume = _without(
-            whitening, np.where(absent[:, None], 0.0, vectors), lost, absent
-        )
-        df, inflation = nus[k] - weights * touched - d + 1, 1 + 1 / kappa
-        half = np.maximum(seen, 1) / 2
-        logs[:, k] = (
+    psis = np.broadcast_to(law.psi, (size, d, d))
+    drift = (kappas - s.count)[:, None] / np.count_nonzero(s.count)
+    half = np.maximum(seen, 1)[:, None] / 2
+    # Classes that share a covariance lose the same from it.
+    for together in [np.arange(size)] if shared else np.arange(size)[:, None]:
+        k, own = together[0], truth[:, None] == together
+        touched, kappa = own | shared, kappas[together] - weights[:, None] * own
+        whitening = invert_factor(cholesky(psis[k]))
+        distance, volume = np.empty(own.shape), np.empty((len(x), 1))
+        step = max(_FEWEST_ROWS, _CELLS_IN_CACHE // (d * len(together)))
+        for rows in (slice(start, start + step) for start in range(0, len(x), step)):
+            vectors = np.empty((len(x[rows]), 2 + len(together), d))
+            vectors[:, 0] = within[rows] * pooling.from_all[k]
+            vectors[:, 1] = within[rows] * pooling.from_others[k]
+            np.copyto(vectors[:, 1], added[rows], where=touched[rows, :1])
+            gaps = kappas[together, None] * (x[rows, None] - law.mean[together])
+            vectors[:, 2:] = (gaps - drift[together] * moved[rows, None]) / kappa[rows, :, None]
+            np.copyto(vectors, 0.0, where=absent[rows, None])
+            lost = np.where(absent[rows], 0.0, pooling.diagonal[k] * (1 - left[rows]))
+            distance[rows], volume[rows, 0] = _without(whitening, vectors, lost, absent[rows])
+        df, inflation = nus[together] - weights[:, None] * touched - d + 1, 1 + 1 / kappa
+        logs[:, together] = (
             special.gammaln(half)
             - special.betaln(df / 2, half)
-            - (volume + seen * np.log(np.pi * inflation)) / 2
-            - (df + seen) / 2 * np.log1p(np.maximum(distance, 0) / inflation)
+            - (volume + seen[:, None] * np.log(np.pi * inflation)) / 2
+            - (df + seen[:, None]) / 2 * np.log1p(np.maximum(distance, 0) / inflation)
         )
     return np.where(seen[:, None] > 0, logs, 0.0)
 
 
 def _without(whitening: Array, vectors: Array, lost: Array, absent: Array) -> tuple[Array, Array]:
-    """For each row, the squared length of its third vector and the log determinant, under a matrix
-    less the squares of its first two, less `lost` on the diagonal, and less the absent columns."""
+    """For each row, the squared lengths of its later vectors and the log determinant, under a
+    matrix less the squares of its first two, less `lost` on the diagonal, and less the absent
+    columns."""
     d = len(whitening)
     white = (vectors.reshape(-1, d) @ whitening.T).reshape(vectors.shape)
     volume = np.full(len(white), -2 * np.log(diagonal(whitening)).sum())
-    precision = np.tile(np.square(whitening).sum(axis=0), (len(white), 1))
+    precision = np.tile(np.einsum("ij,ij->j", whitening, whitening), (len(white), 1))
     lacking = absent.sum(axis=1)
     for count in np.unique(lacking[lacking > 0]):
         rows = np.flatnonzero(lacking == count)
@@ -122,16 +129,20 @@ def _without(whitening: Array, vectors: Array, lost: Array, absent: Array) -> tu
             white[some] -= white[some] @ basis @ basis.mT
             precision[some] -= np.square(basis.mT @ whitening).sum(axis=1)
             volume[some] += 2 * np.log(abs(diagonal(triangle))).sum(axis=1)
-    products = np.einsum("nad,nbd->nab", white, white)
-    solved = (white.reshape(-1, d) @ whitening).reshape(white.shape)
-    for i in (0, 1):  # Sherman and Morrison
-        left = np.maximum(1 - products[:, i, i], _LEAST_LEFT)
-        shares = products[:, :, i, None] / left[:, None, None]
-        precision += np.square(solved[:, i]) / left[:, None]
-        solved += shares * solved[:, i, None]
-        products += shares * products[:, i, None]
-        volume += np.log(left)
+    # Sherman and Morrison, twice: the whitened inverse gains the square of each of the pair.
+    pair, gaps = white[:, :2], white[:, 2:]
+    first, second = pair[:, 0], pair[:, 1]
+    kept = np.maximum(1 - np.vecdot(first, first), _LEAST_LEFT)
+    first /= np.sqrt(kept)[:, None]
+    overlap = np.vecdot(first, second)
+    then = np.maximum(1 - np.vecdot(second, second) - overlap**2, _LEAST_LEFT)
+    second += overlap[:, None] * first
+    second /= np.sqrt(then)[:, None]
+    along = gaps @ pair.mT
+    distance = np.vecdot(gaps, gaps) + np.vecdot(along, along)
+    gaps += along @ pair
+    squares = np.square(white.reshape(-1, d) @ whitening).reshape(white.shape)
     # Each cell of the diagonal as if it alone changed, which is right to first order.
-    left = np.maximum(1 - lost * precision, 0.01)
-    distance = products[:, 2, 2] + (lost / left * np.square(solved[:, 2])).sum(axis=1)
-    return distance, volume + np.log(left).sum(axis=1)
+    left = np.maximum(1 - lost * (precision + squares[:, 0] + squares[:, 1]), 0.01)
+    distance += np.vecdot((lost / left)[:, None], squares[:, 2:])
+    return distance, volume + np.log(kept * then) + np.log(left).sum(axis=1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -48,6 +48,8 @@ class JointData:
     redundant: list[Any]
     is_completed: bool
     """Whether the moments are in part expected, for want of some cells."""
+    marginal_prior: Pooling | None = None
+    """If other features were integrated out, what is left of the prior that was set from all."""
 
     @classmethod
     def of(cls, summary: TableSummary) -> JointData:
@@ -88,8 +90,21 @@ class JointData:
         ]
         return {c: REDUNDANT for c in (*varying, *self.labels) if c not in self.columns}
 
+    def marginal(self, columns: Collection[Any]) -> JointData:
+        kept = np.flatnonzero([feature.column in columns for feature in self.features])
+        s = of_columns(self.statistic, kept)
+        return replace(
+            self,
+            features=tuple(self.features[j] for j in kept),
+            statistic=replace(s, log_base=-LOG_2PI / 2 * len(kept) * s.count),
+            least=self.least[kept],
+            marginal_prior=self.pooling.marginal(kept),
+        )
+
     @cached_property
     def pooling(self) -> Pooling:
+        if self.marginal_prior is not None:
+            return self.marginal_prior
         s, summary = self.statistic, self.summary
         shares = (s.count + 1) / (s.count + 1).sum()
         ridge = _INDICATOR_FLOOR / (shares @ (1 - shares) or 1.0)
@@ -171,6 +186,9 @@ class MixedColumns(ColumnFactor):
     @property
     def parameters(self) -> int:
         return self.vector.parameters
+
+    def marginal(self, columns: Collection[Any]) -> ColumnFactor:
+        return MixedColumns(self.data.marginal(columns), self.method)
 
     def read(self, table: FeatureTable) -> Cells:
         labelled = tuple(self._labels)

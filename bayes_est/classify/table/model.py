@@ -3,6 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -18,7 +19,7 @@ from bayes_est.classify.core.evaluation import UnknownCategoryWarning
 from bayes_est.classify.core.parts import Method, Part
 from bayes_est.classify.core.rules import Rules
 from bayes_est.classify.core.targets import Targets
-from bayes_est.classify.core.training import Training
+from bayes_est.classify.core.training import Memo, Training
 from bayes_est.classify.table import records
 from bayes_est.classify.table.categories import CategoryColumns
 from bayes_est.classify.table.factors import AnyFamily, ColumnFactor
@@ -58,6 +59,8 @@ class Factors:
 
 
 class TableRules(Rules):
+    _marginal_of: tuple["TableRules", Labels] | None = None
+
     @abstractmethod
     def _plan(self, table: FeatureTable) -> Plan: ...
 
@@ -106,6 +109,9 @@ class TableRules(Rules):
     def _build(self, method: Method) -> Factors:
         """A column that cannot tell classes apart is left out, unless priors were stated for it:
         it has no scale to set one from."""
+        if self._marginal_of is not None:
+            whole, kept = self._marginal_of[0]._model(method), set(self._marginal_of[1])
+            return Factors([f.marginal(kept) for f in whole.factors if kept & {*f.columns}], {})
         summary, counts = self._summary, self.class_count_
         factors: list[ColumnFactor] = []
         left_out: dict[Any, str] = {}
@@ -254,11 +260,27 @@ class TableRules(Rules):
             # The least certain rows are those whose probabilities can show a fault.
             doubt = np.sort(self._joint(self._readings(table), "bayes"), axis=1)[:, -2:]
             table = table[np.argsort(doubt[:, -1] - doubt[:, 0], kind="stable")[:_ROWS_CHECKED]]
-        rows, rest, pieces = self._readings(table), iter(draws), []
-        for factor, reading in zip(self._model(method).factors, rows.readings, strict=True):
-            own = [{k: v[:, None] for k, v in next(rest).items()} for _ in factor.parts]
-            pieces += list(np.moveaxis(factor.given(own, factor.tamed(reading)), -1, 0))
-        return rows, pieces
+        rows, rest, factors = self._readings(table), iter(draws), self._model(method).factors
+        own = [[{k: v[:, None] for k, v in next(rest).items()} for _ in f.parts] for f in factors]
+
+        def pieces(row: int) -> list[Array]:
+            """A row at a time, since each holds draws × classes × columns."""
+            return [
+                piece
+                for f, values, reading in zip(factors, own, rows.readings, strict=True)
+                for piece in np.moveaxis(f.given(values, f.tamed(reading[row : row + 1])), -1, 0)
+            ]
+
+        return (rows, map(pieces, range(len(table)))) if len(table) else None
+
+    def _separable(self) -> Labels:
+        modelled = {column for factor in self._factors for column in factor.columns}
+        return tuple(name for name in self._summary.names if name in modelled)
+
+    def _marginal(self, columns: Labels) -> Self:
+        some = copy(self)
+        some._memo, some._marginal_of = Memo(), (self, columns)
+        return some
 
     def _marks(self, X: Any = None) -> Array | None:
         if X is None and self._summary.sample.rows is None:

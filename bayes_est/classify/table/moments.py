@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from bayes_est.base.arrays import Array
+from bayes_est.base.arrays import LOG_2PI, Array
 from bayes_est.classify.core import compiled
 from bayes_est.classify.core.targets import Targets
 from bayes_est.classify.table.features import require_finite
@@ -75,15 +76,25 @@ def _of_columns(rows: Rows) -> TailMoments:
     return mapped(TailMoments.of(cells.y, cells), lambda array: array[None])
 
 
+def _pieces(kernel: str, values: Array, targets: Targets, step: int) -> list[Array]:
+    """A kernel's statistics of each piece of `step` rows."""
+    weights = np.empty(0) if targets.weights is None else targets.weights
+    run, size = getattr(compiled.kernels(), kernel), len(targets.classes)
+
+    def of(first: int, last: int) -> Any:
+        return run(values[first:last], targets.codes[first:last], weights[first:last], size, step)
+
+    return [*map(np.concatenate, zip(*compiled.by_stretches(of, len(values)), strict=True))]
+
+
+def _pays(values: Array, targets: Targets) -> bool:
+    return compiled.pays(values.size * 4) and 0 < len(targets.classes) <= compiled.MOST_CLASSES
+
+
 def _compiled_moments(values: Array, targets: Targets) -> TailMoments | None:
     """None where the units put fourth powers out of a float's range."""
-    weights, size = (
-        np.empty(0) if targets.weights is None else targets.weights,
-        len(targets.classes),
-    )
-    count, *centre, scatter, cubes, fourths = compiled.kernels().moments(
-        values, targets.codes, weights, size
-    )
+    step = max(4096, 64 * len(targets.classes))
+    count, *centre, scatter, cubes, fourths = _pieces("moments", values, targets, step)
     unit = np.where(scatter > 0, scatter, 1.0)
     if ((unit < 1e-100) | (unit > 1e100)).any():
         return None
@@ -97,10 +108,17 @@ def _compiled_moments(values: Array, targets: Targets) -> TailMoments | None:
 
 def column_moments(values: Array, targets: Targets, names: Labels) -> TailMoments:
     """Of every observed cell, with fields of the shape (classes, columns)."""
-    pays = compiled.pays(values.size * 4) and 0 < len(targets.classes) <= compiled.MOST_CLASSES
     with np.errstate(over="ignore", invalid="ignore"):
-        moments = _compiled_moments(values, targets) if pays else None
+        moments = _compiled_moments(values, targets) if _pays(values, targets) else None
         return _checked(moments or _by_class(values, targets, _of_columns), values, names)
+
+
+def _compiled_scatters(values: Array, targets: Targets) -> VectorMoments | None:
+    """None where a row is incomplete, or a sum overflows."""
+    step = max(4096, 256 * len(targets.classes))
+    count, *rest = _pieces("scatters", values, targets, step)
+    found = VectorMoments(count, -LOG_2PI / 2 * values.shape[1] * count, *rest)
+    return found.pooled().take(0) if _is_finite(found) else None
 
 
 def vector_moments(values: Array, targets: Targets, names: Labels) -> tuple[VectorMoments, int]:
@@ -118,4 +136,7 @@ def vector_moments(values: Array, targets: Targets, names: Labels) -> tuple[Vect
         return summarise(rows[complete])
 
     with np.errstate(over="ignore", invalid="ignore"):
-        return _checked(_by_class(values, targets, of_complete), values, names), incomplete
+        pays = _pays(values, targets) and 0 < values.shape[1] <= compiled.MOST_JOINT_COLUMNS
+        moments = _compiled_scatters(values, targets) if pays else None
+        moments = moments or _by_class(values, targets, of_complete)
+        return _checked(moments, values, names), incomplete

@@ -1,8 +1,8 @@
 """Numeric columns that are independent normals within a class, all handled at once."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from bayes_est.classify.table.defaults import normal_inverse_gamma
 from bayes_est.classify.table.factors import ColumnFactor, Draws, grouped
 from bayes_est.classify.table.features import FeatureTable, require_finite
 from bayes_est.classify.table.left_out import of_columns
+from bayes_est.classify.table.moments import mapped
 from bayes_est.classify.table.shrinkage import class_scales, diagonal_prior, spherical_prior
 from bayes_est.classify.table.tails import TailMoments
 from bayes_est.conjugate.normal import NormalInverseGamma
@@ -48,6 +49,14 @@ class NormalColumns(ColumnFactor):
 
     def descriptions(self) -> Iterator[tuple[Any, str]]:
         return ((column, "Normal") for column in self.columns)
+
+    def marginal(self, columns: Collection[Any]) -> ColumnFactor:
+        kept = [j for j, name in enumerate(self.columns) if name in columns]
+        names, tails = (
+            tuple(self.columns[j] for j in kept),
+            mapped(self.tails, lambda a: a[:, kept]),
+        )
+        return NormalColumns(names, self.classes, tails, self.method, self._counts)
 
     # The posterior, as arrays of the shape (classes, columns)
 
@@ -125,7 +134,9 @@ class NormalColumns(ColumnFactor):
     def _sums(self, reading: Array) -> Array:
         loc, rate, power, peak = self._student
         if compiled.pays(reading.size * len(loc)) and np.median(power) > _SERIES_DF / 2:
-            return compiled.kernels().student_sums(reading, loc, rate, power, peak)
+            sums, kernel = np.zeros((len(loc), len(reading))), compiled.kernels().student_sums
+            compiled.by_stretches(partial(kernel, reading, *self._student, sums), len(reading))
+            return sums
         sums, step = np.empty((len(loc), len(reading))), max(16, _CELLS_IN_CACHE // loc.shape[1])
         for start in range(0, len(reading), step):
             x = np.array(reading[start : start + step].T, order="C")
@@ -174,6 +185,9 @@ class SphericalColumns(NormalColumns):
 
     def descriptions(self) -> Iterator[tuple[Any, str]]:
         return ((column, "Normal, one variance for each class") for column in self.columns)
+
+    def marginal(self, columns: Collection[Any]) -> ColumnFactor:
+        return self  # every column bears on the one variance
 
     @cached_property
     def parts(self) -> list[Part]:

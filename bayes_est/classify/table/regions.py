@@ -80,7 +80,9 @@ class View:
         truth, x = self.truth[~np.isnan(x)], x[~np.isnan(x)]
         if self.kind(column) != "category":
             x = np.searchsorted(np.quantile(x, np.arange(1, 6) / 6), x)
-        counts = pd.crosstab(truth, x).to_numpy()
+        (classes, truth), (bins, x) = (np.unique(v, return_inverse=True) for v in (truth, x))
+        cells = np.bincount(truth * len(bins) + x, minlength=len(classes) * len(bins))
+        counts = cells.reshape(len(classes), len(bins))
         entropies = [special.entr(counts.sum(a) / len(x)).sum() for a in (0, 1, ())]
         chance = (counts.shape[0] - 1) * (counts.shape[1] - 1) / 2
         return float(len(x) * (entropies[0] + entropies[1] - entropies[2]) - chance)

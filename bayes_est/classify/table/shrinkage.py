@@ -5,7 +5,7 @@ whose strength s counts like rows. The strength is averaged over a grid by margi
 so it varies smoothly with the statistics, and any split of the data gives the same prior.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -167,6 +167,13 @@ class Pooling:
     from_others: Array
     diagonal: Array
     """(classes, columns): what the typical variances add to the diagonal."""
+
+    def marginal(self, kept: Array) -> "Pooling":
+        """Of these columns."""
+        law, dropped = self.law, self.law.spread.dim - len(kept)
+        psi = law.psi[..., kept[:, None], kept]
+        law = replace(law, mean=law.mean[..., kept], nu=law.nu - dropped, psi=psi)
+        return Pooling(law, *(a[:, kept] for a in (self.from_all, self.from_others, self.diagonal)))
 
 
 def covariance_prior(

@@ -1,7 +1,7 @@
 """Numeric columns that are jointly normal within a class."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,6 @@ from bayes_est.distributions.multivariate import MultivariateT
 from bayes_est.statistics.rows import Rows
 
 _CELLS_IN_CACHE = 1 << 14
-_WIDEST_COMPILED = 48
-"""Beyond this many columns, BLAS is faster."""
 
 
 class VectorColumns(TermFactor):
@@ -100,13 +98,19 @@ class VectorColumns(TermFactor):
         if self.part.law is None and not self.method.plugs_in:
             return self.averaged(reading)
         loc, whitening, power, peak = self._student
-        described = ~np.isnan(peak)
-        logs = np.zeros((len(loc), len(reading)))
-        logs[described] = _distances(reading, loc[described], whitening[described])
-        awkward = np.flatnonzero(~np.isfinite(logs).all(axis=0))
-        np.log1p(logs, out=logs)
-        logs *= -power[:, None]
-        logs += peak[:, None]
+        known = ~np.isnan(peak)[:, None]  # a class without an estimate gets NaN from its peak
+        loc, whitening = np.where(known, loc, 0), np.where(known[..., None], whitening, 0)
+        logs, finite = _distances(reading, loc, whitening), np.empty(len(reading), dtype=bool)
+
+        def finish(first: int, last: int) -> None:
+            some = logs[:, first:last]
+            np.isfinite(some).all(axis=0, out=finite[first:last])
+            np.log1p(some, out=some)
+            some *= -power[:, None]
+            some += peak[:, None]
+
+        compiled.by_stretches(finish, len(reading))
+        awkward = np.flatnonzero(~finite)
         if len(awkward):
             require_finite(reading, self.columns)
             found = self._distribution
@@ -133,8 +137,11 @@ class VectorColumns(TermFactor):
 
 
 def _distances(reading: Array, loc: Array, whitening: Array) -> Array:
-    if compiled.pays(reading.size * len(loc)) and loc.shape[1] <= _WIDEST_COMPILED:
-        return compiled.kernels().distances(reading, loc, whitening)
+    if compiled.pays(reading.size * len(loc)) and loc.shape[1] <= compiled.MOST_JOINT_COLUMNS:
+        spare, distances = (0, -loc.shape[1] % 4), np.zeros((len(loc), len(reading)))
+        given = reading, loc, np.pad(whitening, ((0, 0), spare, spare)), distances
+        compiled.by_stretches(partial(compiled.kernels().distances, *given), len(reading))
+        return distances
     distances, step = np.empty((len(loc), len(reading))), max(256, _CELLS_IN_CACHE // loc.shape[1])
     with np.errstate(over="ignore", invalid="ignore"):
         for start in range(0, len(reading), step):

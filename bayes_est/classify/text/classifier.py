@@ -225,7 +225,7 @@ class TextClassifier(Classifier):
         commonest = np.argsort(np.argsort(-words.totals, axis=1), axis=1) < 3
         rows = sparse.csr_array(commonest, dtype=float) if X is None else self._read(X)
         rows = rows[:: max(1, -(-rows.shape[0] // _ROWS_CHECKED))]
-        return rows, [words.averaged(rows, draws[0]["p"])]
+        return rows, [[words.averaged(rows, draws[0]["p"])]]
 
     def _marks(self, X: Any = None) -> Array | None:
         return self._words.marks if X is None else self._documents(X).marks

@@ -171,11 +171,12 @@ class Tuning:
     def _calibrate(self, trust: float) -> _Calibration:
         """The temperature and biases of least log loss, under priors that steady a small sample."""
         new, codes, n_classes = self._new, self._codes, len(self._mass)
-        logs = np.log1p(trust * self._shares)  # log p, but for a constant
+        logs = trust * self._shares
+        np.log1p(logs, out=logs)  # log p, but for a constant
         scores, rows = new @ logs, np.arange(len(codes))
         scores[rows, codes] = row_sums(new, new.data * np.log1p(trust * self._own_shares))
         classes, words = self._centroids.coords
-        lead = logs[words, classes] - logs.mean(axis=1)[words]
+        lead = logs[words, classes] - (logs @ np.full(n_classes, 1 / n_classes))[words]
         margin = self._centroids.data @ lead / self._frequencies.sum() * n_classes / (n_classes - 1)
         unit = max(margin, 1e-3 * np.log1p(trust)) / _USUAL_MARGIN
         sizes = row_sums(new, new.data)

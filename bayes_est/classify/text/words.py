@@ -19,13 +19,14 @@ import Stemmer
 from scipy import sparse
 
 from bayes_est.base.arrays import Array
+from bayes_est.classify.core.compiled import on_all_cores
 from bayes_est.errors import ModelError, listing
 
 type Matrix = Any
 """A SciPy sparse array in CSR form, with a row for each document and no duplicate entries."""
 
 LONGEST_WORD = 64
-_CHARACTERS_AT_ONCE = 1 << 26
+_CHARACTERS_AT_ONCE = 1 << 22
 _SPACE = ord(" ")
 _FOLD_ASCII = bytes(
     byte if byte > 127 else ord(c.lower()) if (c := chr(byte)).isalnum() or c == "$" else _SPACE
@@ -122,49 +123,61 @@ class Tokeniser:
         stop_words = _stop_words(stop_words, language)
         return cls(stop_words, language if stem else None, has_dotless_i(language))
 
-    def stems(self, words: list[str]) -> list[str]:
+    def _stems(self, words: Any) -> Any:
         if self.stemmer is None:
             return words
-        stems = Stemmer.Stemmer(self.stemmer, 0).stemWords(words)
-        return [stem or word for stem, word in zip(stems, words, strict=True)]
+        stems = _strings(Stemmer.Stemmer(self.stemmer, 0).stemWords(words.to_pylist()))
+        return pc.if_else(pc.equal(stems, ""), words, stems)
 
     def count(self, texts: Sequence[str]) -> WordCounts:
+        """The terms come sorted."""
         pieces, rows_end, codes = _pieces([*map(_lower_is, texts)] if self.dotless else texts)
         words, source = self._words(pieces)
-        encoded = pa.array(self.stems(words), pa.large_string()).dictionary_encode()
-        terms, column = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        stems = self._stems(words)
+        rank = pc.rank(stems, tiebreaker="dense").to_numpy().astype(np.int32)
+        column, width = rank - 1, int(rank.max(initial=0))
         # Documents × pieces, times pieces × terms. The product adds up repeats without sorting.
         occurs = sparse.csr_array((np.ones(len(codes)), codes, rows_end), (len(texts), len(pieces)))
-        means = sparse.csr_array((np.ones(len(words)), (source, column)), (len(pieces), len(terms)))
-        by_frequency = np.argsort(-np.bincount(codes, minlength=len(pieces))[source], kind="stable")
-        commonest = by_frequency[np.unique(column[by_frequency], return_index=True)[1]]
-        return WordCounts(occurs @ means, terms, [words[i] for i in commonest.tolist()])
+        means = sparse.csr_array((np.ones(len(words)), (source, column)), (len(pieces), width))
+        order, commonest = np.arange(len(words)), np.empty(width, dtype=np.intp)
+        if self.stemmer is not None:
+            order = np.lexsort((source, -np.bincount(codes, minlength=len(pieces))[source]))
+            order = order[np.unique(column[order], return_index=True)[1]]
+        commonest[column[order]] = order
+        terms = stems.take(commonest).to_pylist()
+        spellings = terms if self.stemmer is None else words.take(commonest).to_pylist()
+        return WordCounts(occurs @ means, terms, spellings)
 
-    def _words(self, pieces: list[str]) -> tuple[list[str], Array]:
+    def _words(self, pieces: Any) -> tuple[Any, Array]:
         """The words that are kept, and the piece that each came from."""
-        words, source = [], []
-        for position, piece in enumerate(pieces):
-            plain = piece.isascii() and piece.isalnum() and len(piece) <= LONGEST_WORD
-            for word in (piece,) if plain else split(piece):
-                if word not in self.stop_words:
-                    words.append(word)
-                    source.append(position)
-        return words, np.array(source, dtype=np.int32)
+        plain = pc.ascii_is_alnum(pieces).to_numpy(zero_copy_only=False)
+        whole = np.flatnonzero(plain & (pc.binary_length(pieces).to_numpy() <= LONGEST_WORD))
+        others = np.flatnonzero(~plain)
+        within = [split(piece) for piece in pieces.take(others).to_pylist()]
+        words = pa.concat_arrays([pieces.take(whole), _strings(chain.from_iterable(within))])
+        source = np.append(whole, np.repeat(others, [*map(len, within)])).astype(np.int32)
+        kept = ~pc.is_in(words, _strings(self.stop_words)).to_numpy(zero_copy_only=False)
+        return words.filter(kept), source[kept]
 
 
-def _pieces(texts: Sequence[str]) -> tuple[list[str], Array, Array]:
+def _strings(words: Iterable[str]) -> Any:
+    return pa.array(list(words), pa.large_string())
+
+
+def _pieces(texts: Sequence[str]) -> tuple[Any, Array, Array]:
     """The distinct pieces, where each document's pieces end, and which piece each one is."""
-    lists = pa.chunked_array(map(_cut, _batches(texts)), pa.list_(pa.large_string()))
-    encoded = pc.list_flatten(lists).dictionary_encode().combine_chunks()
-    ends = np.append(0, np.cumsum(pc.list_value_length(lists).to_numpy()))
+    encoded, lengths = zip(*on_all_cores(_cut, list(_batches(texts))), strict=True)
+    whole = pa.chunked_array(encoded).unify_dictionaries().combine_chunks()
+    ends = np.append(0, np.cumsum(np.concatenate(lengths)))
     index = sparse.get_index_dtype(maxval=ends[-1])
-    return encoded.dictionary.to_pylist(), ends.astype(index), encoded.indices.to_numpy()
+    return whole.dictionary, ends.astype(index), whole.indices.to_numpy()
 
 
-def _cut(texts: Sequence[str]) -> Any:
+def _cut(texts: Sequence[str]) -> tuple[Any, Array]:
     # "replace" turns half of a surrogate pair into "?", so the bytes are always valid UTF-8.
     folded = [text.encode("utf-8", "replace").translate(_FOLD_ASCII) for text in texts]
-    return pc.ascii_split_whitespace(pa.array(folded, pa.large_binary()).view(pa.large_string()))
+    lists = pc.ascii_split_whitespace(pa.array(folded, pa.large_binary()).view(pa.large_string()))
+    return lists.flatten().dictionary_encode(), pc.list_value_length(lists).to_numpy()
 
 
 def _batches(texts: Sequence[str]) -> Iterator[Sequence[str]]:

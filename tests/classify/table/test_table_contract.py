@@ -155,9 +155,11 @@ def test_compiled_loops_equal_numpy_at_a_large_offset(rule, monkeypatch):
     y, weights = rng.integers(3, size=n), rng.integers(0, 4, n)
     X = rng.standard_normal((n, 6)) + 0.3 * y[:, None]
     labels = (X > 0) * 1 + (X > 1) - 1
+    whole = X + 1e9
     X[rng.random(X.shape) < 0.02], X[5, 2] = np.nan, 40
     X += 1e9
     cases = [(be.GaussianClassifier(kind, rule=rule), X) for kind in ("diagonal", "full")]
+    cases.append((be.GaussianClassifier(rule=rule), whole))
     cases.append((be.NaiveBayes(be.Categorical(), rule=rule), labels))
 
     def answers():
@@ -165,11 +167,13 @@ def test_compiled_loops_equal_numpy_at_a_large_offset(rule, monkeypatch):
 
     plain = answers()
     monkeypatch.setattr(compiled, "WORTH_COMPILING", 0)
+    monkeypatch.setattr(compiled, "_ROWS_EACH_TASK", 4500)
     # The two means may be neighbouring floats.
     assert_allclose(answers(), plain, rtol=1e-12, atol=50 * np.spacing(1e9))
     moments, own = cases[0][0].training_.summary.moments, np.repeat(X - 1e9, weights * (y == 0), 0)
     assert_allclose(moments.scatter[0] / moments.count[0], np.nanvar(own, axis=0), rtol=1e-13)
     X -= 1e9
+    whole -= 1e9
     fused = answers()
     monkeypatch.undo()
     assert_allclose(fused, answers(), rtol=1e-12)

@@ -11,6 +11,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import bayes_est as be
+from bayes_est.classify.core.scope import Scope
 from bayes_est.classify.table.report import distances
 from bayes_est.cli import classify_data, main
 
@@ -100,13 +101,34 @@ def test_the_default_report_says_what_it_checked(classify, penguin_file, tmp_pat
     page = tmp_path / "penguins.html"
     out = classify(penguin_file, "--target", "species", "--folds", 2, "-o", page, "--seed", 1)
     assert "Weights: naive" in out
-    assert "Cross-check: agree (the naive member only)" in out
+    assert re.search(r"Cross-check: agree \(only the \S+ member, on island, bill_length", out)
     html = page.read_text()
     assert {"Members", "Class densities and decision regions"} < set(
         re.findall("<h2>(.*)</h2>", html)
     )
-    assert "the others were not checked" in html
+    assert "the rest was not checked" in html
     assert "beats the class shares" in html
+
+
+@pytest.mark.parametrize(
+    "model",
+    [be.NaiveBayes(), be.GaussianClassifier("shared"), be.GaussianClassifier("full", logs=True)],
+    ids=repr,
+)
+def test_some_columns_have_the_marginal_of_the_whole_posterior(model, mixed):
+    (X, y), kept = mixed, ("amount", "shop")
+    some = model.fit(X, y)._marginal(kept)
+    expected = model.predict_joint_log_proba(X.assign(signed=np.nan, size=np.nan, flag=None))
+    assert_allclose(some.predict_joint_log_proba(X), expected, rtol=1e-10)
+
+
+def test_a_report_checks_some_columns_of_a_wide_model():
+    X, y = np.random.default_rng(0).normal(size=(900, 30)), np.arange(900)
+    assert Scope.of(be.NaiveBayes().fit(X[:, :12], y % 3)).is_whole
+    assert Scope.of(be.NaiveBayes().fit(X, y % 3)).columns == tuple(range(12))
+    assert Scope.of(be.GaussianClassifier().fit(X, y % 3)).columns == tuple(range(7))
+    with pytest.raises(be.LimitExceeded, match=r"left to clf\.crosscheck"):
+        Scope.of(be.NaiveBayes().fit(X, y % 300))
 
 
 def test_labels_stay_text_in_a_report(tennis, tmp_path):
