@@ -27,6 +27,13 @@ def classify(
         str | None, typer.Option(metavar="DATA", help="Score on this, not by cross-validation.")
     ] = None,
     save: Save = None,
+    keep_rows: Annotated[
+        bool,
+        typer.Option(
+            "--keep-rows",
+            help="Save up to 10,000 rows with a stack, so that updates equal one fit.",
+        ),
+    ] = False,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write an HTML report here.")
     ] = None,
@@ -86,9 +93,12 @@ def classify(
     save = save and writable(save, inputs, keep_previous=True)
     if output and save and output.resolve() in (save.resolve(), previous_of(save)):
         raise ModelError("--output and --save name the same file.")
+    if keep_rows and not save:
+        raise ModelError("--keep-rows needs --save.")
     seed = whole_seed(seed)
     settings = {"rule": rule, "class_prior": _shares(class_prior), "reject_cost": reject_cost}
     settings |= {"m": m, "language": language, "weighting": weighting, "random_state": seed}
+    settings |= {"keep_rows": keep_rows or None}
     settings = {name: value for name, value in settings.items() if value is not None}
     chosen = (column or [], ignore or [], family or [], loss or [])
     request = Request(data, target, text, test, model, *chosen, settings, folds, scheduler, reading)

@@ -75,6 +75,8 @@ class Request:
 
 def learn(request: Request) -> tuple[Classifier, Evaluation]:
     check_form(request.losses)
+    if request.settings.get("keep_rows") and (request.is_text or request.table_model != "stacked"):
+        raise ModelError("--keep-rows is for the stack: updates of other models need no rows.")
     return _from_text(request) if request.is_text else _from_table(request)
 
 

@@ -26,9 +26,9 @@ def blobs():
 
 
 @pytest.fixture
-def mixed():
+def mixed(request):
     """Numbers of both signs, amounts with zeros, labels and flags, with gaps in most of them."""
-    rng, n = np.random.default_rng(3), 240
+    rng, n = np.random.default_rng(3), getattr(request, "param", 240)
     y = rng.choice(3, n, p=[0.5, 0.35, 0.15])
     z = rng.standard_normal(n)
     X = pd.DataFrame(

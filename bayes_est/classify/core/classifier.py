@@ -71,7 +71,7 @@ class Classifier(Rules):
         return page_for(self.evaluate(X, y, held_out, seed=seed), self._report_sections).write(path)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the parameters and the statistics, and no rows, for `be.load`."""
+        """Write the parameters and the statistics for `be.load`; no rows, unless `keep_rows`."""
         from bayes_est.storage.saving import save
 
         return save(self, path)

@@ -210,10 +210,14 @@ class TableRules(Rules):
             total += logs
         return total
 
-    def _left_out_log_densities(self, rows: ReadRows, truth: Array, weights: Array) -> Array:
+    def _left_out_log_densities(
+        self, rows: ReadRows, truth: Array, weights: Array, joint: Array | None = None
+    ) -> Array:
+        """`joint` stands in for the part of the columns that share a covariance."""
         total = np.zeros((rows.length, len(self.classes_)))
         for factor, reading in zip(self._factors, rows.readings, strict=True):
-            total += factor.left_out(reading, truth, weights)
+            given = joint if isinstance(factor, MixedColumns) else None
+            total += factor.left_out(reading, truth, weights) if given is None else given
         return total
 
     def _drawn_log_densities(
@@ -285,7 +289,9 @@ class TableRules(Rules):
     def _marks(self, X: Any = None) -> Array | None:
         if X is None and self._summary.sample.rows is None:
             return None
-        table = self._table(self._kept()[0] if X is None else X)
+        return self._marks_of(self._table(self._kept()[0] if X is None else X))
+
+    def _marks_of(self, table: FeatureTable) -> Array:
         marks = np.zeros(len(table), dtype=np.uint64)
         for factor in self._factors:
             for name, column in zip(factor.columns, table.columns(factor.columns), strict=True):

@@ -1,4 +1,4 @@
-"""What is saved of a table classifier's training: statistics, and no rows."""
+"""What is saved of a table classifier's training: statistics, and no rows unless asked for."""
 
 from dataclasses import fields, replace
 from typing import Any
@@ -7,7 +7,8 @@ import numpy as np
 
 from bayes_est.base.arrays import Array, diagonal
 from bayes_est.classify.core.arguments import stored
-from bayes_est.classify.table.design import Feature
+from bayes_est.classify.table.coding import Coded
+from bayes_est.classify.table.design import Cells, Feature
 from bayes_est.classify.table.hidden import hidden
 from bayes_est.classify.table.joint import Joint
 from bayes_est.classify.table.summary import ColumnModel, Form, TableSummary
@@ -16,6 +17,7 @@ from bayes_est.families.text import parse
 from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.moments import Moments, VectorMoments
+from bayes_est.statistics.rows import Rows
 from bayes_est.storage.record import Record
 
 _SURELY_IDENTIFIERS = 100
@@ -56,6 +58,45 @@ def summary_parts(
         settings["joint"], own = _joint_parts(summary.joint.without(private))
         arrays |= own
     return settings, digests, arrays
+
+
+def sample_parts(summary: TableSummary) -> dict[str, Array]:
+    """The sample of rows as numbers, with labels by their position. Identifiers are blank."""
+    if (kept := summary.kept()) is None:
+        return {}
+    (table, targets), known = kept, _saved_labels(summary)
+    numeric = tuple(name for name in summary.numeric if (name,) not in summary.digests)
+    coded = Coded.of(table, tuple(known)) if known else None
+    cells = Cells.of(numeric, table.numbers(numeric), tuple(known), coded, known)
+    columns = dict(zip(numeric, cells.numbers.T, strict=True))
+    columns |= {name: np.where(codes < 0, np.nan, codes) for name, codes in cells.codes.items()}
+    blank = np.full(len(table), np.nan)
+    return {
+        "sample_cells": np.column_stack([columns.get(name, blank) for name in summary.names]),
+        "sample_classes": targets.codes,
+        "sample_weights": np.ones(len(table)) if targets.weights is None else targets.weights,
+    }
+
+
+def with_sample(summary: TableSummary, record: Record) -> TableSummary:
+    cells = _array(record, "sample_cells", -1, len(summary.names)).astype(float)
+    known, size = _saved_labels(summary), len(summary.classes)
+    values = cells.astype(object) if summary.digests else cells
+    for j, name in enumerate(summary.names):
+        if (name,) in summary.digests:
+            labels = np.fromiter((*known.get(name, ()), None), object)
+            values[:, j] = labels[np.nan_to_num(cells[:, j], nan=-1).astype(np.intp)]
+    weights, codes = (_array(record, f"sample_{k}", len(cells)) for k in ("weights", "classes"))
+    rows = Rows({"y": values}, weights, codes.astype(np.intp), size)
+    return replace(summary, sample=replace(summary.sample, rows=rows))
+
+
+def _saved_labels(summary: TableSummary) -> dict[Any, Labels]:
+    return {
+        term.columns[0]: digest.labels or ()
+        for term, digest in summary.digests.values()
+        if digest is not None and not term.is_identifier(digest)
+    }
 
 
 def _joint_parts(joint: Joint) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -11,7 +11,9 @@ import numpy as np
 from bayes_est.base.arrays import Array
 from bayes_est.classify.core.decisions import Rule
 from bayes_est.classify.core.parts import Method, Part
+from bayes_est.classify.core.targets import Targets
 from bayes_est.classify.core.training import Training
+from bayes_est.classify.table import records, refits
 from bayes_est.classify.table.blend import TRUSTS, Blend, Scored
 from bayes_est.classify.table.categories import CategoryColumns
 from bayes_est.classify.table.classifier import TableClassifier
@@ -23,6 +25,7 @@ from bayes_est.classify.table.summary import Form, Plan, TableSummary, sample_si
 from bayes_est.errors import NoOptimum
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.limits import MAX_FEATURES, MAX_STATISTIC_CELLS
+from bayes_est.statistics.rows import Rows
 from bayes_est.storage.record import Record
 
 JOINT_MEMBERS = {
@@ -42,6 +45,8 @@ class StackSummary(TableSummary):
     """What was learnt from rows that a saved file does not hold."""
     recent: Digest | None = None
     """A sample of the rows since then."""
+    saved: TableSummary | None = None
+    """The statistics as that file held them."""
 
     @property
     def unscored(self) -> Digest | None:
@@ -75,7 +80,9 @@ class StackedClassifier(TableClassifier):
     Each member is calibrated, and weighted, to maximise the leave-one-out log score. `weights_`
     and `members_` are by name, `shrinkage_` is how far the mean is drawn to the class shares, and
     `notes_` says which members a size limit left out. `labels` names columns of numbers that stand
-    for labels. The other arguments, and the errors, are those of NaiveBayes and GaussianClassifier.
+    for labels. With `keep_rows`, a saved file also holds up to 10,000 rows, so that an update
+    weighs the members as one fit would. The other arguments, and the errors, are those of
+    NaiveBayes and GaussianClassifier.
 
     >>> X = [["red", 1.0], ["red", 1.2], ["red", 0.9], ["blue", 3.0], ["blue", 3.3], ["red", 2.9]]
     >>> StackedClassifier().fit(X, list("aaabbb")).predict([["red", 1.1]]).tolist()
@@ -86,6 +93,7 @@ class StackedClassifier(TableClassifier):
         self,
         *,
         labels: Any = None,
+        keep_rows: bool = False,
         rule: Rule = "bayes",
         class_prior: Any = None,
         classes: Any = None,
@@ -94,7 +102,7 @@ class StackedClassifier(TableClassifier):
         random_state: Any = None,
         engine: str = "auto",
     ) -> None:
-        self.labels = labels
+        self.labels, self.keep_rows = labels, keep_rows
         self.rule, self.class_prior, self.classes, self.loss = rule, class_prior, classes, loss
         self.reject_cost, self.random_state, self.engine = reject_cost, random_state, engine
 
@@ -146,7 +154,7 @@ class StackedClassifier(TableClassifier):
         """Each member by itself, uncalibrated, as one fit of the same rows would give it."""
         self._method()
         options = self.get_params(deep=False)
-        del options["labels"]
+        del options["labels"], options["keep_rows"]
         return {name: one.set_params(**options) for name, one in self._make_members().items()}
 
     @property
@@ -196,14 +204,34 @@ class StackedClassifier(TableClassifier):
         width = max(self._widths().values(), default=0)
         most = min(_SCORES, _OPERATIONS // (width**2 + 1)) // len(self._labels)
         rows = sample.rows.thinned(max(most, _FEWEST_SCORED))
-        table = replace(FeatureTable.of(rows.y), names=summary.names, named=summary.named)
-        read, counts = self._readings(table), rows.frequencies
-        # A weight counts copies of a row, of which one is left out.
+        table, counts = summary.table_of(rows), rows.frequencies
+        # A whole weight counts copies of a row, of which one is left out. Any other says how much
+        # a row matters: it leaves with all of that, and is no more than one row's evidence.
+        each = np.minimum(counts, 1) if rows.whole_weights else counts
+        scale = min(counts.sum() / (counts @ each), 1.0)
+        read, members = self._readings(table), self._members()
+        missing = 1 - np.average(read.present, weights=counts)
+        refitted: dict[str, Array] = {}
+        if sample.has_all_rows and refits.are_needed(
+            missing, width, scale * self.class_count_.mean()
+        ):
+            refitted = self._refitted(sample.rows, len(rows))
         logs = [
-            member._left_out_log_densities(read.members[name], rows.codes, np.minimum(counts, 1))
-            for name, member in self._members().items()
+            member._left_out_log_densities(read.members[name], rows.codes, each, refitted.get(name))
+            for name, member in members.items()
         ]
-        return prior.given(Scored(logs, read.present, self._training_shares), rows.codes, counts)
+        scored = Scored(logs, read.present, self._training_shares)
+        return prior.given(scored, rows.codes, scale * counts)
+
+    def _refitted(self, rows: Rows, scored: int) -> dict[str, Array]:
+        """For each Gaussian member, the joint part's log densities of the rows that are scored."""
+        summary: StackSummary = self.training_.summary
+        table, targets = summary.table_of(rows), Targets(self._labels, rows.codes, rows.weights)
+        forms = {name: JOINT_MEMBERS[name] for name in self._members() if name in JOINT_MEMBERS}
+        folds = refits.folds_of(rows.codes, self._marks_of(table))
+        method = Method("bayes", "auto", self._seed)
+        logs = refits.log_densities(summary, summary.saved, (table, targets), folds, forms, method)
+        return {name: Rows({"y": own}).thinned(scored).y for name, own in logs.items()}
 
     # Predicting
 
@@ -294,16 +322,22 @@ class StackedClassifier(TableClassifier):
     # Saving
 
     def _record_parts(self) -> tuple[dict[str, Any], dict[str, Digest], dict[str, Array]]:
-        (settings, digests, arrays), blend = super()._record_parts(), self._blend
+        settings, digests, arrays = super()._record_parts()
+        if self.keep_rows and self.training_.summary.earlier is None:
+            return settings, digests, arrays | records.sample_parts(self._summary)
+        blend = self._blend
         own = {f"blend_{name}": getattr(blend, name) for name in ("mean", "precision", "support")}
         return settings | {"members": blend.members}, digests, arrays | own
 
     @classmethod
     def _summary_from(cls, record: Record, classes: Labels) -> StackSummary:
+        saved = super()._summary_from(record, classes)
+        if "sample_cells" in record.arrays:
+            return StackSummary(**vars(records.with_sample(saved, record)))
         members = tuple(record.settings["members"])
         mean = record.arrays["blend_mean"].reshape(len(members), -1)
         precision = record.arrays["blend_precision"].reshape(mean.size, mean.size)
         # A file without this is of a stack that trusted its members wholly.
         support = record.arrays.get("blend_support", np.where(TRUSTS == 1, 0.0, -1e3))
         earlier = Blend(members, classes, mean, precision, support.reshape(len(TRUSTS)))
-        return StackSummary(**vars(super()._summary_from(record, classes)), earlier=earlier)
+        return StackSummary(**vars(saved), earlier=earlier, saved=saved)

@@ -210,8 +210,10 @@ class TableSummary:
         """The training rows, or a uniform sample of them."""
         if (rows := self.sample.rows) is None:
             return None
-        table = replace(FeatureTable.of(rows.y), names=self.names, named=self.named)
-        return table, Targets(self.classes, rows.codes, rows.weights)
+        return self.table_of(rows), Targets(self.classes, rows.codes, rows.weights)
+
+    def table_of(self, rows: Rows) -> FeatureTable:
+        return replace(FeatureTable.of(rows.y), names=self.names, named=self.named)
 
 
 def _if_room(form: Form, make: Callable[[], Joint]) -> Joint | None:

@@ -160,11 +160,13 @@ def test_members_batches_weights_and_dask_equal_one_fit(mixed):
         assert_allclose(found, whole.predict_proba(X), atol=1e-6)
 
 
-def test_saving_and_updating(mixed, tmp_path):
+@pytest.mark.parametrize("keep_rows", [False, True])
+def test_saving_and_updating(keep_rows, mixed, tmp_path):
     X, y = mixed
     order = np.argsort((y == 2) & (X.index < 120), kind="stable")  # the last class comes late
     X, y = X.iloc[order], y[order]
-    stack, path = be.StackedClassifier(random_state=1).fit(X[:40], y[:40]), tmp_path / "stack.nc"
+    stack = be.StackedClassifier(keep_rows=keep_rows, random_state=1).fit(X[:40], y[:40])
+    path = tmp_path / "stack.nc"
     loaded = be.load(stack.save(path))
     assert_allclose(loaded.predict_proba(X[:40]), stack.predict_proba(X[:40]), atol=1e-12)
     for start in (40, 140):
@@ -175,8 +177,45 @@ def test_saving_and_updating(mixed, tmp_path):
     loaded, whole = be.load(path), stack.fit(X, y)
     for name, member in loaded.members_.items():
         assert_allclose(member.predict_proba(X), whole.members_[name].predict_proba(X), atol=1e-9)
-    expected = log_loss(y, whole.predict_proba(X))
-    assert log_loss(y, loaded.predict_proba(X)) == pytest.approx(expected, rel=0.02)
+    assert (loaded.training_.summary.sample.rows is not None) == keep_rows
+    if keep_rows:
+        assert_allclose(loaded.predict_proba(X), whole.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("mixed", [5000], indirect=True)
+def test_an_update_without_rows_predicts_about_as_one_fit(mixed, tmp_path):
+    X, y = mixed
+    loaded = be.load(be.StackedClassifier().fit(X[:300], y[:300]).save(tmp_path / "stack.nc"))
+    loaded.partial_fit(X[300:600], y[300:600])
+    whole = be.StackedClassifier().fit(X[:600], y[:600])
+    found, expected = (log_loss(y[600:], one.predict_proba(X[600:])) for one in (loaded, whole))
+    assert found == pytest.approx(expected, rel=0.02)
+
+
+def test_kept_rows_name_nobody(mixed, tmp_path):
+    X, y = mixed[0].assign(email=[f"user{i}@example.org" for i in range(240)]), mixed[1]
+    stack = be.StackedClassifier(keep_rows=True).fit(X, y, 1.5 - y / 2)
+    loaded = be.load(stack.save(tmp_path / "stack.nc"))
+    assert_allclose(loaded.predict_proba(X), stack.predict_proba(X), atol=1e-9)
+    assert set(loaded.training_.summary.sample.rows.y[:, -1]) == {None}
+
+
+@pytest.mark.parametrize("saved", [0, 100])
+def test_gaps_in_noise_do_not_pass_for_signal(saved, tmp_path):
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((3300, 20)), np.arange(3300) % 2
+    X[rng.random(X.shape) < 0.5] = np.nan
+    stack = be.StackedClassifier()
+    stack = be.load(stack.fit(X[:saved], y[:saved]).save(tmp_path / "s.nc")) if saved else stack
+    stack.partial_fit(X[saved:300], y[saved:300])
+    assert log_loss(y[300:], stack.predict_proba(X[300:])) < 1.03 * np.log(2)
+
+
+def test_weights_that_are_not_copies_leave_with_their_row():
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.standard_normal((3300, 20)), np.arange(3300) % 2, rng.lognormal(5, 1, 300)
+    stack = be.StackedClassifier().fit(X[:300], y[:300], weights)
+    assert log_loss(y[300:], stack.predict_proba(X[300:])) < 1.03 * np.log(2)
 
 
 def test_a_small_update_keeps_what_the_saved_weights_knew(tmp_path):
@@ -243,6 +282,8 @@ def test_awkward_tables_give_probabilities(case, weight, tmp_path):
     p = stack.predict_proba(X)
     assert_allclose(p.sum(axis=1), 1)
     if weight == 1:
+        assert_allclose(be.load(stack.save(tmp_path / "stack.nc")).predict_proba(X), p)
+        stack.set_params(keep_rows=True)
         assert_allclose(be.load(stack.save(tmp_path / "stack.nc")).predict_proba(X), p)
         for rule in ("map", "gibbs"):
             stack.set_params(rule=rule, classes=range(max(y) + 2)).fit(X, y)

@@ -188,6 +188,7 @@ def test_a_long_file_is_streamed(model, classify, penguin_file, penguins, tmp_pa
         (["--target", "bill_depth_mm"], "continuous"),
         (["--target", "species", "--family", "bill_depth_mm=Poisson"], "line 2"),
         (["--target", "species", "--model", "full", "--m", "2"], "--m cannot"),
+        (["--target", "species", "--keep-rows"], "needs --save"),
         (["--target", "species", "--class-prior", "0.5,0.5"], "3 shares"),
     ],
 )
