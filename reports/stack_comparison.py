@@ -1,6 +1,8 @@
 """The stack against logistic regression and the class shares, on mixed tables."""
 
 import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -15,8 +17,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import bayes_est as be
 from reports.classifier_comparison import SPLITS, split
 from reports.manual import markdown_table, publish
-from reports.mixed_tables import FOR_DESIGN, SET_ASIDE, load
+from reports.mixed_tables import FOR_DESIGN, SET_ASIDE, UNSEEN, load
 
+SETS = {"Unseen": sorted(UNSEEN), "Second": SET_ASIDE, "First": FOR_DESIGN}
+SMALL = 2000
 SIZES = {
     "All rows": lambda y: StratifiedKFold(10, shuffle=True, random_state=0).split(y, y),
     "10 rows a class": lambda y: (split(y, 10, seed) for seed in range(SPLITS)),
@@ -78,25 +82,55 @@ def summary_row(half, size, scores):
     ]
 
 
+def after_updates(X, y, updates, path):
+    """Log loss in 5-fold cross-validation, as a multiple of one fit's: overall, and in the worst
+    fold. The training rows come in equal batches, and the stack is saved between them."""
+    losses = []
+    for seed, (train, test) in enumerate(
+        StratifiedKFold(5, shuffle=True, random_state=0).split(y, y)
+    ):
+        first, *rest = np.array_split(np.random.default_rng(seed).permutation(train), updates + 1)
+        updated = be.StackedClassifier().fit(X.iloc[first], y[first])
+        for rows in rest:
+            updated = be.load(updated.save(path)).partial_fit(X.iloc[rows], y[rows])
+        both = updated, be.StackedClassifier().fit(X.iloc[train], y[train])
+        with warnings.catch_warnings(action="ignore"):
+            logs = [one.predict_log_proba(X.iloc[test]) for one in both]
+        losses.append([-each[np.arange(len(test)), y[test]].sum() for each in logs])
+    ours, whole = np.transpose(losses)
+    return ours.sum() / whole.sum(), (ours / whole).max()
+
+
+def update_row(label, names, updates):
+    found = {}
+    with TemporaryDirectory() as folder:
+        for name in names:
+            X, y = load(name)
+            if len(y) <= SMALL or updates == 1:
+                codes = np.unique(y, return_inverse=True)[1]
+                found[name] = after_updates(X, codes, updates, Path(folder) / "stack.nc")
+                print(updates, name, np.round(found[name], 3), flush=True)
+    ratios, folds = np.transpose([*found.values()])
+    figures = (f"{r:.3f}" for r in (stats.gmean(ratios), ratios.max(), folds.max()))
+    return [label, str(updates), *figures, f"{(ratios > 1.02).sum()} of {len(ratios)}"]
+
+
 def main():
-    halves = {"Set aside": SET_ASIDE, "Design": FOR_DESIGN}
-    results = {(half, size): measure(halves[half], size) for half in halves for size in SIZES}
-    header = [
-        "Tables",
-        "Training",
-        "Stack / logistic",
-        "Naive / logistic",
-        "Stack loses to logistic",
-    ]
-    header += ["Stack loses to shares by over one se", "Naive loses to shares"]
-    summary = markdown_table(header, [summary_row(*key, scores) for key, scores in results.items()])
+    results = {(label, size): measure(SETS[label], size) for label in SETS for size in SIZES}
+    header = ["Tables", "Training", "Stack / logistic", "Naive / logistic"]
+    header += ["Stack loses to logistic", "Stack loses to shares by over one se"]
+    rows = [summary_row(*key, scores) for key, scores in results.items()]
+    summary = markdown_table([*header, "Naive loses to shares"], rows)
     columns = [(size, model) for size in SIZES for model in ("Stack", "Logistic", "Shares")]
     rows = [
-        [name, *(f"{results['Set aside', size].loc[name, model]:.3f}" for size, model in columns)]
-        for name in SET_ASIDE
+        [name, *(f"{results['Unseen', size].loc[name, model]:.3f}" for size, model in columns)]
+        for name in SETS["Unseen"]
     ]
-    header = ["Set aside", *(f"{model}, {size.lower()}" for size, model in columns)]
+    header = ["Unseen", *(f"{model}, {size.lower()}" for size, model in columns)]
     publish("classifiers.md", "stack", f"{summary}\n\n{markdown_table(header, rows)}")
+    rows = [update_row(label, SETS[label], updates) for updates in (1, 9) for label in SETS]
+    header = ["Tables", "Updates", "Updated / one fit", "Worst table", "Worst fold", "Over 1.02"]
+    publish("classifiers.md", "updates", markdown_table(header, rows))
 
 
 if __name__ == "__main__":

@@ -159,6 +159,13 @@ def _probabilities(
         merged_chains({name: values[name][:, :length] for name in part.estimator.unknowns})
         for part, values in zip(parts, runs, strict=True)
     ]
+    if any(
+        v.shape[1:] != p.fit.reduced().shapes[k]
+        for p, own in zip(parts, draws, strict=True)
+        for k, v in own.items()
+    ):
+        notes.append("Class probabilities were not compared: only some classes were sampled.")
+        return []
     found = classifier._sampled_log_densities(X, method, draws[shares.part is not None :])
     if found is None:
         notes.append("Class probabilities were not compared: that needs rows, given as X.")

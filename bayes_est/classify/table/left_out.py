@@ -10,13 +10,14 @@ import numpy as np
 from scipy import special
 
 from bayes_est.base.arrays import Array, cholesky, diagonal, invert_factor
+from bayes_est.classify.table.gaps import directions
 from bayes_est.classify.table.shrinkage import Pooling, mean_weight
 from bayes_est.conjugate.mvnormal import NormalInverseWishart
 from bayes_est.statistics.moments import Moments
 
 _LEAST_LEFT = 1e-9
 """Of a scatter, once a row is taken out. Less than this is rounding."""
-_CELLS_AT_ONCE, _CELLS_IN_CACHE, _FEWEST_ROWS = 1 << 21, 1 << 15, 128
+_CELLS_IN_CACHE, _FEWEST_ROWS = 1 << 15, 128
 
 
 def _pull(count: Array, weights: Array) -> Array:
@@ -119,16 +120,10 @@ def _without(whitening: Array, vectors: Array, lost: Array, absent: Array) -> tu
     white = (vectors.reshape(-1, d) @ whitening.T).reshape(vectors.shape)
     volume = np.full(len(white), -2 * np.log(diagonal(whitening)).sum())
     precision = np.tile(np.einsum("ij,ij->j", whitening, whitening), (len(white), 1))
-    lacking = absent.sum(axis=1)
-    for count in np.unique(lacking[lacking > 0]):
-        rows = np.flatnonzero(lacking == count)
-        for some in np.array_split(rows, 1 + len(rows) * count * d // _CELLS_AT_ONCE):
-            # Marginalising a column is projecting its direction out.
-            columns = np.nonzero(absent[some])[1].reshape(-1, count)
-            basis, triangle = np.linalg.qr(whitening.T[columns].mT)
-            white[some] -= white[some] @ basis @ basis.mT
-            precision[some] -= np.square(basis.mT @ whitening).sum(axis=1)
-            volume[some] += 2 * np.log(abs(diagonal(triangle))).sum(axis=1)
+    for some, basis, gained in directions(whitening, absent):
+        white[some] -= white[some] @ basis @ basis.mT
+        precision[some] -= np.square(basis.mT @ whitening).sum(axis=1)
+        volume[some] += gained
     # Sherman and Morrison, twice: the whitened inverse gains the square of each of the pair.
     pair, gaps = white[:, :2], white[:, 2:]
     first, second = pair[:, 0], pair[:, 1]

@@ -12,8 +12,10 @@ from bayes_est.classify.core import compiled
 from bayes_est.classify.core.targets import Targets
 from bayes_est.classify.table.factors import Draws, TermFactor, grouped
 from bayes_est.classify.table.features import FeatureTable, require_finite
+from bayes_est.classify.table.gaps import directions
 from bayes_est.classify.table.normals import FARTHEST, NORMAL_DF
 from bayes_est.distributions.multivariate import MultivariateT
+from bayes_est.distributions.univariate import log_rising
 from bayes_est.statistics.rows import Rows
 
 _CELLS_IN_CACHE = 1 << 14
@@ -113,11 +115,30 @@ class VectorColumns(TermFactor):
         awkward = np.flatnonzero(~finite)
         if len(awkward):
             require_finite(reading, self.columns)
-            found = self._distribution
-            some = MultivariateT(found.loc[None, None], found.shape[None, None], found.df)
             for rows in self._chunks(len(awkward), len(self.columns)):
-                logs[:, awkward[rows]] = _marginal(some, self.tamed(reading[awkward[rows]]))[0].T
+                logs[:, awkward[rows]] = self._with_gaps(self.tamed(reading[awkward[rows]])).T
         return logs.T
+
+    def _with_gaps(self, x: Array) -> Array:
+        """A common pattern of gaps has its own matrices factorised. For a rare one it is quicker
+        to project each row."""
+        found, absent, d = self._distribution, np.isnan(x), x.shape[1]
+        lacking, which = absent.sum(axis=1), _patterns(x)
+        rare = (np.bincount(which)[which] * lacking**2 <= d**2) & (lacking > 0) & (lacking < d)
+        logs = np.full((len(x), len(self.classes)), np.nan)
+        whole = MultivariateT(found.loc[None, None], found.shape[None, None], found.df)
+        logs[~rare] = _marginal(whole, x[~rare])[0]
+        x, absent, rare = x[rare], absent[rare], np.flatnonzero(rare)
+        for k, (loc, whitening, power, peak) in enumerate(zip(*self._student, strict=True)):
+            if np.isnan(peak):
+                continue
+            white = np.where(absent, 0.0, x - loc) @ whitening.T
+            for some, basis, volume in directions(whitening, absent):
+                rest = white[some] - np.matvec(basis, np.vecmat(white[some], basis))
+                half = basis.shape[-1] / 2
+                top = peak - log_rising(power - half, half) + half * np.log(np.pi) - volume / 2
+                logs[rare[some], k] = top - (power - half) * np.log1p(np.vecdot(rest, rest))
+        return logs
 
     def given(self, draws: Draws, reading: Array) -> Array:
         logs = _marginal(self._likelihood(draws[0]), reading)
@@ -152,14 +173,20 @@ def _distances(reading: Array, loc: Array, whitening: Array) -> Array:
     return distances
 
 
+def _patterns(x: Array) -> Array:
+    """A number for each row, which those with the same gaps share."""
+    packed = np.ascontiguousarray(np.packbits(np.isnan(x), axis=1))
+    return np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
+
+
 def _marginal(whole: MultivariateT, x: Array) -> Array:
     """Log densities (draws, rows, classes) of the values that are present. The parameters lead
     with (draws, 1 or rows, classes), less any leading axes along which they do not vary."""
     loc, shape = np.array(whole.loc, ndmin=4, copy=None), np.array(whole.shape, ndmin=5, copy=None)
     logs = np.zeros((max(len(loc), len(shape)), len(x), max(loc.shape[2], shape.shape[2])))
-    patterns, which = np.unique(np.packbits(~np.isnan(x), axis=1), axis=0, return_inverse=True)
+    which = _patterns(x)
     order = np.argsort(which, kind="stable")
-    for rows in np.split(order, np.cumsum(np.bincount(which))[:-1]) if len(patterns) else ():
+    for rows in np.split(order, np.cumsum(np.bincount(which))[:-1]) if len(x) else ():
         if not len(seen := np.flatnonzero(~np.isnan(x[rows[0]]))):
             continue
         mean, spread = (a if a.shape[1] == 1 else a[:, rows] for a in (loc, shape))

@@ -249,6 +249,15 @@ def test_scores_do_not_wait_for_draws_of_a_wide_covariance():
     assert "Gibbs rule: Not scored" in str(scores)
 
 
+@pytest.mark.parametrize("rule", ["bayes", "mle"])
+def test_rare_and_common_patterns_of_gaps_agree(rule):
+    X, y = normal_classes(60, [1, 2])
+    model, rng = be.GaussianClassifier(rule=rule).fit(X, y), np.random.default_rng(0)
+    rows = np.where(rng.random((12, 4)) < 0.4, np.nan, X[:12])
+    alone = np.concatenate([model.predict_joint_log_proba([row]) for row in rows])
+    assert_allclose(alone, model.predict_joint_log_proba(np.tile(rows, (20, 1)))[:12], rtol=1e-11)
+
+
 def test_a_row_with_nothing_and_stated_shares(mixed):
     X, y = mixed
     stack = be.StackedClassifier().fit(X, y)
