@@ -276,7 +276,7 @@ class StackedClassifier(TableClassifier):
             try:
                 found[name] = ask(member, rows.members[name])
             except NoOptimum as error:
-                errors.append(error)
+                errors.append(error.with_traceback(None))  # which would keep this frame alive
         if not found:
             raise errors[0]
         return found
