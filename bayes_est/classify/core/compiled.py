@@ -4,7 +4,10 @@ import importlib
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
+
+from threadpoolctl import ThreadpoolController
 
 WORTH_COMPILING = 50_000_000
 """Operations that take NumPy about as long as Numba takes to load its cache."""
@@ -30,6 +33,17 @@ def by_stretches[T](work: Callable[[int, int], T], rows: int) -> list[T]:
     how many there are, so no digit does."""
     starts = list(range(0, max(rows, 1), _ROWS_EACH_TASK))
     return on_all_cores(lambda first: work(first, min(first + _ROWS_EACH_TASK, rows)), starts)
+
+
+def one_blas_thread() -> Any:
+    """A context for many small products. NumPy and SciPy each have BLAS threads, which would
+    spend their time waiting on each other."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()
 
 
 def kernels() -> Any:

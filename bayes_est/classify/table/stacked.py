@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayes_est.base.arrays import Array
+from bayes_est.classify.core.compiled import one_blas_thread
 from bayes_est.classify.core.decisions import Rule
 from bayes_est.classify.core.parts import Method, Part
 from bayes_est.classify.core.targets import Targets
@@ -194,7 +195,11 @@ class StackedClassifier(TableClassifier):
 
     @property
     def _blend(self) -> Blend:
-        return self._cached("blend", self._learn_blend)
+        def learn() -> Blend:
+            with one_blas_thread():
+                return self._learn_blend()
+
+        return self._cached("blend", learn)
 
     def _learn_blend(self) -> Blend:
         summary: StackSummary = self.training_.summary

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import optimize, special
 
 from bayes_est.base.arrays import Array
+from bayes_est.classify.core.compiled import one_blas_thread
 from bayes_est.classify.text.documents import by_cell, class_totals, row_sums, with_values
 from bayes_est.classify.text.words import Matrix
 
@@ -108,8 +109,9 @@ class Tuning:
         self.smoothing = per_word if smoothing is None else smoothing
         """The prior's count of each word, for a class of average size."""
         if len(self._mass) > 1:
-            self._leave_out(training.sample())
-            trust, best = self._search(None if smoothing is None else per_word / smoothing)
+            with one_blas_thread():
+                self._leave_out(training.sample())
+                trust, best = self._search(None if smoothing is None else per_word / smoothing)
             self.smoothing = per_word / trust if smoothing is None else smoothing
             self.weights = replace(self.weights, bias=best.bias, temperature=best.temperature)
 
@@ -207,9 +209,7 @@ def _fit_softmax(
         excess = np.exp(logs)
         excess[truth] -= 1
         excess *= frequencies
-        # Not by BLAS: NumPy's threads and the optimiser's would spend their time on each other.
-        by_scores, by_sizes = np.einsum("kn,kn", excess, scores), np.einsum("kn,n", excess, sizes)
-        slope = np.append(sharpness * by_scores, by_sizes) + point
+        slope = np.append(sharpness * np.vdot(excess, scores), excess @ sizes) + point
         return point @ point / 2 - (logs[truth] * frequencies).sum(), slope * scale
 
     bounds = np.column_stack([-20 / scale, 20 / scale])
