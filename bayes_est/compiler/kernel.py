@@ -1,12 +1,9 @@
 """One graph as a function of rows of numbers, by whichever backend answers soonest."""
 
 import math
-import os
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +13,7 @@ from pytensor.compile.mode import Mode
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from bayes_est.base.arrays import Array, Tensor
+from bayes_est.base.threads import in_threads, stretches
 from bayes_est.compiler.agreement import agrees, spread_around
 from bayes_est.compiler.assembly import MachineCode
 from bayes_est.compiler.exclusive import built_once, quiet_rewrites
@@ -33,7 +31,7 @@ PYTHON = Mode(linker="py", optimizer=None)
 # compiled already, so that one seed always gives one result.
 _PYTHON_CALL, _PYTHON_CELL, _NUMBA_COMPILE = 5e-4, 2e-8, 3.0
 _WORTH_A_THREAD, _FEW_CELLS = 5e-4, 500_000  # seconds; and what never takes two of those
-_TIMED_SHARE, _SHARES_EACH, _CORES = 32, 4, os.cpu_count() or 1
+_TIMED_SHARE, _MOST_SHARES = 32, 16
 _MOST_CHECKED = 20_000_000  # elements computed, in one comparison with PyTensor
 
 
@@ -105,11 +103,8 @@ class Kernel:
         fill(out[:first], x[:first])
         out, x = out[first:], x[first:]
         shares = min(len(x), int((time.perf_counter() - began) / first * len(x) / _WORTH_A_THREAD))
-        if min(shares, _CORES) > 1:
-            parts = (np.array_split(each, min(shares, _SHARES_EACH * _CORES)) for each in (out, x))
-            list(_threads(os.getpid()).map(fill, *parts))
-        elif len(x):
-            fill(out, x)
+        size = max(1, -(-len(x) // min(max(shares, 1), _MOST_SHARES)))
+        in_threads(lambda part: fill(out[part], x[part]), stretches(len(x), size))
 
     @property
     def address(self) -> int:
@@ -239,9 +234,3 @@ class Kernel:
 
 def _is_short(term: Tensor) -> bool:
     return None not in term.type.shape and math.prod(term.type.shape) < FEWEST_ROWS
-
-
-@cache
-def _threads(process: int) -> ThreadPoolExecutor:
-    """A forked process has none of its parent's."""
-    return ThreadPoolExecutor(_CORES)

@@ -229,7 +229,7 @@ def test_a_doubt_names_the_option_that_settles_it(write, form):
         ('g,x\na,1\n"b,2\nc,3\n', "line 3 .*quote"),
         ('g,x\na,1\n"b"c,2\nc,3\n', "line 3 .*quote"),
         ("x,x\n1,2\n", "both named 'x'"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
         (b"PAR1 and no more", "as Parquet"),
         (b"PK\x03\x04 and no more", "as a workbook"),
         (b"%PDF-1.4", "not a table"),
