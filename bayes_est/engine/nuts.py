@@ -1,10 +1,12 @@
 """nutpie's NUTS on a compiled density, in standardised coordinates, with no Python in the loop."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import numpy as np
 import nutpie
+from threadpoolctl import threadpool_limits
 
 from bayes_est.base.arrays import Array, Values, transform
 from bayes_est.base.progress import Progress
@@ -41,31 +43,33 @@ def run(
     def show(each: list[Any]) -> None:
         progress(sum(chain.finished_draws for chain in each) / (chains * (draws + tune)))
 
-    sampler = nutpie.sample(
-        compiled,
-        draws=draws,
-        chains=chains,
-        tune=tune,
-        target_accept=target_accept,
-        seed=seed,
-        progress_bar=False,
-        progress_callback=show,
-        progress_rate=500,
-        return_raw_trace=True,
-        blocking=False,
-    )
-    try:
-        trace = sampler.wait()
-    except RuntimeError as error:
-        raise ModelError(
-            f"The sampler could not run on this posterior: {str(error).splitlines()[0]} Check that "
-            "the priors allow the data, and that the posterior is proper."
-        ) from error
-    except BaseException:  # nutpie would turn Ctrl-C into a short trace, passed off as whole
-        sampler.cancel()
-        raise
-    finally:
-        progress.close()
+    # A kernel that PyTensor made may call BLAS, whose threads would fight the chains for cores.
+    with nullcontext() if density.program.sampling_objective.unrolled else threadpool_limits(1):
+        sampler = nutpie.sample(
+            compiled,
+            draws=draws,
+            chains=chains,
+            tune=tune,
+            target_accept=target_accept,
+            seed=seed,
+            progress_bar=False,
+            progress_callback=show,
+            progress_rate=500,
+            return_raw_trace=True,
+            blocking=False,
+        )
+        try:
+            trace = sampler.wait()
+        except RuntimeError as error:
+            raise ModelError(
+                f"The sampler could not run on this posterior: {str(error).splitlines()[0]} "
+                "Check that the priors allow the data, and that the posterior is proper."
+            ) from error
+        except BaseException:  # nutpie would turn Ctrl-C into a short trace, passed off as whole
+            sampler.cancel()
+            raise
+        finally:
+            progress.close()
     positions, statistics = trace.get_arrow_trace()
     z = np.stack([_column(chain, "z", draws).reshape(draws, size) for chain in positions])
     stats = {k: np.stack([_column(chain, k, draws) for chain in statistics]) for k in _STATISTICS}
