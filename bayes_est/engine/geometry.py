@@ -48,6 +48,7 @@ class Geometry:
 
 def survey(density: Density, hills: Callable[[], list[Hill]], likely: Array | None) -> Geometry:
     """`likely` holds rough draws of the coordinates, for a density whose mode is no guide."""
+    likely = None if likely is None else _with_anchors(density, likely)
     if density.size > DENSE_UP_TO:
         with np.errstate(all="ignore"):
             return _large(
@@ -66,6 +67,15 @@ def survey(density: Density, hills: Callable[[], list[Hill]], likely: Array | No
     ranks = [np.where(keep, rank, main) for rank, keep in enumerate(weighty) if keep.any()]
     modes = [(x[rank, copies], frames[rank, copies]) for rank in ranks or [main]]
     return Geometry(x[main, copies], frames[main, copies], modes)
+
+
+def _with_anchors(density: Density, x: Array) -> Array:
+    """Shares leave one direction of their coordinates open, in which these are standard normal."""
+    program, rng = density.program, np.random.default_rng(0)
+    named = program.coordinates.unpack(x)
+    for name in program.simplexes:
+        named[name] = named[name] + rng.standard_normal((*named[name].shape[:-1], 1))
+    return program.coordinates.pack(named, x.shape[:-1])
 
 
 def _large(density: Density, x: Array) -> Geometry:

@@ -108,6 +108,9 @@ def _marginal(
 ) -> tuple[Array, Array]:
     """Log prior and log marginal likelihood, which is the posterior over the prior."""
     graph = analysis.problem.statement.graph
+    tied = [rv.name for rv in graph.model.free_RVs if getattr(rv.owner.op, "ndim_supp", 0)]
+    if element.name in tied + analysis.problem.target.density.program.ordered:
+        return grid * np.nan, grid * np.nan  # a cut through such a prior is not its marginal
     values = {k: np.repeat(v[:1], len(grid), axis=0) for k, v in analysis.draws.items()}
     values[element.name][subscript(..., *element.index)] = grid
     prior = graph.top_level_log_priors(values).get(element.name, grid * np.nan)

@@ -200,4 +200,6 @@ def test_dirichlet_shares_are_integrated_out(by_row):
     assert post["p"].mean()[3] == pytest.approx(mean, rel=1e-5)
     drawn = post.draws(seed=1).posterior["p"].values[:, :, 3].reshape(-1, 4)
     assert (abs(drawn.mean(0) - mean) < 4 * drawn.std(0) / np.sqrt(len(drawn))).all()
+    run = own.problem.run(seed=1)
+    assert not run.convergence.problems and run.statistics["n_steps"].mean() < 64
     assert own.mle()["k"] == pytest.approx(k[heights.argmax()], rel=0.01)
