@@ -203,3 +203,12 @@ def test_dirichlet_shares_are_integrated_out(by_row):
     run = own.problem.run(seed=1)
     assert not run.convergence.problems and run.statistics["n_steps"].mean() < 64
     assert own.mle()["k"] == pytest.approx(k[heights.argmax()], rel=0.01)
+
+
+def test_a_cut_through_a_dirichlet_is_not_drawn_as_a_marginal_prior():
+    with pm.Model() as model:
+        weights = pm.LogNormal("k", 2, 0.3) * pm.Dirichlet("base", np.ones(4))
+        pm.Multinomial("y", 30, pm.Dirichlet("p", weights, shape=(4, 4)), observed=COUNTS[:4])
+    figure = be.from_pymc(model).plot(seed=1)
+    curves = {axes.get_title("left"): axes.get_legend_handles_labels()[1] for axes in figure.axes}
+    assert "Prior" in curves["k"] and "Prior" not in curves["base[0]"]
