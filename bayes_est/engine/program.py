@@ -301,12 +301,12 @@ class Program:
     def to_reported(self) -> Kernel:
         vector, values, _, _ = self._unconstrained
         return self._kernel(
-            [_joined(replaced(self._reported, values))], vector, self._example_x, self.coordinates
+            [joined(replaced(self._reported, values))], vector, self._example_x, self.coordinates
         )
 
     @built_once
     def to_coordinates(self) -> Kernel:
-        return self._at_declared(_joined(self._forward))
+        return self._at_declared(joined(self._forward))
 
     @built_once
     def to_terms(self) -> Kernel:
@@ -316,13 +316,13 @@ class Program:
     @built_once
     def to_hidden(self) -> Kernel:
         return self._at_declared(
-            _joined(self._of_declared([self._hidden] if self._hidden is not None else []))
+            joined(self._of_declared([self._hidden] if self._hidden is not None else []))
         )
 
     @built_once
     def _to_support_point(self) -> Kernel:
         nothing = pt.tensor(dtype="float64", shape=(1,))
-        return self._kernel([_joined(self._support_points)], nothing, np.zeros(1), None)
+        return self._kernel([joined(self._support_points)], nothing, np.zeros(1), None)
 
     def support_point(self, data: Array) -> Array:
         if (data == self._example_data).all():  # nothing need be compiled for it
@@ -348,7 +348,7 @@ def _links(transform: Any) -> list[Any]:
     return list(getattr(transform, "transform_list", [transform]))
 
 
-def _joined(tensors: Sequence[Tensor]) -> Tensor:
+def joined(tensors: Sequence[Tensor]) -> Tensor:
     return pt.concatenate([pt.as_tensor(tensor).astype("float64").ravel() for tensor in tensors])
 
 

@@ -13,7 +13,7 @@ from bayes_est.compiler.linear import is_linear, linear_part
 from bayes_est.compiler.stable import stabilised
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import Replay, evaluate
-from bayes_est.engine.program import Packing, replaced
+from bayes_est.engine.program import Packing, joined, replaced
 from bayes_est.integrate.arrow import Corner
 from bayes_est.integrate.normals import LIKELIHOODS, Normals
 from bayes_est.recognise.graph import ModelGraph
@@ -111,7 +111,7 @@ class DenseNormals(Normals):
             and is_linear(trace, [d], normals)
         ]
         self._shown = Packing({v.name: trace.shape(v) for v in (*normals, *linear)})
-        self._outputs = _joined(replaced([*normals, *linear], given))
+        self._outputs = joined(replaced([*normals, *linear], given))
         self._declared = self._shown.slices[normals[-1].name].stop
         self._prior = own.pack({rv.name: op_name(rv) != "FlatRV" for rv in normals})
         self._log_constant += (own.size - self._prior.sum() - rows) * LOG_2PI / 2
@@ -128,7 +128,7 @@ class DenseNormals(Normals):
             residuals.append((mean - y) / sd)
             scales.append(pt.broadcast_to(pt.log(sd), y.shape))
         self._batch = pt.tensor(shape=(None, *self._x.type.shape))
-        self._rows = self._batched([self._matrix(_joined(residuals)), _joined(scales).sum()])
+        self._rows = self._batched([self._matrix(joined(residuals)), joined(scales).sum()])
 
     def _matrix(self, vector: Tensor) -> Tensor:
         """The vector is [v; 1] times this."""
@@ -194,7 +194,3 @@ class DenseNormals(Normals):
     def _moments(self, inputs: Array) -> Values:
         rows = self._factor(inputs).inverse @ self._loadings(inputs)[0]
         return self._shown.unpack(np.stack([rows[:, -1], np.linalg.norm(rows[:, :-1], axis=1)]))
-
-
-def _joined(graphs: list[Tensor]) -> Tensor:
-    return pt.concatenate([graph.ravel() for graph in graphs])

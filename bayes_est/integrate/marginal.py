@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array, Frozen, Tensor, Values, count_of
+from bayes_est.base.threads import stretches
 from bayes_est.engine.density import CALLS_IN_A_SEARCH, Density, Objective
 
 _CELLS_AT_ONCE = 1 << 16
@@ -57,8 +58,7 @@ class Integral(ABC):
 
 
 def in_parts(rows: Array, cells: int) -> list[Array]:
-    step = max(1, _CELLS_AT_ONCE // cells)
-    return [rows[start : start + step] for start in range(0, len(rows), step)]
+    return [rows[part] for part in stretches(len(rows), max(1, _CELLS_AT_ONCE // cells))]
 
 
 @dataclass(frozen=True, eq=False)

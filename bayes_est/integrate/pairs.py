@@ -47,7 +47,7 @@ class Conjugate:
     functions: Callable[[Array], list[Array]]
     evidence: Callable[[Array, Array], tuple[Array, Array]]
     frozen: Callable[..., Frozen]
-    mode: Callable[..., Array]
+    mode: Callable[[Array, Array], Array]
     tried: Array
     """Values that settle the coefficients, and then values far apart that must confirm them."""
 

@@ -1,13 +1,13 @@
 """When compiled loops are worth their wait, and threads. Small inputs never load Numba."""
 
 import importlib
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
+
+from bayes_est.base.threads import in_threads, stretches
 
 WORTH_COMPILING = 50_000_000
 """Operations that take NumPy about as long as Numba takes to load its cache."""
@@ -20,19 +20,11 @@ def pays(operations: int) -> bool:
     return operations >= WORTH_COMPILING
 
 
-def on_all_cores[S, T](work: Callable[[S], T], tasks: list[S]) -> list[T]:
-    """For work that releases Python's lock."""
-    if len(tasks) < 2:
-        return [*map(work, tasks)]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(work, tasks))
-
-
 def by_stretches[T](work: Callable[[int, int], T], rows: int) -> list[T]:
     """`work(first, last)` for each stretch of rows, on all cores. The stretches do not depend on
     how many there are, so no digit does."""
-    starts = list(range(0, max(rows, 1), _ROWS_EACH_TASK))
-    return on_all_cores(lambda first: work(first, min(first + _ROWS_EACH_TASK, rows)), starts)
+    parts = stretches(rows, _ROWS_EACH_TASK) or [slice(0, 0)]
+    return in_threads(lambda part: work(part.start, part.stop), parts)
 
 
 def one_blas_thread() -> Any:

@@ -19,7 +19,7 @@ import Stemmer
 from scipy import sparse
 
 from bayes_est.base.arrays import Array
-from bayes_est.classify.core.compiled import on_all_cores
+from bayes_est.base.threads import in_threads
 from bayes_est.errors import ModelError, listing
 
 type Matrix = Any
@@ -166,7 +166,7 @@ def _strings(words: Iterable[str]) -> Any:
 
 def _pieces(texts: Sequence[str]) -> tuple[Any, Array, Array]:
     """The distinct pieces, where each document's pieces end, and which piece each one is."""
-    encoded, lengths = zip(*on_all_cores(_cut, list(_batches(texts))), strict=True)
+    encoded, lengths = zip(*in_threads(_cut, list(_batches(texts))), strict=True)
     whole = pa.chunked_array(encoded).unify_dictionaries().combine_chunks()
     ends = np.append(0, np.cumsum(np.concatenate(lengths)))
     index = sparse.get_index_dtype(maxval=ends[-1])
