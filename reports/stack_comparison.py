@@ -17,9 +17,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import bayes_est as be
 from reports.classifier_comparison import SPLITS, split
 from reports.manual import markdown_table, publish
-from reports.mixed_tables import FOR_DESIGN, SET_ASIDE, UNSEEN, load
+from reports.mixed_tables import FOR_DESIGN, UNSEEN, load
 
-SETS = {"Unseen": sorted(UNSEEN), "Second": SET_ASIDE, "First": FOR_DESIGN}
+SETS = {"Unseen": UNSEEN, "Design": FOR_DESIGN}
 SMALL = 2000
 SIZES = {
     "All rows": lambda y: StratifiedKFold(10, shuffle=True, random_state=0).split(y, y),
