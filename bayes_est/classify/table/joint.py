@@ -136,10 +136,17 @@ class Joint:
         return replace(a, whole=a.whole.merge(b.whole), partial=partial, bounds=bounds)
 
     def without(self, columns: Collection[Any]) -> Joint:
-        """With these columns no longer coded, now or after a merge."""
+        """With these columns no longer coded, now or after a merge, but for `lacking`."""
         features = tuple(f for f in self.features if f.column not in columns)
         fill = self.fill[positions_in(self.features, features)]
         return self._recast(features, self.live, self.gappy, fill)
+
+    def lacking(self, columns: Collection[Any]) -> Joint:
+        """To merge as if no row had those of these columns that are not coded, so that the other
+        side's rows code them."""
+        gone = set(columns) - {feature.column for feature in self.features}
+        live, gappy = (tuple(c for c in own if c not in gone) for own in (self.live, self.gappy))
+        return self._recast(self.features, live, gappy, self.fill) if gone else self
 
     def _recast(
         self, features: tuple[Feature, ...], live: Labels, gappy: Labels, fill: Array

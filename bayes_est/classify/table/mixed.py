@@ -32,6 +32,7 @@ from bayes_est.statistics.rows import Rows
 _INDICATOR_FLOOR = 4.0
 """Over the chance that two rows differ in class, this is added to an indicator's scatter, so that
 a rare label cannot decide a row by itself. It acts as the ridge of a logistic regression."""
+_MOST = 0.5 + 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,18 +134,21 @@ def _chosen(summary: TableSummary, joint: Joint) -> tuple[tuple[Feature, ...], d
     if joint.partial is None:
         cells = joint.whole.pooled()
         means, varies = cells.mean[0], diagonal(cells.scatter[0]) > 0
+        counts = np.full(len(where), cells.count[0])
     else:
         flags = {column: len(where) + j for j, column in enumerate(joint.gappy)}
         owner = np.array([flags.get(feature.column, -1) for feature in where], np.intp)
         each = observed(joint.whole, joint.partial, owner, joint.fill).pooled()
-        means, varies = each.mean[0], each.scatter[0] > 0
+        means, varies, counts = each.mean[0], each.scatter[0] > 0, each.count[0]
     spread = dict(zip(summary.numeric, summary.moments.pooled().scatter[0], strict=True))
     features, labels = list[Feature](), dict[Any, Labels]()
     for name in summary.names:
         term, digest = summary.digests.get((name,), (None, None))
         if term is not None and digest is not None and not term.is_identifier(digest):
             levels = [Feature(name, "level", label) for label in digest.labels or ()]
-            if len(levels := [level for level in levels if level in where]) > 1:
+            levels = [level for level in levels if level in where]
+            # Rows that were saved without their indicators must be the fewer.
+            if len(levels) > 1 and counts[where[levels[0]]] > _MOST * digest.statistic.count.sum():
                 labels[name] = tuple(level.level for level in levels)
                 commonest = max(levels, key=lambda level: round(means[where[level]], 9))
                 features += [level for level in levels if level != commonest]

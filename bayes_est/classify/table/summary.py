@@ -16,7 +16,7 @@ from bayes_est.classify.table.coding import UNKNOWN, Coded
 from bayes_est.classify.table.design import Cells
 from bayes_est.classify.table.features import FeatureTable
 from bayes_est.classify.table.hidden import matched
-from bayes_est.classify.table.joint import Joint, require_room
+from bayes_est.classify.table.joint import MAX_INDICATORS, Joint, require_room
 from bayes_est.classify.table.moments import column_moments, mapped, vector_moments
 from bayes_est.classify.table.tails import TailMoments
 from bayes_est.errors import DataError, LimitExceeded, ModelError, listing
@@ -173,7 +173,14 @@ class TableSummary:
                     "one type, or state its estimator with columns=."
                 )
         sample = self.sample.merge(other.sample, sample_size(len(self.names)))
-        first, second = self.joint, other.joint
+        # A saved file holds no indicators of what looked like identifiers.
+        categories = [
+            key[0]
+            for key, (term, now) in digests.items()
+            if now and len(now.labels or ()) <= MAX_INDICATORS and not term.is_identifier(now)
+            if (before := self.digests.get(key, (term, None))[1]) and term.is_identifier(before)
+        ]
+        first, second = self.joint and self.joint.lacking(categories), other.joint
         joint = first and second and _if_room(self.form, lambda: first.merge(second))
         return replace(
             self, numeric=numeric, moments=moments, digests=digests, sample=sample, joint=joint

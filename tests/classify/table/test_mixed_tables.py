@@ -167,7 +167,12 @@ def test_a_saved_file_holds_no_moments_of_identifiers(mixed, tmp_path):
     assert b"example.org" not in pickle.dumps(loaded) + (tmp_path / "model.nc").read_bytes()
     assert loaded.training_.summary.joint.whole.origin.shape[1] < 10
     assert_allclose(loaded.predict_proba(X), first.predict_proba(X))
-    assert loaded.partial_fit(X[60:], y[60:]).columns_["who"] == "Categorical, 60 categories"
+    loaded.partial_fit(X[60:120], y[60:120])
+    assert loaded.columns_["who"] == "Categorical, 60 categories"
+    loaded = be.load(loaded.save(tmp_path / "model.nc")).partial_fit(X[120:], y[120:])
+    gaps = clone(first).fit(X.assign(who=X.who.where(X.index >= 60)), y)
+    assert "indicators of 60" in loaded.columns_["who"]
+    assert_allclose(loaded.predict_proba(X), gaps.predict_proba(X), atol=1e-9)
     X["who"] = [f"person{i}" for i in range(len(X))]
     loaded = be.load(first.fit(X[:60], y[:60]).save(tmp_path / "model.nc"))
     expected = first.fit(X, y).predict_proba(X)
