@@ -20,10 +20,10 @@ from bayes_est.statistics.digest import Labels
 # The normal prior of each, as a mean and an sd. All but the offsets are logarithms.
 PRIORS = {"weight": (0.0, 1.0), "slope": (-0.5, 0.7), "bend": (0.0, 1.0), "offset": (0.0, 0.5)}
 _MOST_CLASSES_OFFSET = 30
-# The trust is the weight of the members' mean against the class shares. Its prior is 1 or uniform,
-# at even odds. Saved files hold a log likelihood at each of these points.
-_NODES, _NODE_WEIGHTS = special.roots_sh_legendre(32)
-TRUSTS, _TRUST_PRIOR = np.append(_NODES, 1.0), np.append(_NODE_WEIGHTS, 1.0) / 2
+# The trust is the weight of the members' mean against the class shares. At even odds it is 0, for
+# no signal, or has Jeffreys' law. Saved files hold a log likelihood at each of these points.
+TRUSTS = np.sin(np.linspace(0, np.pi / 2, 33)) ** 2
+_TRUST_PRIOR = np.r_[0.5 + 32, np.ones(31), 0.5] / 64
 _FARTHEST, _WIDEST = 1e300, 12.0
 _CELLS_IN_CACHE = 1 << 15
 
@@ -37,7 +37,7 @@ class Scored:
     present: Array
     """The share of each row's cells that have values. A row with none gets no offset."""
     shares: Array
-    """Of the classes, in training."""
+    """Of the classes, before a row is seen."""
 
     def gaps(self, rows: slice = slice(None)) -> Array:
         """(members, classes, rows)."""
@@ -86,7 +86,16 @@ class Blend:
     @property
     def doubt(self) -> float:
         """The weight of the class shares: the posterior mean of 1 − trust."""
-        return float(special.softmax(self.support + np.log(_TRUST_PRIOR)) @ (1 - TRUSTS))
+        # Any two rows help to predict each other, so a chance likeness is scored twice.
+        return float(special.softmax(self.support / 2 + np.log(_TRUST_PRIOR)) @ (1 - TRUSTS))
+
+    def aged(self, growth: float) -> Blend:
+        """For members that have `growth` times the rows. Which is best changes as they learn, so
+        the log weights walk at random, by their prior variance for each factor of e."""
+        drift = np.zeros(self.mean.shape)
+        drift[:, 0] = PRIORS["weight"][1] ** 2 * np.log(growth)
+        widening = np.eye(drift.size) + self.precision * drift.ravel()
+        return replace(self, precision=np.linalg.solve(widening, self.precision))
 
     def given(self, scored: Scored, truth: Array, counts: Array) -> Blend:
         """The posterior, after these rows. It takes the log score of the weighted mean, plus the
@@ -119,8 +128,9 @@ class Blend:
         options = {"ftol": 1e-6 if len(truth) > 1000 else 1e-11, "maxiter": 100, "maxcor": 30}
         best = optimize.minimize(objective, 0 * start, jac=True, method="L-BFGS-B", options=options)
         mean = np.clip(start + basis @ best.x, -_WIDEST, _WIDEST).reshape(self.mean.shape)
-        found, doubted = scores(mean), (1 - _NODES[:, None]) * scored.shares[truth]
-        each = np.vstack([np.log(_NODES[:, None] * np.exp(found.score) + doubted), found.score])
+        found, partly = scores(mean), TRUSTS[:-1, None]
+        mixed = partly * np.exp(found.score) + (1 - partly) * scored.shares[truth]
+        each = np.vstack([np.log(mixed), found.score])
         support = self.support + each @ counts
         return replace(self, mean=mean, precision=information(found), support=support)
 
@@ -145,6 +155,17 @@ class Blend:
             result[rows] = logs.T
         result -= np.log(scored.shares)
         return result
+
+
+def shares_of_update(counts: Array, usual: Array) -> Array:
+    """Rows that come sorted or selected by class are scored under their own shares, or the offsets
+    would learn the selection. That takes a Bayes factor of 10: few rows would give away their
+    own classes."""
+    prior = len(usual) * usual
+    own = special.gammaln(prior + counts).sum() - special.gammaln(len(usual) + counts.sum())
+    own -= special.gammaln(prior).sum() - special.gammaln(len(usual))
+    is_selected = own - counts @ np.log(usual) > np.log(10)
+    return (prior + counts) / (prior + counts).sum() if is_selected else usual
 
 
 def _logits(theta: Array, gaps: Array, present: Array, shares: Array) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from bayes_est.classify.core.parts import Method, Part
 from bayes_est.classify.core.targets import Targets
 from bayes_est.classify.core.training import Training
 from bayes_est.classify.table import records, refits
-from bayes_est.classify.table.blend import TRUSTS, Blend, Scored
+from bayes_est.classify.table.blend import TRUSTS, Blend, Scored, shares_of_update
 from bayes_est.classify.table.categories import CategoryColumns
 from bayes_est.classify.table.classifier import TableClassifier
 from bayes_est.classify.table.features import FeatureTable
@@ -225,8 +225,11 @@ class StackedClassifier(TableClassifier):
             member._left_out_log_densities(read.members[name], rows.codes, each, refitted.get(name))
             for name, member in members.items()
         ]
-        scored = Scored(logs, read.present, self._training_shares)
-        return prior.given(scored, rows.codes, scale * counts)
+        shares = self._training_shares
+        if summary.saved is not None:
+            shares = shares_of_update(np.bincount(rows.codes, scale * counts, len(shares)), shares)
+            prior = prior.aged(summary.sample.n_rows / max(summary.saved.sample.n_rows, 1))
+        return prior.given(Scored(logs, read.present, shares), rows.codes, scale * counts)
 
     def _refitted(self, rows: Rows, scored: int) -> dict[str, Array]:
         """For each Gaussian member, the joint part's log densities of the rows that are scored."""

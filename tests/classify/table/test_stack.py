@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, optimize, special, stats
+from scipy import optimize, special, stats
 from sklearn.base import clone
 from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import check_estimator
@@ -106,10 +106,12 @@ def test_the_shrinkage_is_a_posterior_mean():
     p = np.exp(trusted(found, scored, "a"))
 
     def likelihood(e):
-        return np.prod((((1 - e) * p + e * shares)[np.arange(20), truth] / shares[truth]) ** counts)
+        ratios = ((1 - e) * p + e * shares)[np.arange(20), truth] / shares[truth]
+        return np.prod(ratios ** (counts / 2))
 
-    evidence = integrate.quad(likelihood, 0, 1)[0] + likelihood(0)
-    e = integrate.quad(lambda e: e * likelihood(e), 0, 1)[0] / evidence
+    jeffreys = stats.beta(0.5, 0.5)
+    evidence = jeffreys.expect(likelihood) + likelihood(1)
+    e = (jeffreys.expect(lambda e: e * likelihood(e)) + likelihood(1)) / evidence
     assert found.doubt == pytest.approx(e, rel=1e-6)
     assert_allclose(np.exp(found.log_ratios(scored, ["a"])) * shares, (1 - e) * p + e * shares)
 
@@ -117,8 +119,15 @@ def test_the_shrinkage_is_a_posterior_mean():
 def test_few_rows_shrink_to_the_shares_unless_they_show_better():
     y = np.arange(20) % 2
     noise = np.random.default_rng(0).standard_normal((20, 20, 8))
-    assert np.mean([be.StackedClassifier().fit(X, y).shrinkage_ for X in noise]) > 0.2
-    assert be.StackedClassifier().fit(noise[0] + 3 * y[:, None], y).shrinkage_ < 0.01
+    assert np.mean([be.StackedClassifier().fit(X, y).shrinkage_ for X in noise]) > 0.7
+
+
+@pytest.mark.parametrize("n", [20, 400])
+def test_classes_far_apart_follow_the_rule_of_succession(n):
+    y = np.arange(n) % 2
+    X = np.random.default_rng(0).standard_normal((n, 8)) + 3 * y[:, None]
+    chance_of_error = be.StackedClassifier().fit(X, y).shrinkage_ / 2
+    assert chance_of_error == pytest.approx(1 / (n + 2), rel=0.2)
 
 
 @pytest.mark.parametrize(("sds", "right"), [([1, 1], "shared"), ([1, 2], "full")])
@@ -177,16 +186,20 @@ def test_saving_and_updating(keep_rows, mixed, tmp_path):
     loaded, whole = be.load(path), stack.fit(X, y)
     for name, member in loaded.members_.items():
         assert_allclose(member.predict_proba(X), whole.members_[name].predict_proba(X), atol=1e-9)
+    expected = log_loss(y, whole.predict_proba(X))
+    assert log_loss(y, loaded.predict_proba(X)) == pytest.approx(expected, rel=0.02)
     assert (loaded.training_.summary.sample.rows is not None) == keep_rows
     if keep_rows:
         assert_allclose(loaded.predict_proba(X), whole.predict_proba(X), atol=1e-6)
 
 
 @pytest.mark.parametrize("mixed", [5000], indirect=True)
-def test_an_update_without_rows_predicts_about_as_one_fit(mixed, tmp_path):
-    X, y = mixed
-    loaded = be.load(be.StackedClassifier().fit(X[:300], y[:300]).save(tmp_path / "stack.nc"))
-    loaded.partial_fit(X[300:600], y[300:600])
+@pytest.mark.parametrize("by_class", [False, True])
+def test_an_update_without_rows_predicts_about_as_one_fit(by_class, mixed, tmp_path):
+    (X, y), later = mixed, np.arange(300, 600)
+    loaded = be.StackedClassifier().fit(X[:300], y[:300])
+    for rows in [later[y[later] == k] for k in range(3)] if by_class else [later]:
+        loaded = be.load(loaded.save(tmp_path / "stack.nc")).partial_fit(X.iloc[rows], y[rows])
     whole = be.StackedClassifier().fit(X[:600], y[:600])
     found, expected = (log_loss(y[600:], one.predict_proba(X[600:])) for one in (loaded, whole))
     assert found == pytest.approx(expected, rel=0.02)
@@ -222,6 +235,20 @@ def test_a_small_update_keeps_what_the_saved_weights_knew(tmp_path):
     X, y = normal_classes(2010, [1, 2])
     loaded = be.load(be.StackedClassifier().fit(X[:2000], y[:2000]).save(tmp_path / "stack.nc"))
     assert loaded.partial_fit(X[2000:], y[2000:]).weights_["full"] > 0.8
+
+
+def test_only_an_update_that_is_clearly_selected_has_its_own_shares():
+    usual = np.array([0.99, 0.01])
+    for counts in ([1, 0], [0, 1], [97, 3]):
+        assert_allclose(blend.shares_of_update(np.array(counts), usual), usual)
+    assert_allclose(blend.shares_of_update(np.array([100, 100]), usual), 0.5, atol=0.01)
+
+
+def test_the_weights_alone_grow_uncertain_as_the_members_learn():
+    root = np.random.default_rng(0).standard_normal((10, 30))
+    law = replace(blend.Blend.prior(("a", "b"), (0, 1), None), precision=root @ root.T)
+    gained = np.linalg.inv(law.aged(2).aged(5).precision) - np.linalg.inv(law.precision)
+    assert_allclose(gained, np.diag([np.log(10), 0, 0, 0, 0] * 2), atol=1e-10)
 
 
 def test_members_past_a_limit_are_left_out_with_a_note(mixed, monkeypatch, tmp_path):
