@@ -1,10 +1,14 @@
 """Array work on every core. NumPy and Arrow let other threads run while they compute."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from contextvars import copy_context
+from functools import cache
 from itertools import islice, pairwise
+from typing import Any
 
 _MOST_THREADS = 8
 
@@ -17,6 +21,20 @@ def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     with ThreadPoolExecutor(threads) as pool:
         calls = [pool.submit(copy_context().run, function, item) for item in items]
         return [call.result() for call in calls]
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """For work that has threads of its own, or many small products. NumPy and SciPy each have
+    BLAS threads, which would spend their time waiting on each other."""
+    return _thread_pools(with_scipy="scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools(with_scipy: bool) -> Any:
+    """Finding them is slow, and finds only those of libraries that are loaded."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def stretches(length: int, size: int, start: int = 0) -> list[slice]:

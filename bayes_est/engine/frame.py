@@ -9,12 +9,12 @@ _PROBE = 1e-3  # of a standard error: small against curvature, large against rou
 _CELLS_AT_ONCE = 1 << 22
 
 
-def _in_batches(objective: Objective, x: Array, moves: Array) -> tuple[Array, Array]:
+def _in_batches(objective: Objective, x: Array, moves: Array) -> tuple[Array, Array, Array]:
     """For each move (moves, copies, size): the move as rounding lets it be made, in both
-    directions, and the fall in the gradient across it."""
+    directions; the fall in the gradient across it; and the mean log density at its two ends."""
     ahead, behind = x + moves, x - moves
-    _, gradients = objective(np.stack([ahead, behind]))
-    return (ahead - behind) / 2, (gradients[1] - gradients[0]) / 2
+    logp, gradients = objective(np.stack([ahead, behind]))
+    return (ahead - behind) / 2, (gradients[1] - gradients[0]) / 2, logp.mean(axis=0)
 
 
 def scales(objective: Objective, x: Array, bounded: Array, columns: Array | None = None) -> Array:
@@ -33,12 +33,17 @@ def _scales_of(objective: Objective, x: Array, bounded: Array, columns: Array) -
     below, above = smallest, largest
     initial = np.log(np.where(bounded[columns, None] | (level == 0), 0.1, level / 100))
     log_step, bend, open_ = initial, np.zeros(level.shape), each
-    moves = np.zeros((len(columns), *x.shape))
+    moves, top = np.zeros((len(columns), *x.shape)), objective(x)[0]
     for _ in range(24):
         moves[each, :, columns] = np.exp(log_step)
-        made, fall = _in_batches(objective, x, moves[open_])
+        made, fall, ends = _in_batches(objective, x, moves[open_])
         own = each[: len(open_)], slice(None), columns[open_]
-        bend[open_] = np.nan_to_num(np.log(abs(made[own] * fall[own])), nan=np.inf)
+        square = made[own] * fall[own]
+        # Where heights and slopes show the same parabola, a shorter step need not be tried.
+        shorter = (square > 1) & (abs(2 * (top - ends) / square - 1) < 0.02)
+        shorter &= log_step[open_] - np.log(abs(square)) / 2 > below[open_]
+        log_step[open_] -= np.where(shorter, np.log(abs(square)) / 2, 0.0)
+        bend[open_] = np.where(shorter, 0.0, np.nan_to_num(np.log(abs(square)), nan=np.inf))
         below, above = np.where(bend < 0, log_step, below), np.where(bend < 0, above, log_step)
         settled = (abs(bend) < 1.5) | (above - below < 0.7)
         if not len(open_ := np.flatnonzero(~settled.all(axis=1))):
@@ -50,6 +55,27 @@ def _scales_of(objective: Objective, x: Array, bounded: Array, columns: Array) -
     return np.exp(np.where(log_step > 340, initial, log_step))
 
 
+def _bent(
+    objective: Objective, x: Array, frame: Array, bounded: Array, columns: Array, finer: float
+) -> tuple[Array, Array]:
+    """Those directions as rounding lets them be probed, and the curvature times each."""
+    coarseness = _ratio(np.spacing(abs(x)), np.linalg.norm(frame, axis=-1)).max(axis=-1)
+    length = np.clip(16 * coarseness, _PROBE / finer, 1.0)[:, None, None]
+    # Near an end of its range a coordinate's standard error is vast, and no longer local.
+    length = length / np.maximum((abs(columns) * bounded[:, None]).max(axis=-2, keepdims=True), 1.0)
+    made, fall, _ = _in_batches(objective, x, np.moveaxis(columns * length, -1, 0))
+    return np.moveaxis(made, 0, -1) / length, np.moveaxis(fall, 0, -1) / length
+
+
+def is_standard(objective: Objective, x: Array, frame: Array, bounded: Array, held: Array) -> Array:
+    """Whether probes shorter than those that measured this frame find a curvature of 1 too, along
+    two blends of all its directions."""
+    rng, size = np.random.default_rng(0), x.shape[1]
+    blends = rng.choice([-1, 1], (size, 2)) * rng.uniform(0.5, 1, (size, 2)) * ~held[..., None]
+    _, fall = _bent(objective, x, frame, bounded, frame @ blends, 2 * size**0.5)
+    return (abs(frame.mT @ fall - blends) < 1e-3).all(axis=(-2, -1))
+
+
 def restandardise(
     objective: Objective, x: Array, frame: Array, bounded: Array, held: Array, finer: float = 1.0
 ) -> tuple[Array, Array]:
@@ -57,14 +83,8 @@ def restandardise(
 
     A frame's columns are directions one standard error long. Those of held coordinates are zero.
     """
-    coarseness = _ratio(np.spacing(abs(x)), np.linalg.norm(frame, axis=-1)).max(axis=-1)
-    length = np.broadcast_to(np.clip(16 * coarseness, _PROBE / finer, 1.0)[:, None], x.shape)
-    # Near an end of its range a coordinate's standard error is vast, and no longer local.
-    reach = (abs(frame) * bounded[:, None]).max(axis=-2)
-    length = length / np.maximum(reach, 1.0)
-    made, fall = _in_batches(objective, x, np.moveaxis(frame * length[:, None, :], -1, 0))
-    frame = np.moveaxis(made, 0, -1) / length[:, None, :]
-    curvature = frame.mT @ (np.moveaxis(fall, 0, -1) / length[:, None, :])
+    frame, fall = _bent(objective, x, frame, bounded, frame, finer)
+    curvature = frame.mT @ fall
     curvature = (curvature + curvature.mT) / 2 + held[..., None] * np.eye(x.shape[1])
     measured = np.isfinite(curvature).all(axis=(-2, -1))
     # Where a probe left the support, a smaller frame lets the next one stay inside.

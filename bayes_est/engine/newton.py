@@ -10,7 +10,13 @@ import numpy as np
 
 from bayes_est.base.arrays import Array, transform
 from bayes_est.engine.density import Objective
-from bayes_est.engine.frame import restandardise, rounding_floor, rounding_noise, scales
+from bayes_est.engine.frame import (
+    is_standard,
+    restandardise,
+    rounding_floor,
+    rounding_noise,
+    scales,
+)
 
 TOLERANCE = 1e-7
 """The Newton step, in standard errors, below which a point counts as the maximum."""
@@ -33,6 +39,8 @@ class Peak:
     """−1 or 1 for a coordinate whose maximum is at that end of its range, otherwise 0."""
     corner: Array
     """Coordinates whose maximum is at a point where the slope jumps, or against a wall."""
+    even: Array
+    """Whether shorter probes have been seen to find the same curvature."""
 
     @property
     def held(self) -> Array:
@@ -68,7 +76,7 @@ class Climb:
         self.side = np.zeros(x.shape)
         self.corner = np.zeros(x.shape, dtype=bool)
         self.interior = np.zeros(x.shape, dtype=bool)
-        self.verified = np.zeros(len(x), dtype=bool)
+        self.verified, self.even = np.zeros((2, len(x)), dtype=bool)
         if frame is None:
             self.frame = self._diagonal_frame()
         else:  # A step first, as the curvature counts as steady only between two points.
@@ -97,7 +105,7 @@ class Climb:
         return self
 
     def peak(self) -> Peak:
-        return Peak(self.x, self.logp, self.frame, self.verified, self.side, self.corner)
+        return Peak(self.x, self.logp, self.frame, self.verified, self.side, self.corner, self.even)
 
     def run(self, known: list[Peak] | None = None, iterations: int = _ITERATIONS) -> Peak | None:
         """None if every copy is found to be heading for a maximum that is already known."""
@@ -218,12 +226,10 @@ class Climb:
         before, free = self.corner.copy(), copies[:, None] & ~self.held
         if not free.any():
             return free.any(axis=-1)
-        # Most densities have none, which moving all coordinates at once shows in four evaluations.
-        together = gaps * free * np.random.default_rng(0).uniform(1, 2, gaps.shape[1])
-        logp, slopes = self.objective(self.x + _ACROSS[..., None] * together)
-        far_left, left, right, far_right = slopes
-        bends = abs(left - right) <= np.maximum(abs(far_left - far_right) / 2, 1e-5 / spread)
-        if np.isfinite(logp[:, copies]).all() and bends[free].all():
+        # Most densities have none, which shorter probes show in four evaluations.
+        even = is_standard(self.objective, self.x, self.frame, self.bounded, self.held)
+        self.even = np.where(copies, even, self.even)
+        if even[copies].all():
             return np.zeros_like(copies)
         for column in np.flatnonzero(free.any(axis=0)).tolist():
             far_left, left, right, far_right = self._slope_along(

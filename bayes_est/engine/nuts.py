@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import nutpie
-from threadpoolctl import threadpool_limits
 
 from bayes_est.base.arrays import Array, Values, transform
 from bayes_est.base.progress import Progress
+from bayes_est.base.threads import one_blas_thread
 from bayes_est.engine.density import Density
 from bayes_est.engine.geometry import Geometry
 from bayes_est.engine.nutpie_model import nutpie_model
@@ -44,7 +44,7 @@ def run(
         progress(sum(chain.finished_draws for chain in each) / (chains * (draws + tune)))
 
     # A kernel that PyTensor made may call BLAS, whose threads would fight the chains for cores.
-    with nullcontext() if density.program.sampling_objective.unrolled else threadpool_limits(1):
+    with nullcontext() if density.program.sampling_objective.unrolled else one_blas_thread():
         sampler = nutpie.sample(
             compiled,
             draws=draws,

@@ -89,7 +89,7 @@ def _remembering(objective: Objective) -> Objective:
 def feasible_starts(density: Density, objective: Objective) -> list[Array]:
     """The density's starts, each copy's impossible ones replaced by its best."""
     starts = np.stack(density.starts())
-    logp, _ = objective(starts)
+    logp = objective(starts)[0] if len(starts) > 1 else objective(starts[0])[0][None]
     if not np.isfinite(logp).any(axis=0).all():  # a wall may hide them all: look further afield
         reach = np.geomspace(0.1, 1e6, 400)[:, None, None] ** np.where(
             density.program.bounded, 0.2, 1

@@ -31,6 +31,8 @@ def is_summit(density: Density, peak: Peak) -> Array:
 def _bends_evenly(objective: Objective, peak: Peak, bounded: Array) -> Array:
     """Whether shorter probes find the same curvature. Along a level ridge that curves, a straight
     probe meets the ridge's side, and finds the less curvature the shorter it is."""
+    if peak.even.all():
+        return peak.even
     _, curvature = restandardise(objective, peak.x, peak.frame, bounded, peak.held, finer=2.0)
     return (curvature > 0.5).all(axis=-1)
 

@@ -11,13 +11,14 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 from scipy.sparse.csgraph import connected_components
 
-from bayes_est.base.arrays import Array, cholesky, diagonal
+from bayes_est.base.arrays import Array, cholesky, diagonal, invert_factor
 from bayes_est.integrate.border import DenseBorder, SparseBorder
+from bayes_est.integrate.panels import Panels
 
-_WIDEST_BLOCK, _LARGE = 6, 12
+_WIDEST_BLOCK, _LARGE, _WORTH_PANELS = 6, 12, 200
 _THIN = 0.05  # of a border's cells, below which it is held sparse
 _SINGULAR = 1e-12  # a pivot, against the diagonal that it was
 
@@ -43,12 +44,18 @@ class Arrow:
         self.width = int((outside := self.group < 0).sum())
         self.column[outside] = np.arange(self.width)
         rows, columns = coupled[inside][:, np.flatnonzero(outside)].nonzero()
-        thin = len(rows) < _THIN * self.width * self.groups
-        self.border: DenseBorder | SparseBorder = (
-            SparseBorder(self.width, self.groups, columns, group[rows])
-            if thin
-            else DenseBorder(self.width, self.groups)
-        )
+        self.border: DenseBorder | SparseBorder = DenseBorder(self.width, self.groups)
+        self.panels: Panels | None = None
+        if len(rows) < _THIN * self.width * self.groups:
+            self.border = SparseBorder(self.width, self.groups, columns, group[rows])
+        if isinstance(self.border, SparseBorder) and self.width > _WORTH_PANELS:
+            meets = np.zeros((1, self.width, self.width))
+            self.border.subtract_squares(meets, np.ones((1, self.border.size)))
+            meets[0][coupled[outside][:, np.flatnonzero(outside)].nonzero()] = 1
+            meets[0, -1] = meets[0].flat[:: self.width + 1] = 1
+            self.panels = Panels((lower := meets[0] != 0) | lower.T)
+            self.column[outside] = positions = self.panels.positions
+            self.border = SparseBorder(self.width, self.groups, positions[columns], group[rows])
         self.counts = np.ones(self.groups)
         """How many times each block's determinant counts."""
 
@@ -117,17 +124,18 @@ class Corner:
     def inverse(self) -> Array:
         """Its last row is the mean of what groups share; the others, a root of the covariance."""
         if self._root.shape[-1] < _LARGE:
-            scale = diagonal(self._root)
-            return np.linalg.inv(self._root / scale[..., None]) / scale[:, None]
-        for root in self._root:
-            lapack.dtrtri(root.T, overwrite_c=True)
-        return self._root
+            return invert_factor(self._root)
+        return np.stack([lapack.dtrtri(root.T)[0].T for root in self._root])
 
     def solved(self, rng: np.random.Generator | None = None) -> tuple[Array, Array]:
         """[v; 1] at the mean, or else drawn; and the sum of the squares that were drawn."""
         shape = len(self._root), self._root.shape[-1] - 1
         noise = rng.standard_normal(shape) if rng else np.zeros(shape)
-        v = (noise[:, None] @ self.inverse[:, :-1])[:, 0] + self.inverse[:, -1]
+        right = np.column_stack([noise, np.ones(len(noise))])
+        if self._root.shape[-1] < _LARGE:
+            v = (right[:, None] @ self.inverse)[:, 0]
+        else:
+            v = np.stack([blas.dtrsv(root.T, b) for root, b in zip(self._root, right, strict=True)])
         return v, (noise**2).sum(axis=1)
 
 
@@ -151,7 +159,7 @@ class Factor(Corner):
         # The constant's pivot is the least of the quadratic, which rounding may take below zero.
         least = corner[:, -1, -1].copy()
         corner[:, -1, -1] += before[:, -1] + 1
-        root = _factored(corner)
+        root = _factored(corner, arrow.panels)
         sound = (diagonal(root) ** 2 > _SINGULAR * before)[:, :-1].all(axis=-1)
         least -= (root[:, -1, :-1] ** 2).sum(axis=-1)
         super().__init__(root, np.maximum(least, 0) + 1e-15 * before[:, -1], sound)
@@ -175,20 +183,26 @@ class Factor(Corner):
         for a in range(arrow.side):
             inside[:, a] -= arrow.border.applied(self._beside[:, a], outside)
         v = np.empty((count, len(held)))
-        v[:, ~held], v[:, held] = outside, self._back(inside, np.asarray)[where]
+        v[:, ~held] = outside[:, arrow.column[~held]]
+        v[:, held] = self._back(inside, np.asarray)[where]
         return v, squares
 
     def moments(self, centred: bool) -> Array:
-        """In the flat form, the mean of [v; 1][v; 1]ᵀ, or else its covariance."""
-        arrow, flat, border = self._arrow, np.empty_like(self._flat), self._arrow.border
+        """In the flat form, the covariance of [v; 1]; or else the mean of [v; 1][v; 1]ᵀ, at least
+        where M is not zero. It takes the factor's place."""
+        arrow, flat, border = self._arrow, self._flat, self._arrow.border
         blocks, beside, corner = arrow.parts(flat)
-        corner[:] = self.inverse
-        corner[:, -1] *= not centred
-        if arrow.width < 10 * _LARGE:
-            corner[:] = corner.mT @ corner
-        else:
+        if arrow.panels and not centred:
             for each in corner:
-                lapack.dlauum(each.T, overwrite_c=True)
+                arrow.panels.invert(each)
+        else:
+            corner[:] = self.inverse
+            corner[:, -1] *= not centred
+            if arrow.width < 10 * _LARGE:
+                corner[:] = corner.mT @ corner
+            else:
+                for each in corner:
+                    lapack.dlauum(each.T, overwrite_c=True)
         eye = np.broadcast_to(np.eye(arrow.side)[..., None], blocks.shape)
         own = self._back(eye, lambda each: each[:, None])
         slopes = self._back(self._beside, border.spread)
@@ -200,11 +214,13 @@ class Factor(Corner):
         return flat
 
 
-def _factored(lower: Array) -> Array:
+def _factored(lower: Array, panels: Panels | None) -> Array:
     """Cholesky's factors, or NaN. LAPACK works in place on large ones, as their transposes."""
     if lower.shape[-1] < _LARGE:
         return cholesky(np.tril(lower) + np.tril(lower, -1).mT)
     for each in lower:
-        if lapack.dpotrf(each.T, overwrite_a=True)[1]:
+        if panels:
+            panels.factor(each)
+        elif lapack.dpotrf(each.T, overwrite_a=True)[1]:
             each[:] = np.nan
     return lower

@@ -38,11 +38,13 @@ class SparseBorder:
     def __init__(self, width: int, groups: int, columns: Array, owners: Array) -> None:
         # Every group has the last column, the constant's, so that none is empty.
         last = np.arange(groups) * width + width - 1
-        self._keys, self._width = np.union1d(owners.astype(np.int64) * width + columns, last), width
-        self._groups, self._columns = np.divmod(self._keys, width)
-        self._starts = np.searchsorted(self._groups, np.arange(groups + 1))
+        keys = np.sort(np.append(owners.astype(np.int64) * width + columns, last))
+        self._keys, self._width = keys[np.diff(keys, prepend=-1) > 0], width  # quicker than unique
+        owners, self._columns = np.divmod(self._keys, width)
+        self._starts = np.searchsorted(owners, np.arange(groups + 1))
         self.size, self.shape = len(self._keys), (len(self._keys),)
-        self.work = 30 * int((np.diff(self._starts) ** 2).sum())
+        self.work = 10 * int((np.diff(self._starts) ** 2).sum())
+        self._walk = self._columns.astype(np.uint32), self._starts.astype(np.uint32)
 
     def place(self, column: Array, group: Array) -> Array:
         keys = group * self._width + column
@@ -50,7 +52,7 @@ class SparseBorder:
         return np.where(self._keys[found] == keys, found, -1)
 
     def spread(self, each: Array) -> Array:
-        return each[:, self._groups]
+        return each.repeat(np.diff(self._starts), axis=1)
 
     def by_group(self, cells: Array) -> Array:
         return np.add.reduceat(cells, self._starts[:-1], axis=1)
@@ -59,15 +61,15 @@ class SparseBorder:
         return self.by_group(cells * shared[:, self._columns])
 
     def subtract_squares(self, lower: Array, cells: Array) -> None:
-        from bayes_est.integrate.border_loops import subtract_squares
+        from bayes_est.integrate.sparse_loops import subtract_squares
 
         for own, row in zip(lower, cells, strict=True):
-            subtract_squares(own, row, self._columns, self._starts)
+            subtract_squares(own, row, *self._walk)
 
     def times(self, lower: Array, cells: Array) -> Array:
-        from bayes_est.integrate.border_loops import multiply
+        from bayes_est.integrate.sparse_loops import multiply
 
         out = np.zeros(cells.shape)
         for each in zip(out, lower, cells, strict=True):
-            multiply(*each, self._columns, self._starts)
+            multiply(*each, *self._walk)
         return out

@@ -5,110 +5,24 @@ cross-products are the sufficient statistics, and every entry of the precision i
 combination of products of two multipliers over a variance. So an evaluation reads no row.
 """
 
-from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from bayes_est.base.arrays import LOG_2PI, Array, Tensor, Values
+from bayes_est.base.threads import in_threads, one_blas_thread
 from bayes_est.integrate.arrow import Arrow, Factor
 from bayes_est.integrate.bilinear import Bilinear
-from bayes_est.integrate.normals import Normals, Numbering, Part
+from bayes_est.integrate.marginal import COSTLY
+from bayes_est.integrate.normals import Normals, Numbering
 from bayes_est.integrate.precision import Precision, suited
+from bayes_est.integrate.residuals import Residuals, least_squares
 from bayes_est.recognise.kinds import KINDS, arguments, op_name
 from bayes_est.recognise.pieces import Mismatch
 
 _MOST_PRODUCTS, _MOST_BORDER, _MOST_CELLS = 200_000, 3000, 30_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class _Residuals:
-    """Of one observed variable: each is the sum of the parts, and has the sd of its multiplier."""
-
-    rows: int
-    parts: list[Part]
-    sd: Array
-    log_constant: float
-
-    @classmethod
-    def of(cls, y: Array, logged: bool, mean: list[Part], sd: list[Part]) -> "_Residuals":
-        scale, y = abs(sd[-1].coefficient), np.log(y) if logged else y
-        mean = [replace(mean[0], coefficient=mean[0].coefficient - y), *mean[1:]]
-        parts = [replace(part, coefficient=part.coefficient / scale) for part in mean]
-        constant = np.broadcast_to(np.log(scale) + LOG_2PI / 2 + y * logged, len(y)).sum()
-        return cls(len(y), parts, sd[-1].multiplier, -float(constant))
-
-    def shifted(self, origin: Array, levels: Array) -> "_Residuals":
-        """In terms of v − origin and of the lone multipliers' distances from their levels. Those
-        take the second half of the numbers."""
-        offset, parts, constant = self.parts[0].coefficient, [], len(origin) - 1
-        for part in self.parts[1:]:
-            if (part.unknown == constant).all():
-                offset = offset + part.coefficient * levels[part.multiplier]
-                part = replace(part, multiplier=part.multiplier + len(levels))
-            elif not part.multiplier.any():
-                offset = offset + part.coefficient * origin[part.unknown]
-            parts.append(part)
-        return replace(self, parts=[replace(self.parts[0], coefficient=offset), *parts])
-
-    def cross_products(self, multipliers: int, unknowns: int) -> tuple[Array, Array, Array]:
-        """Values, and the (sd, multiplier, unknown) of the two columns of each."""
-        sizes = (multipliers, multipliers, unknowns)
-        keys = [np.ravel_multi_index((self.sd, p.multiplier, p.unknown), sizes) for p in self.parts]
-        alike = [i for i, key in enumerate(keys) if len(key) == 1]
-        dense = np.empty((self.rows, len(alike)), order="F")
-        for column, i in enumerate(alike):
-            dense[:, column] = self.parts[i].coefficient
-        gram, labels = sparse.coo_array(dense.T @ dense), np.array([keys[i][0] for i in alike], int)
-        if others := [i for i in range(len(keys)) if i not in alike]:
-            distinct, columns = np.unique([keys[i] for i in others], return_inverse=True)
-            values = np.stack(
-                [np.broadcast_to(self.parts[i].coefficient, self.rows) for i in others]
-            )
-            if self.rows * len(others) ** 2 > 30 * _MOST_CELLS:
-                raise Mismatch("each row has too many terms")
-            where = np.tile(np.arange(self.rows), len(others)), columns.ravel()
-            thin = sparse.csr_array((values.ravel(), where), (self.rows, len(distinct)))
-            thin.eliminate_zeros()
-            beside = sparse.coo_array(thin.T @ dense)
-            gram = sparse.block_array([[gram, beside.T], [beside, thin.T @ thin]], format="coo")
-            labels = np.append(labels, distinct)
-        first, second = (np.array(np.unravel_index(labels[i], sizes)) for i in gram.coords)
-        return gram.data, first, second
-
-
-def _least_squares(residuals: list[_Residuals], count: int, constant: int) -> tuple[Array, Array]:
-    """Values of v and of the multipliers that leave small residuals. Measured from there, the
-    cross-products keep their digits when the data lie far from zero."""
-    origin, levels = np.zeros(constant + 1), np.zeros(count)
-    largest = max(residuals, key=lambda each: each.rows)
-    offset, *parts = largest.parts
-    scaled = [p.unknown for each in residuals for p in each.parts if p.multiplier.any()]
-    movable = ~np.isin(np.arange(constant + 1), np.concatenate([[constant], *scaled]))
-    plain = [
-        p
-        for p in parts
-        if len(p.unknown) == len(p.multiplier) == 1
-        and (p.unknown[0] == constant or movable[p.unknown[0]])
-    ]
-    if plain:
-        rows = slice(None, None, 1 + largest.rows // 5000)
-        design = np.column_stack(
-            [np.broadcast_to(p.coefficient, largest.rows)[rows] for p in plain]
-        )
-        lengths = np.maximum(np.linalg.norm(design, axis=0), 1e-300)
-        # A ridge keeps it near zero in directions that the data leave to the prior.
-        ridge = np.diag([0.0 if p.unknown[0] == constant else 1e-3 for p in plain] / lengths)
-        target = np.append(-offset.coefficient[rows], np.zeros(len(plain)))
-        best = np.linalg.lstsq(np.vstack([design / lengths, ridge]), target, 1e-7)[0] / lengths
-        for part, value in zip(plain, best, strict=True):
-            if part.unknown[0] == constant:
-                levels[part.multiplier] = value
-            else:
-                origin[part.unknown] = value
-    return origin, levels
 
 
 class Gaussian(Normals):
@@ -130,21 +44,24 @@ class Gaussian(Normals):
             for v in sums
         }
         residuals = [
-            _Residuals.of(
+            Residuals.of(
                 trace.known[rv].ravel(), KINDS[op_name(rv)].logged, *map(numbering.parts, pair)
             )
             for rv, pair in zip(observed, rows, strict=True)
         ]
         count, constant = numbering.count, numbering.constant
-        self._origin, self._levels = _least_squares(residuals, count, constant)
+        self._origin, self._levels = least_squares(residuals, count, constant)
         self._rows = np.sum(
             [np.bincount(np.broadcast_to(r.sd, r.rows), None, count) for r in residuals], axis=0
         )
-        each = (r.shifted(self._origin, self._levels) for r in residuals)
+        each = [r.shifted(self._origin, self._levels) for r in residuals]
         found = [r.cross_products(2 * count, constant + 1) for r in each]
         self._arrange(
             numbering, *(np.concatenate(part, axis=-1) for part in zip(*found, strict=True))
         )
+        if self.seconds > COSTLY:
+            with np.errstate(all="ignore"):
+                self.likely = max(each, key=lambda r: r.rows).by_moments(self._levels)
         flat = sum(len(v) for rv, v in numbering.members.items() if op_name(rv) == "FlatRV")
         self._log_constant = sum(r.log_constant for r in residuals) + flat * LOG_2PI / 2
 
@@ -203,6 +120,12 @@ class Gaussian(Normals):
             gradient += both.reshape(len(inputs), 2, -1).sum(axis=1)
             gradient[:, spreads] -= self._rows[spreads] / inputs[:, spreads]
         return value, gradient
+
+    def log_values(self, parts: list[Array], slopes: bool) -> list[tuple[Array, Array]]:
+        if not self._arrow.panels:
+            return super().log_values(parts, slopes)
+        with one_blas_thread():
+            return in_threads(partial(self.log_value, slopes=slopes), parts)
 
     def _named(self, inputs: Array, v: Array) -> Values:
         v, found = v + self._origin, {}

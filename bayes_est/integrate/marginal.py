@@ -11,6 +11,8 @@ from bayes_est.base.arrays import Array, Frozen, Tensor, Values, count_of
 from bayes_est.base.threads import stretches
 from bayes_est.engine.density import CALLS_IN_A_SEARCH, Density, Objective
 
+COSTLY = 5e-3
+"""Seconds for an evaluation, past which a search starts closer and looks for no other modes."""
 _CELLS_AT_ONCE = 1 << 16
 
 type Conditionals = Callable[[Any], Frozen]
@@ -32,10 +34,15 @@ class Integral(ABC):
     drawn_cells: int = 0
     """And for its unknowns, if that is more."""
     seconds: float
+    likely: Array | None = None
+    """If it is costly, inputs near those that maximise it, with NaN for any that are not known."""
 
     @abstractmethod
     def log_value(self, inputs: Array, slopes: bool) -> tuple[Array, Array]:
         """With its gradient in the inputs, if `slopes`."""
+
+    def log_values(self, parts: list[Array], slopes: bool) -> list[tuple[Array, Array]]:
+        return [self.log_value(part, slopes) for part in parts]
 
     @abstractmethod
     def draw(self, inputs: Array, rng: np.random.Generator) -> Values:
@@ -91,9 +98,11 @@ class Marginal(Density):
         total[usable] = 0.0
         with np.errstate(all="ignore"):
             for integral, where in self.integrals:
-                for rows in in_parts(usable, integral.cells):
-                    value, gradient[rows, where] = integral.log_value(inputs[rows, where], slopes)
+                parts = in_parts(usable, integral.cells)
+                found = integral.log_values([inputs[rows, where] for rows in parts], slopes)
+                for rows, (value, slope) in zip(parts, found, strict=True):
                     total[rows] += value
+                    gradient[rows, where] = slope
         return np.where(np.isfinite(total), total, -np.inf).reshape(*batch, 1), gradient
 
     def objective(self, jacobian: bool) -> Objective:

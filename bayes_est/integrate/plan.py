@@ -7,22 +7,22 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 
-from bayes_est.base.arrays import Array, Tensor
+from bayes_est.base.arrays import Array, Tensor, Values
 from bayes_est.integrate.dense import DenseNormals, dense_normals
 from bayes_est.integrate.discrete import Sum, Summed
 from bayes_est.integrate.gaussian import Gaussian
 from bayes_est.integrate.group_quadrature import GroupQuadrature
-from bayes_est.integrate.marginal import Integral, Marginal
+from bayes_est.integrate.marginal import COSTLY, Integral, Marginal, in_parts
 from bayes_est.integrate.normals import linear_normals
 from bayes_est.integrate.pairs import pair
 from bayes_est.recognise.graph import ModelGraph
+from bayes_est.recognise.guesses import Aim
 from bayes_est.recognise.kinds import parts
 from bayes_est.recognise.pieces import Mismatch
 from bayes_est.recognise.ranges import Ranges
 from bayes_est.recognise.simulate import along_draws
 
 _MANY_MULTIPLIERS = 100
-_COSTLY = 5e-3  # seconds for an evaluation, past which other modes are not looked for
 
 
 def integrals(graph: ModelGraph, latent: list[Tensor], others: list[Tensor]) -> list[Integral]:
@@ -88,9 +88,13 @@ def _agrees(graph: ModelGraph, integral: Integral) -> bool:
     (inputs,) = along_draws([integral.inputs], graph.trace, points)
     if isinstance(integral, GroupQuadrature):
         return _groups_are_apart(integral, inputs, rng)
-    drawn, logs = integral.probe(inputs, rng)
+    each = in_parts(inputs, integral.cells)
+    probes = [integral.probe(rows, rng) for rows in each]
+    drawn = {name: np.concatenate([some[name] for some, _ in probes]) for name in probes[0][0]}
+    logs = np.concatenate([logs for _, logs in probes])
+    values = np.concatenate([value for value, _ in integral.log_values(each, slopes=False)])
     joint, rounding = graph.densities.totals([*integral.unknowns, *integral.terms], points | drawn)
-    gaps = abs(joint - logs - integral.log_value(inputs, slopes=False)[0])
+    gaps = abs(joint - logs - values)
     finite = np.isfinite(joint)
     return bool(finite.sum() >= 2 and (gaps <= 1e-6 + 100 * rounding)[finite].all())
 
@@ -134,8 +138,18 @@ def marginal(
     return kind(
         density.program,
         density.data,
-        density.guesses,
-        sum(each.seconds for each in found) > _COSTLY,
+        [guess | _likely(graph, found) for guess in density.guesses],
+        sum(each.seconds for each in found) > COSTLY,
         density.has_walls,
         [(each, slice(*ends[i : i + 2])) for i, each in enumerate(found)],
     )
+
+
+def _likely(graph: ModelGraph, found: Sequence[Integral]) -> Values:
+    aim = Aim(graph.links)
+    with np.errstate(all="ignore"):
+        for each in found:
+            if each.likely is not None:
+                known = np.flatnonzero(np.isfinite(each.likely))
+                aim.at(each.inputs[known], each.likely[known])
+    return {name: value[None] for name, value in aim.values.items()}

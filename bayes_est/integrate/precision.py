@@ -23,7 +23,8 @@ class Precision:
         times[: arrow.beside] = times[arrow.corner :: arrow.width + 1] = -0.5
         self._to_slopes = suited(sparse.csr_array(combinations[:-1].multiply(times)))
         self.cells = arrow.size + 3 * combinations.shape[0]
-        work = arrow.width**3 / 3 + arrow.side * arrow.border.work
+        work = arrow.panels.work if arrow.panels else arrow.width**3 / 3
+        work += arrow.side * arrow.border.work
         self.seconds = 1e-6 + 1e-8 * (self.cells - 0.9 * arrow.width**2) + 1e-10 * work
 
     def factor(self, numbers: Array) -> Factor:

@@ -172,9 +172,13 @@ def test_latent_can_be_stated():
         be.from_pymc(model, latent=["v"])
 
 
-@pytest.mark.parametrize("levels", [4, 130], ids=["dense", "sparse"])
-def test_crossed_slopes_against_dense_algebra(levels):
-    rng, rows, groups = np.random.default_rng(0), 300, 150
+@pytest.mark.parametrize(
+    ("rows", "groups", "levels"),
+    [(300, 150, 4), (300, 150, 130), (800, 300, 280)],
+    ids=["dense", "sparse", "in panels"],
+)
+def test_crossed_slopes_against_dense_algebra(rows, groups, levels):
+    rng = np.random.default_rng(0)
     first, second, x = (
         rng.integers(groups, size=rows),
         np.arange(rows) % levels,

@@ -2,10 +2,7 @@
 
 import importlib
 from collections.abc import Callable
-from functools import cache
 from typing import Any
-
-from threadpoolctl import ThreadpoolController
 
 from bayes_est.base.threads import in_threads, stretches
 
@@ -25,17 +22,6 @@ def by_stretches[T](work: Callable[[int, int], T], rows: int) -> list[T]:
     how many there are, so no digit does."""
     parts = stretches(rows, _ROWS_EACH_TASK) or [slice(0, 0)]
     return in_threads(lambda part: work(part.start, part.stop), parts)
-
-
-def one_blas_thread() -> Any:
-    """A context for many small products. NumPy and SciPy each have BLAS threads, which would
-    spend their time waiting on each other."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
 
 
 def kernels() -> Any:

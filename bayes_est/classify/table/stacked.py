@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayes_est.base.arrays import Array
-from bayes_est.classify.core.compiled import one_blas_thread
+from bayes_est.base.threads import one_blas_thread
 from bayes_est.classify.core.decisions import Rule
 from bayes_est.classify.core.parts import Method, Part
 from bayes_est.classify.core.targets import Targets

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import optimize, special
 
 from bayes_est.base.arrays import Array
-from bayes_est.classify.core.compiled import one_blas_thread
+from bayes_est.base.threads import one_blas_thread
 from bayes_est.classify.text.documents import by_cell, class_totals, row_sums, with_values
 from bayes_est.classify.text.words import Matrix
 

@@ -1,4 +1,9 @@
-"""The two products of a sparse border. SciPy's would compute many entries that nothing reads."""
+"""The loops of a sparse border and corner. SciPy's would compute many entries that nothing reads.
+
+They run twice as fast on unsigned indices, which Numba need not wrap around.
+"""
+
+import numpy as np
 
 from bayes_est.base.arrays import Array
 from bayes_est.base.loops import compiled
@@ -23,3 +28,21 @@ def multiply(out: Array, lower: Array, cells: Array, columns: Array, starts: Arr
                 total += row[columns[j]] * cells[j]
                 out[j] += row[columns[j]] * cell
             out[i] += total
+
+
+@compiled
+def subtract_at(lower: Array, rows: Array, square: Array) -> None:
+    for i in range(len(rows)):
+        row, values = lower[rows[i]], square[i]
+        for j in range(i + 1):
+            row[rows[j]] -= values[j]
+
+
+@compiled
+def square_at(matrix: Array, rows: Array) -> Array:
+    square = np.empty((len(rows), len(rows)))
+    for i in range(len(rows)):
+        row, values = matrix[rows[i]], square[i]
+        for j in range(len(rows)):
+            values[j] = row[rows[j]]
+    return square
