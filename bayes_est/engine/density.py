@@ -36,6 +36,12 @@ class Density:
     one_mode: bool = False
     has_walls: bool = False
     """Whether the model may rule out values that its ranges allow, as a Potential can."""
+    costly: bool = False
+    """Whether other modes are looked for only along each bounded coordinate, such as a spread."""
+
+    @property
+    def is_scouted(self) -> bool:
+        return not (self.one_mode or self.costly)
 
     @property
     def copies(self) -> int:
@@ -153,7 +159,7 @@ class Density:
             np.where(np.isfinite(x := self.locate(guess)), x, centre)
             for guess in self.guesses or [{}]
         )
-        if self.one_mode:
+        if not self.is_scouted:
             return [first]
         starts = [first, centre, *others, (first + centre) / 2]
         slices = self.program.coordinates.slices.values()

@@ -127,7 +127,7 @@ def _search(density: Density, objective: Objective, starts: list[Array]) -> list
             # An improper prior may outgrow any likelihood, beyond all that floats can mean.
             remote = (bounded & (abs(peak.x - known[0].x) > _FAR)).any(axis=-1)
             yield peak.x, known[0].where(remote & ~_is_maximum(density, peak), peak)
-        for climb in () if density.one_mode else _from_the_ends(objective, known[0], bounded):
+        for climb in _from_the_ends(objective, known[0], bounded) if density.is_scouted else ():
             yield climb.x, (end := climb.run(known=peaks)) and known[0].where(~end.verified, end)
 
     for start, scout in scouts():

@@ -22,7 +22,8 @@ _FEWEST_PROBES = 300  # of each kind; they still hit 1% of a prior three times
 _CLIMBERS, _FEWEST_CLIMBERS, _STEPS = 400, 12, 40
 _MOST_CELLS = 4_000_000
 _SURPRISE, _DEPTH, _MISSES = 2.0, 60.0, 3
-_MOST_LABELS = 6
+_MOST_LABELS, _MOST_SPREADS = 6, 12
+_DOWN, _UP, _RISE = (-1.5, -3.0, -5.0, -16.0), (2.0, 5.0), 1e-3  # in a logarithmic coordinate
 
 
 def full_frame(objective: Objective, peak: Peak, bounded: Array) -> Array:
@@ -38,6 +39,8 @@ def further_peaks(density: Density, jacobian: bool, known: list[Peak]) -> list[P
     """Other than those known, of which the first is the highest. Some may be unverified."""
     if density.one_mode:
         return []
+    if density.costly:
+        return _along_spreads(density, jacobian, known)
     search, objective = _Search(density, jacobian, known), density.objective(jacobian)
     search.send(np.concatenate([np.stack(density.starts()), *_probes(density, *search.hills[0])]))
     search.send(_relabelled(density, known[0].x), screened=False)
@@ -51,6 +54,22 @@ def further_peaks(density: Density, jacobian: bool, known: list[Peak]) -> list[P
             found.append(peak)
             search.add(peak)
             search.send(_relabelled(density, peak.x), screened=False)
+    return found
+
+
+def _along_spreads(density: Density, jacobian: bool, known: list[Peak]) -> list[Peak]:
+    """Climbs from wherever the density rises again on the way out from the best mode."""
+    best, bounded, found = known[0], density.program.bounded, list[Peak]()
+    columns = np.flatnonzero(bounded)[:_MOST_SPREADS]
+    # At an end of its range, a coordinate has run far past anything of interest.
+    origin = np.where(best.side != 0, density.starts()[0], best.x)
+    for ladder in (_DOWN, _UP) if len(columns) else ():
+        x = origin + np.multiply.outer(ladder, np.eye(density.size)[columns, None])
+        heights = density.levels(x, jacobian)
+        before = np.concatenate([np.broadcast_to(best.logp, heights[:1].shape), heights[:-1]])
+        for start in x[(heights > before + _RISE).any(axis=-1)]:
+            peak = Climb(density.objective(jacobian), start, bounded).run(known=known + found)
+            found += [peak] if peak else []
     return found
 
 

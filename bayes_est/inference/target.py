@@ -151,7 +151,7 @@ class Target:
             for name, where in program.coordinates.slices.items()
             if where.stop - where.start == 1 and program.bounded[where.start]
         }
-        if density.one_mode or not ends:
+        if not (density.is_scouted and ends):
             return None
         x = density.locate({name: mode[name] for name in self.variables})
         x = np.where(np.isfinite(x), x, 0.0)

@@ -15,7 +15,6 @@ from bayes_est.base.arrays import LOG_2PI, Array, Tensor, Values
 from bayes_est.base.threads import in_threads, one_blas_thread
 from bayes_est.integrate.arrow import Arrow, Factor
 from bayes_est.integrate.bilinear import Bilinear
-from bayes_est.integrate.marginal import COSTLY
 from bayes_est.integrate.normals import Normals, Numbering
 from bayes_est.integrate.precision import Precision, suited
 from bayes_est.integrate.residuals import Residuals, least_squares
@@ -59,9 +58,7 @@ class Gaussian(Normals):
         self._arrange(
             numbering, *(np.concatenate(part, axis=-1) for part in zip(*found, strict=True))
         )
-        if self.seconds > COSTLY:
-            with np.errstate(all="ignore"):
-                self.likely = max(each, key=lambda r: r.rows).by_moments(self._levels)
+        self._largest = max(each, key=lambda r: r.rows)
         flat = sum(len(v) for rv, v in numbering.members.items() if op_name(rv) == "FlatRV")
         self._log_constant = sum(r.log_constant for r in residuals) + flat * LOG_2PI / 2
 
@@ -97,6 +94,9 @@ class Gaussian(Normals):
         self._condensed = self._whole.condensed()
         self.cells, self.drawn_cells = self._condensed.cells, self._whole.cells
         self.seconds = self._condensed.seconds
+
+    def likely(self) -> Array:
+        return self._largest.by_moments(self._levels)
 
     def _multiplied(self, inputs: Array) -> list[Array]:
         """The three factors of each product."""

@@ -11,8 +11,6 @@ from bayes_est.base.arrays import Array, Frozen, Tensor, Values, count_of
 from bayes_est.base.threads import stretches
 from bayes_est.engine.density import CALLS_IN_A_SEARCH, Density, Objective
 
-COSTLY = 5e-3
-"""Seconds for an evaluation, past which a search starts closer and looks for no other modes."""
 _CELLS_AT_ONCE = 1 << 16
 
 type Conditionals = Callable[[Any], Frozen]
@@ -34,8 +32,6 @@ class Integral(ABC):
     drawn_cells: int = 0
     """And for its unknowns, if that is more."""
     seconds: float
-    likely: Array | None = None
-    """If it is costly, inputs near those that maximise it, with NaN for any that are not known."""
 
     @abstractmethod
     def log_value(self, inputs: Array, slopes: bool) -> tuple[Array, Array]:
@@ -62,6 +58,10 @@ class Integral(ABC):
     def error(self, inputs: Array) -> Array:
         """Of `log_value`."""
         return np.zeros(len(inputs))
+
+    def likely(self) -> Array | None:
+        """Inputs near those that maximise it, with NaN for any that it cannot guess."""
+        return None
 
 
 def in_parts(rows: Array, cells: int) -> list[Array]:

@@ -12,7 +12,7 @@ from bayes_est.integrate.dense import DenseNormals, dense_normals
 from bayes_est.integrate.discrete import Sum, Summed
 from bayes_est.integrate.gaussian import Gaussian
 from bayes_est.integrate.group_quadrature import GroupQuadrature
-from bayes_est.integrate.marginal import COSTLY, Integral, Marginal, in_parts
+from bayes_est.integrate.marginal import Integral, Marginal, in_parts
 from bayes_est.integrate.normals import linear_normals
 from bayes_est.integrate.pairs import pair
 from bayes_est.recognise.graph import ModelGraph
@@ -23,6 +23,9 @@ from bayes_est.recognise.ranges import Ranges
 from bayes_est.recognise.simulate import along_draws
 
 _MANY_MULTIPLIERS = 100
+# Seconds for an evaluation, past which thousands are not spent on looking for other modes. A linear
+# mixed model has others only through its spreads or its priors.
+_COSTLY, _COSTLY_IF_LINEAR, _COSTLY_IF_FLAT_TOO = 5e-3, 5e-4, 2e-5
 
 
 def integrals(graph: ModelGraph, latent: list[Tensor], others: list[Tensor]) -> list[Integral]:
@@ -135,21 +138,35 @@ def marginal(
         spreads = [v for rv in gone if rv in graph.scalings for v in graph.scalings[rv].spreads]
         chosen = Ranges(model, trace, gone, spreads).for_likelihood()
     density = graph.density(rest, chosen, data, not flat, free, inputs)
+    costly = _is_costly(graph, found, flat)
+    likely = _likely(graph, found) if costly else {}
     return kind(
         density.program,
         density.data,
-        [guess | _likely(graph, found) for guess in density.guesses],
-        sum(each.seconds for each in found) > COSTLY,
-        density.has_walls,
-        [(each, slice(*ends[i : i + 2])) for i, each in enumerate(found)],
+        [guess | likely for guess in density.guesses],
+        has_walls=density.has_walls,
+        costly=costly,
+        integrals=[(each, slice(*ends[i : i + 2])) for i, each in enumerate(found)],
     )
+
+
+def _is_costly(graph: ModelGraph, found: Sequence[Integral], flat: bool) -> bool:
+    model, (first, *others) = graph.model, found
+    linear = (
+        isinstance(first, Gaussian)
+        and not (others or model.potentials)
+        and set(model.observed_RVs) <= set(first.terms)
+        and all(term.source in graph.trace.unknown for term in graph.links(first.inputs).terms)
+    )
+    limit = _COSTLY if not linear else _COSTLY_IF_FLAT_TOO if flat else _COSTLY_IF_LINEAR
+    return sum(each.seconds for each in found) > limit
 
 
 def _likely(graph: ModelGraph, found: Sequence[Integral]) -> Values:
     aim = Aim(graph.links)
     with np.errstate(all="ignore"):
         for each in found:
-            if each.likely is not None:
-                known = np.flatnonzero(np.isfinite(each.likely))
-                aim.at(each.inputs[known], each.likely[known])
+            if (likely := each.likely()) is not None:
+                known = np.flatnonzero(np.isfinite(likely))
+                aim.at(each.inputs[known], likely[known])
     return {name: value[None] for name, value in aim.values.items()}
