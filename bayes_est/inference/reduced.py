@@ -137,8 +137,9 @@ def marginal_maximum(
     if {rv for each in found for rv in each.unknowns} != set(graph.latent):
         raise NoOptimum(
             f"There is no {method}: the latent {listing(rv.name for rv in graph.latent)} would "
-            "have to be integrated out, which needs them normal in a linear normal mean, or at "
-            "most two for each group. Use posterior(), or latent=[] for a joint maximum."
+            "have to be integrated out, which needs them normal in a linear normal mean and "
+            "within the limits of size, or at most two for each group. Use posterior(), or "
+            "latent=[] for a joint maximum."
         )
     lone = [rv.name for s in found if isinstance(s, Sum) and not s.by_row for rv in s.unknowns]
     if lone and method == "MLE":

@@ -2,7 +2,7 @@
 
 The matrix M is of [v; 1], where v are the unknowns, so exp(−½ [v; 1]ᵀ M [v; 1]) is their density
 up to a constant. It is held flat: the blocks, then what lies beside each of their rows, then the
-dense corner, of which only the lower triangle counts. The cost is linear in the groups.
+corner, of which only the lower triangle counts. The cost is linear in the groups.
 """
 
 from collections.abc import Callable
@@ -11,14 +11,13 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas, lapack
 from scipy.sparse.csgraph import connected_components
 
-from bayes_est.base.arrays import Array, cholesky, diagonal, invert_factor
+from bayes_est.base.arrays import Array
 from bayes_est.integrate.border import DenseBorder, SparseBorder
-from bayes_est.integrate.panels import Panels
+from bayes_est.integrate.corner import Root
 
-_WIDEST_BLOCK, _LARGE, _WORTH_PANELS = 6, 12, 200
+_WIDEST_BLOCK = 6
 _THIN = 0.05  # of a border's cells, below which it is held sparse
 _SINGULAR = 1e-12  # a pivot, against the diagonal that it was
 
@@ -43,19 +42,17 @@ class Arrow:
         self.column[inside[order]] = np.arange(len(order)) - before
         self.width = int((outside := self.group < 0).sum())
         self.column[outside] = np.arange(self.width)
-        rows, columns = coupled[inside][:, np.flatnonzero(outside)].nonzero()
-        self.border: DenseBorder | SparseBorder = DenseBorder(self.width, self.groups)
-        self.panels: Panels | None = None
+        shared = coupled[:, np.flatnonzero(outside)]
+        rows, columns = shared[inside].nonzero()
+        self.border: DenseBorder | SparseBorder
         if len(rows) < _THIN * self.width * self.groups:
-            self.border = SparseBorder(self.width, self.groups, columns, group[rows])
-        if isinstance(self.border, SparseBorder) and self.width > _WORTH_PANELS:
-            meets = np.zeros((1, self.width, self.width))
-            self.border.subtract_squares(meets, np.ones((1, self.border.size)))
-            meets[0][coupled[outside][:, np.flatnonzero(outside)].nonzero()] = 1
-            meets[0, -1] = meets[0].flat[:: self.width + 1] = 1
-            self.panels = Panels((lower := meets[0] != 0) | lower.T)
-            self.column[outside] = positions = self.panels.positions
-            self.border = SparseBorder(self.width, self.groups, positions[columns], group[rows])
+            met = sparse.coo_array(
+                (np.ones(len(rows)), (group[rows], columns)), (self.groups, self.width)
+            )
+            self.border = SparseBorder(met, shared[outside])
+            self.column[outside] = self.border.corner.positions
+        else:
+            self.border = DenseBorder(self.width, self.groups)
         self.counts = np.ones(self.groups)
         """How many times each block's determinant counts."""
 
@@ -76,7 +73,7 @@ class Arrow:
 
     @property
     def size(self) -> int:
-        return self.corner + self.width**2
+        return self.corner + self.border.corner.size
 
     def place(self, i: Array, j: Array) -> Array:
         """In the flat form; −1 for what it lacks. Only a block holds both of a symmetric pair."""
@@ -84,10 +81,12 @@ class Arrow:
         i, j = np.where(swap, j, i), np.where(swap, i, j)
         row, column, group = self.column[i], self.column[j], self.group[i]
         cell = self.border.place(column, group)
+        ends = (np.where(group < 0, end(row, column), 0) for end in (np.maximum, np.minimum))
+        shared = self.border.corner.place(*ends)
         return np.select(
             [group < 0, self.group[j] == group, (self.group[j] < 0) & (cell >= 0)],
             [
-                self.corner + np.maximum(row, column) * self.width + np.minimum(row, column),
+                np.where(shared < 0, -1, self.corner + shared),
                 (row * self.side + column) * self.groups + group,
                 self.beside + row * self.border.size + cell,
             ],
@@ -106,46 +105,18 @@ class Arrow:
         return (
             flat[:, : self.beside].reshape(count, side, side, self.groups),
             flat[:, self.beside : self.corner].reshape(count, side, *self.border.shape),
-            flat[:, self.corner :].reshape(count, self.width, self.width),
+            flat[:, self.corner :],
         )
 
 
-class Corner:
-    """Lower factors of dense matrices along a first axis, with 1 for the constant's pivot."""
-
-    def __init__(self, root: Array, least: Array, sound: Array) -> None:
-        self._root, self.least = root, least
-        self.log_root = np.where(sound, np.log(diagonal(root)[:, :-1]).sum(axis=-1), np.nan)
-        root[:, -1, -1] = 1.0
-        if not sound.all():
-            root[~sound] = np.eye(root.shape[-1])
-
-    @cached_property
-    def inverse(self) -> Array:
-        """Its last row is the mean of what groups share; the others, a root of the covariance."""
-        if self._root.shape[-1] < _LARGE:
-            return invert_factor(self._root)
-        return np.stack([lapack.dtrtri(root.T)[0].T for root in self._root])
-
-    def solved(self, rng: np.random.Generator | None = None) -> tuple[Array, Array]:
-        """[v; 1] at the mean, or else drawn; and the sum of the squares that were drawn."""
-        shape = len(self._root), self._root.shape[-1] - 1
-        noise = rng.standard_normal(shape) if rng else np.zeros(shape)
-        right = np.column_stack([noise, np.ones(len(noise))])
-        if self._root.shape[-1] < _LARGE:
-            v = (right[:, None] @ self.inverse)[:, 0]
-        else:
-            v = np.stack([blas.dtrsv(root.T, b) for root, b in zip(self._root, right, strict=True)])
-        return v, (noise**2).sum(axis=1)
-
-
-class Factor(Corner):
+class Factor(Root):
     """Cholesky's factor of many such matrices, along a first axis. It overwrites them."""
 
     def __init__(self, arrow: Arrow, flat: Array) -> None:
         self._arrow, self._flat, border = arrow, flat, arrow.border
-        self._blocks, self._beside, corner = blocks, beside, _ = arrow.parts(flat)
-        before, log_root = diagonal(corner).copy(), np.zeros(len(flat))
+        self._blocks, self._beside, _ = blocks, beside, cells = arrow.parts(flat)
+        corner, log_root = border.corner, np.zeros(len(flat))
+        before = cells[:, corner.diagonal]
         floors = [_SINGULAR * blocks[:, a, a] for a in range(arrow.side)]
         for a, floor in enumerate(floors):
             pivot = np.sqrt(np.where(blocks[:, a, a] > floor, blocks[:, a, a], np.nan))
@@ -155,14 +126,14 @@ class Factor(Corner):
             for b in range(a + 1, arrow.side):
                 blocks[:, b, b:] -= blocks[:, a, b, None] * blocks[:, a, b:]
                 beside[:, b] -= border.spread(blocks[:, a, b]) * beside[:, a]
-            border.subtract_squares(corner, beside[:, a])
+            border.subtract_squares(cells, beside[:, a])
         # The constant's pivot is the least of the quadratic, which rounding may take below zero.
-        least = corner[:, -1, -1].copy()
-        corner[:, -1, -1] += before[:, -1] + 1
-        root = _factored(corner, arrow.panels)
-        sound = (diagonal(root) ** 2 > _SINGULAR * before)[:, :-1].all(axis=-1)
-        least -= (root[:, -1, :-1] ** 2).sum(axis=-1)
-        super().__init__(root, np.maximum(least, 0) + 1e-15 * before[:, -1], sound)
+        least = cells[:, -1].copy()
+        cells[:, -1] += before[:, -1] + 1
+        corner.factor(cells)
+        sound = (cells[:, corner.diagonal] ** 2 > _SINGULAR * before)[:, :-1].all(axis=-1)
+        least -= (cells[:, corner.last_row[:-1]] ** 2).sum(axis=-1)
+        super().__init__(corner, cells, np.maximum(least, 0) + 1e-15 * before[:, -1], sound)
         self.log_root += log_root
 
     def _back(self, right: Array, spread: Callable[[Array], Array]) -> Array:
@@ -188,21 +159,11 @@ class Factor(Corner):
         return v, squares
 
     def moments(self, centred: bool) -> Array:
-        """In the flat form, the covariance of [v; 1]; or else the mean of [v; 1][v; 1]ᵀ, at least
-        where M is not zero. It takes the factor's place."""
+        """In the flat form and in the factor's place: the mean of [v; 1][v; 1]ᵀ, or else its
+        covariance."""
         arrow, flat, border = self._arrow, self._flat, self._arrow.border
         blocks, beside, corner = arrow.parts(flat)
-        if arrow.panels and not centred:
-            for each in corner:
-                arrow.panels.invert(each)
-        else:
-            corner[:] = self.inverse
-            corner[:, -1] *= not centred
-            if arrow.width < 10 * _LARGE:
-                corner[:] = corner.mT @ corner
-            else:
-                for each in corner:
-                    lapack.dlauum(each.T, overwrite_c=True)
+        border.corner.invert(corner, with_last=not centred)
         eye = np.broadcast_to(np.eye(arrow.side)[..., None], blocks.shape)
         own = self._back(eye, lambda each: each[:, None])
         slopes = self._back(self._beside, border.spread)
@@ -212,15 +173,3 @@ class Factor(Corner):
                 blocks[:, a, b] = np.einsum("ncg,ncg->ng", own[:, a], own[:, b]) * arrow.counts
                 blocks[:, a, b] -= border.by_group(beside[:, a] * slopes[:, b])
         return flat
-
-
-def _factored(lower: Array, panels: Panels | None) -> Array:
-    """Cholesky's factors, or NaN. LAPACK works in place on large ones, as their transposes."""
-    if lower.shape[-1] < _LARGE:
-        return cholesky(np.tril(lower) + np.tril(lower, -1).mT)
-    for each in lower:
-        if panels:
-            panels.factor(each)
-        elif lapack.dpotrf(each.T, overwrite_a=True)[1]:
-            each[:] = np.nan
-    return lower

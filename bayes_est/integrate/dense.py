@@ -14,7 +14,7 @@ from bayes_est.compiler.stable import stabilised
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import Replay, evaluate
 from bayes_est.engine.program import Packing, joined, replaced
-from bayes_est.integrate.arrow import Corner
+from bayes_est.integrate.corner import Root, Square
 from bayes_est.integrate.normals import LIKELIHOODS, Normals
 from bayes_est.recognise.graph import ModelGraph
 from bayes_est.recognise.kinds import KINDS, arguments, op_name
@@ -159,7 +159,11 @@ class DenseNormals(Normals):
     def _loadings(self) -> Replay:
         return Replay(self._batched([self._matrix(self._outputs)]), [self._batch], {})
 
-    def _factored(self, design: Array, rotations: bool = False) -> tuple[Corner, Array]:
+    @cached_property
+    def _square(self) -> Square:
+        return Square(len(self._prior) + 1)
+
+    def _factored(self, design: Array, rotations: bool = False) -> tuple[Root, Array]:
         """By QR, since cross-products would lose the prior beside rows with little noise. The
         `rotations` are the rows' part of Q, whose last column is scaled to be their residuals."""
         prior = np.diag(np.append(self._prior, 0.0))
@@ -171,9 +175,10 @@ class DenseNormals(Normals):
         root = np.ascontiguousarray(r.mT * signs[:, None])
         sound = (diagonal(root) > _SINGULAR * lengths)[:, :-1].all(axis=1)
         least = root[:, -1, -1] + (1e-15 * lengths[:, -1]) ** 2
-        return Corner(root, least, sound), q[:, : design.shape[-1]] * signs[:, None]
+        factor = Root(self._square, root.reshape(len(root), -1), least, sound)
+        return factor, q[:, : design.shape[-1]] * signs[:, None]
 
-    def _factor(self, inputs: Array) -> Corner:
+    def _factor(self, inputs: Array) -> Root:
         return self._factored(self._design(inputs)[0])[0]
 
     def log_value(self, inputs: Array, slopes: bool) -> tuple[Array, Array]:
@@ -182,7 +187,8 @@ class DenseNormals(Normals):
         value = self._log_constant - log_scales - factor.log_root - factor.least / 2
         if not slopes:
             return value, np.zeros_like(inputs)
-        return value, self._pulled_back(inputs, (rotations @ factor.inverse).mT)[0]
+        weights = rotations @ self._square.inverse_factors(factor.cells)
+        return value, self._pulled_back(inputs, weights.mT)[0]
 
     def _named(self, inputs: Array, v: Array) -> Values:
         return self._shown.unpack((v[:, None] @ self._loadings(inputs)[0])[:, 0])
@@ -192,5 +198,5 @@ class DenseNormals(Normals):
         return np.log(abs(diagonal(np.linalg.qr(stretch, mode="r")))).sum(axis=-1)
 
     def _moments(self, inputs: Array) -> Values:
-        rows = self._factor(inputs).inverse @ self._loadings(inputs)[0]
+        rows = self._square.inverse_factors(self._factor(inputs).cells) @ self._loadings(inputs)[0]
         return self._shown.unpack(np.stack([rows[:, -1], np.linalg.norm(rows[:, :-1], axis=1)]))

@@ -16,12 +16,14 @@ from bayes_est.base.threads import in_threads, one_blas_thread
 from bayes_est.integrate.arrow import Arrow, Factor
 from bayes_est.integrate.bilinear import Bilinear
 from bayes_est.integrate.normals import Normals, Numbering
+from bayes_est.integrate.ordering import MOST_WORK
 from bayes_est.integrate.precision import Precision, suited
 from bayes_est.integrate.residuals import Residuals, least_squares
 from bayes_est.recognise.kinds import KINDS, arguments, op_name
 from bayes_est.recognise.pieces import Mismatch
 
-_MOST_PRODUCTS, _MOST_BORDER, _MOST_CELLS = 200_000, 3000, 30_000_000
+_MOST_PRODUCTS, _MOST_CELLS = 200_000, 30_000_000
+_WORTH_THREADS = 2e-3  # seconds for an evaluation
 
 
 class Gaussian(Normals):
@@ -71,7 +73,8 @@ class Gaussian(Normals):
         sizes = (2 * numbering.count,) * 3
         pairs = first[0], np.minimum(first[1], second[1]), np.maximum(first[1], second[1])
         products, which = np.unique(np.ravel_multi_index(pairs, sizes)[kept], return_inverse=True)
-        if len(products) > _MOST_PRODUCTS or arrow.width > _MOST_BORDER or arrow.size > _MOST_CELLS:
+        large = len(products) > _MOST_PRODUCTS or arrow.size > _MOST_CELLS
+        if large or arrow.border.corner.work > MOST_WORK / 3:
             raise Mismatch("their precision is too large and dense")
         self._products = np.unravel_index(products, sizes)
         self._gather = [
@@ -122,7 +125,7 @@ class Gaussian(Normals):
         return value, gradient
 
     def log_values(self, parts: list[Array], slopes: bool) -> list[tuple[Array, Array]]:
-        if not self._arrow.panels:
+        if self.seconds < _WORTH_THREADS:
             return super().log_values(parts, slopes)
         with one_blas_thread():
             return in_threads(partial(self.log_value, slopes=slopes), parts)

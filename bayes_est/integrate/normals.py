@@ -9,8 +9,8 @@ import pytensor.tensor as pt
 from scipy import stats
 
 from bayes_est.base.arrays import LOG_2PI, Array, Frozen, Tensor, Values
-from bayes_est.integrate.arrow import Corner
 from bayes_est.integrate.bilinear import Bilinear, factors
+from bayes_est.integrate.corner import Root
 from bayes_est.integrate.marginal import Conditionals, Integral, in_parts
 from bayes_est.recognise.graph import ModelGraph
 from bayes_est.recognise.kinds import arguments, op_name
@@ -28,7 +28,7 @@ class Normals(Integral):
     how = "exactly, being normal in a linear mean"
 
     @abstractmethod
-    def _factor(self, inputs: Array) -> Corner: ...
+    def _factor(self, inputs: Array) -> Root: ...
 
     @abstractmethod
     def _named(self, inputs: Array, v: Array) -> Values:

@@ -19,13 +19,12 @@ class Precision:
     def __init__(self, arrow: Arrow, combinations: Any) -> None:
         self.arrow, self._combinations = arrow, suited(combinations)
         # What lies off the diagonal outside the blocks stands for two entries.
-        times = np.full(arrow.size, -1.0)
-        times[: arrow.beside] = times[arrow.corner :: arrow.width + 1] = -0.5
+        times, corner = np.full(arrow.size, -1.0), arrow.border.corner
+        times[: arrow.beside] = times[arrow.corner + corner.diagonal] = -0.5
         self._to_slopes = suited(sparse.csr_array(combinations[:-1].multiply(times)))
         self.cells = arrow.size + 3 * combinations.shape[0]
-        work = arrow.panels.work if arrow.panels else arrow.width**3 / 3
-        work += arrow.side * arrow.border.work
-        self.seconds = 1e-6 + 1e-8 * (self.cells - 0.9 * arrow.width**2) + 1e-10 * work
+        work = corner.work + arrow.side * arrow.border.work
+        self.seconds = 1e-6 + 1e-8 * (self.cells - 0.9 * corner.size) + 1e-10 * work
 
     def factor(self, numbers: Array) -> Factor:
         flat = np.column_stack([numbers, np.ones(len(numbers))]) @ self._combinations

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import linalg
+from scipy import linalg, sparse
 
 from bayes_est.integrate.panels import Panels
 
@@ -29,25 +29,34 @@ def arranged(shape, size):
     entries = np.tril(rng.normal(size=pattern.shape) * pattern, -1)
     matrix = entries + entries.T
     matrix += np.diag(abs(matrix).sum(axis=1) + 0.1)
-    panels = Panels(pattern)
+    panels = Panels(sparse.coo_array(pattern))
     order = np.argsort(panels.positions)
     assert order[-1] == size - 1
-    return panels, matrix[np.ix_(order, order)]
+    matrix, (rows, columns) = matrix[np.ix_(order, order)], np.tril_indices(size)
+    held = (places := panels.place(rows, columns)) >= 0
+    cells = np.zeros((1, panels.size))
+    cells[0, places[held]] = matrix[rows, columns][held]
+    return panels, matrix, cells, places[held], (rows[held], columns[held])
 
 
 @pytest.mark.parametrize("size", [64, 333])
 @pytest.mark.parametrize("shape", [scattered, nested, banded, full])
 def test_the_factor_and_inverse_are_lapacks(shape, size):
-    panels, matrix = arranged(shape, size)
-    panels.factor(held := np.tril(matrix))
-    np.testing.assert_allclose(held, linalg.cholesky(matrix, lower=True), atol=1e-12)
-    panels.invert(held)
-    cells = np.tril(matrix) != 0
-    np.testing.assert_allclose(held[cells], linalg.inv(matrix)[cells], atol=1e-12)
+    panels, matrix, cells, places, where = arranged(shape, size)
+    root, found = linalg.cholesky(matrix, lower=True), np.zeros_like(matrix)
+    panels.factor(cells)
+    found[where] = cells[0, places]
+    np.testing.assert_allclose(found, root, atol=1e-12)
+    right = np.linspace(-1, 1, size)
+    np.testing.assert_allclose(panels.solve(cells, right[None])[0] @ root, right, atol=1e-12)
+    less_last = np.pad(linalg.inv(matrix[:-1, :-1]), (0, 1))
+    for with_last, inverse in ((True, linalg.inv(matrix)), (False, less_last)):
+        panels.invert(inverted := cells.copy(), with_last)
+        np.testing.assert_allclose(inverted[0, places], inverse[where], atol=1e-12)
 
 
-def test_a_matrix_that_is_not_positive_definite_has_no_determinant():
-    panels, matrix = arranged(scattered, 333)
-    matrix[5, 5] = -1
-    panels.factor(held := np.tril(matrix))
-    assert np.isnan(np.diag(held)).any()
+def test_a_matrix_that_is_not_positive_definite_has_no_factor():
+    panels, _, cells, *_ = arranged(scattered, 333)
+    cells[0, panels.diagonal[200]] = -1
+    panels.factor(cells)
+    assert np.isnan(cells).all()
