@@ -19,7 +19,7 @@ from bayes_est.results.sampled import SampledPosterior
 MAX_UNKNOWNS, _MOST_CELLS = 600, 150_000_000
 _DRAWS_KEPT = 1.7  # for each effective one, so that few are lost in making the weights equal
 _MOST_FRESH = 50_000
-_SLOWEST = 0.03  # seconds for an integral, past which NUTS is far quicker
+_SLOWEST = 0.012  # seconds for an integral, past which NUTS is far quicker
 
 
 class ImportancePosterior(SampledPosterior):

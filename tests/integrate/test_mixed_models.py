@@ -277,3 +277,49 @@ def test_a_group_with_two_far_modes_has_its_mle():
     for name, side in product(best, (-0.01, 0.01)):
         moved = best | {name: best[name] + side * mle.se[name]}
         assert log_likelihood(**moved) < log_likelihood(**best)
+
+
+@pytest.mark.parametrize("spread", [0.0, 0.05])
+def test_a_large_model_finds_the_higher_of_two_modes_of_a_spread(spread):
+    """Large groups are all but equal, and one group of a single row lies far away."""
+    rng, sizes = np.random.default_rng(0), np.r_[1, np.arange(20, 1220)]
+    group = np.arange(len(sizes)).repeat(sizes)
+    y = rng.normal(size=len(group))
+    y += (rng.normal(0, spread, len(sizes)) - np.bincount(group, y) / sizes)[group]
+    y[0] = 70
+    with pm.Model() as model:
+        u = pm.Normal("u", 0, pm.HalfNormal("sd"), shape=len(sizes))
+        pm.Normal("y", u[group], 1, observed=y)
+    fit = be.from_pymc(model)
+    sds, means = np.geomspace(1e-4, 10, 2000), np.bincount(group, y) / sizes
+    heights = stats.norm(0, np.hypot(sds[:, None], sizes**-0.5)).logpdf(means).sum(axis=1)
+    assert (np.diff(np.sign(np.diff(heights, prepend=-np.inf))) < 0).sum() == 2
+    assert fit.mle()["sd"] == pytest.approx(sds[heights.argmax()], abs=5e-4)
+    assert len(fit.mle().other_modes) == 1
+
+
+def test_a_large_crossed_model_ends_where_dense_algebra_does():
+    rng, rows = np.random.default_rng(0), 900
+    first, second = rng.integers(300, size=rows), rng.integers(200, size=rows)
+    y = 500 + 30 * rng.normal(size=300)[first] + 10 * rng.normal(size=200)[second]
+    y += 5 * rng.normal(size=rows)
+    with pm.Model() as model:
+        u = pm.Normal("u", 0, pm.HalfNormal("sd_u"), shape=300)
+        v = pm.HalfNormal("sd_v") * pm.Normal("v", shape=200)
+        pm.Normal("y", pm.Flat("a") + u[first] + v[second], pm.HalfNormal("sigma"), observed=y)
+    found = be.from_pymc(model).mle()
+
+    def log_likelihood(a, sd_u, sd_v, sigma):
+        cov = sd_u**2 * np.equal.outer(first, first) + sd_v**2 * np.equal.outer(second, second)
+        root = np.linalg.cholesky(cov + sigma**2 * np.eye(rows))
+        return stats.multivariate_normal(
+            np.full(rows, a), stats.Covariance.from_cholesky(root)
+        ).logpdf(y)
+
+    at = {name: float(found[name]) for name in ("a", "sd_u", "sd_v", "sigma")}
+    assert found.log_density == pytest.approx(log_likelihood(**at), abs=1e-7)
+    for name, value in at.items():
+        up, down = (
+            log_likelihood(**at | {name: value + h * found.se[name]}) for h in (1e-3, -1e-3)
+        )
+        assert abs(up - down) / 2e-3 < 1e-4
