@@ -74,10 +74,12 @@ class Problem:
     def quadrature(self, asked: bool = True) -> Posterior:
         """Unless it is `asked` for, it is refused where importance sampling is far quicker."""
         from bayes_est.inference.quadrature import QuadraturePosterior
+        from bayes_est.inference.surface import MOST_NUMBERS
 
         def find(asked: bool) -> Posterior:
             return self._by(
-                lambda target: QuadraturePosterior(self.statement, target, self.map, asked)
+                lambda target: QuadraturePosterior(self.statement, target, self.map, asked),
+                MOST_NUMBERS,
             )
 
         try:
@@ -88,17 +90,17 @@ class Problem:
         return self._once("quadrature", partial(find, True))
 
     def importance(self, seed: Seed, effective: int = EFFECTIVE_DRAWS) -> Posterior:
-        from bayes_est.inference.importance import ImportancePosterior
+        from bayes_est.inference.importance import MAX_UNKNOWNS, ImportancePosterior
 
         rng = generator(seed)
         return self._by(
-            lambda to: ImportancePosterior(self.statement, to, self.map, rng, effective)
+            lambda to: ImportancePosterior(self.statement, to, self.map, rng, effective),
+            MAX_UNKNOWNS,
         )
 
-    def _by(self, route: Callable[[Target], Posterior]) -> Posterior:
+    def _by(self, route: Callable[[Target], Posterior], most: int) -> Posterior:
         """Of what is left after integrating out, or else of the whole model. That comes first where
-        it is tiny, or where the integrals are slow."""
-        from bayes_est.inference.importance import MAX_UNKNOWNS
+        it is tiny, or where the integrals are slow. The route takes at `most` so many numbers."""
         from bayes_est.inference.recovered import RecoveredPosterior
 
         statement = self.statement
@@ -107,9 +109,7 @@ class Problem:
         def of_whole() -> Posterior | None:
             if self.target.recovered:
                 return None
-            return route(
-                statement.sampler if _TINY < statement.size <= MAX_UNKNOWNS else self.target
-            )
+            return route(statement.sampler if _TINY < statement.size <= most else self.target)
 
         def of_rest() -> Posterior | None:
             if (reduced := statement.reduced) is None:

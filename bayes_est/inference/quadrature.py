@@ -19,6 +19,7 @@ from bayes_est.inference.target import Target
 from bayes_est.results.posterior import Posterior, about_rows
 
 _NODES_AVERAGED = 20_000  # of a lattice that has more, the lightest are left out
+_MOST_SUMS = 4
 
 
 class QuadraturePosterior(Posterior):
@@ -42,7 +43,7 @@ class QuadraturePosterior(Posterior):
         kept = masses > (1e-8 / len(masses) if len(masses) > _NODES_AVERAGED else 0)
         self.nodes, self.weights = self._named(points[kept]), masses[kept]
         """Values of the unknowns and their masses: a sum over them is a posterior expectation."""
-        super().__init__(self._marginals(), statement)
+        super().__init__(self._marginals(points[kept]), statement)
 
     def _named(self, points: Array) -> Values:
         """With the group axis of a fit that has one proper group."""
@@ -52,9 +53,9 @@ class QuadraturePosterior(Posterior):
         shaped = self._target.to_user({k: v[:, None] for k, v in values.items()}, lead=1)
         return (self._target.completed or self._statement.complete)(shaped)
 
-    def _marginals(self) -> dict[str, Frozen]:
-        """An unknown and its powers have a grid of their own. What else follows has its moments
-        from the nodes, and its quantiles from draws."""
+    def _marginals(self, points: Array) -> dict[str, Frozen]:
+        """An unknown with its powers has a grid of its own, and so have a few sums of unknowns.
+        What else follows has its moments from the nodes, and its quantiles from draws."""
         ends, parts = self._target.ends(), [sheet.marginal() for sheet in self._surface.sheets]
         marginals: dict[str, Frozen] = {
             name: AtNodes(nodes, self.weights, partial(self._drawn, name), ends[name])
@@ -67,6 +68,11 @@ class QuadraturePosterior(Posterior):
                 raised = [part.raised(power) for part in parts[where]]
                 if np.prod(shape) == len(raised):
                     marginals[form] = Elementwise(raised, shape) if shape else raised[0]
+        single = [
+            k for k, v in marginals.items() if isinstance(v, AtNodes) and self.nodes[k].ndim == 1
+        ]
+        for name in single[:_MOST_SUMS]:
+            marginals[name] = self._surface.along(points, self.nodes[name]) or marginals[name]
         return marginals
 
     @property

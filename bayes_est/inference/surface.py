@@ -5,6 +5,7 @@ their Jacobians. Each number gets a grid of its own, along whose first axis it l
 totals differ is a measure of the error.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,8 +21,11 @@ from bayes_est.errors import NoReference
 
 ACCURACY = 1e-5
 """The most that the estimated error may be, as a share of the mass."""
+MOST_NUMBERS = 8
+"""Declared, of which at most four are free: the last of some shares is not."""
 _NEGLIGIBLE = 34.0  # a fall in log mass past which a tail is cut off
 _NEAR = np.array([0.0, 1.5, 3, 5, 8])
+_WHOLE_LINE = Stretch(np.array(-np.inf), np.array(np.inf))
 _STEPS = (0.75, 0.5, 0.33, 0.2)
 _MOST_UNKNOWNS, _MOST_NODES = 4, 1_500_000
 # Beyond three unknowns it has to be cheap. Up to three it may cost what a run of NUTS does.
@@ -180,7 +184,8 @@ class Surface:
                 break
             sheets = []
             for number, chart in enumerate(charts):
-                sheets.append(self._lattice(chart, step, number / len(charts), left))
+                peak = self._peak(chart, self._hills[0])
+                sheets.append(self._lattice(chart, *peak, step, number / len(charts), left))
                 left -= len(sheets[-1].grid.weighted_points()[1])
                 if _error(sheets) > ACCURACY:
                     break
@@ -190,9 +195,30 @@ class Surface:
             raise NoReference("Quadrature would need too many evaluations of this model.")
         return sheets
 
-    def _lattice(self, chart: Chart, step: float, offset: float, most: int) -> Sheet:
-        origin, root = self._peak(chart, self._hills[0])
+    def along(self, points: Array, values: Array) -> Tabulated | None:
+        """The marginal of a function with these values at points of the first sheet, if it is
+        linear in them, as an intercept is in coefficients. It gets a lattice of its own."""
+        sheet, (hill, *others) = self.sheets[0], self._hills
+        if others or self.size == 1 or not hill.smooth[0] or not (line := _line(points, values)):
+            return None
+        (origin, root), slopes = (
+            self._peak(sheet.chart, hill),
+            np.linalg.solve(sheet.basis.T, line[1]),
+        )
+        turn, (unit, *_) = np.linalg.qr((slopes @ root)[:, None], mode="complete")
+        root, centre = root @ turn * np.sign(unit), line[0] + slopes @ (origin - sheet.origin)
+        with suppress(NoReference), np.errstate(all="ignore"):
+            for step in _STEPS:
+                own = self._lattice(sheet.chart, origin, root, step, 0.25, self.budget)
+                if _error([sheet, own]) <= ACCURACY:
+                    axis, density = own.grid.along_first()
+                    edges = centre + abs(unit) * axis.edges
+                    return Tabulated(Axis(edges), density / abs(unit), _WHOLE_LINE)
+        return None
 
+    def _lattice(
+        self, chart: Chart, origin: Array, root: Array, step: float, offset: float, most: int
+    ) -> Sheet:
         def log_density(points: Array) -> Array:
             return chart.log_density(origin + points @ root.T)
 
@@ -222,6 +248,16 @@ class Surface:
 def _error(sheets: list[Sheet]) -> float:
     totals = [sheet.log_total for sheet in sheets]
     return float(np.nan_to_num(np.max([np.ptp(totals), *(s.grid.error for s in sheets)]), nan=1))
+
+
+def _line(points: Array, values: Array) -> tuple[float, Array] | None:
+    """The level and slopes that give these values, if any do."""
+    if not (np.isfinite(values).all() and np.ptp(values)):
+        return None
+    design, moves = np.column_stack([np.ones(len(points)), points]), values - values[0]
+    line = np.linalg.solve(design.T @ design, design.T @ moves)
+    exact = abs(design @ line - moves).max() < 1e-9 * np.ptp(values)
+    return (values[0] + line[0], line[1:]) if exact else None
 
 
 def _edges(log_density: Any, centres: list[Array], spreads: list[Array]) -> list[Array]:

@@ -1,21 +1,20 @@
-"""From a data frame to intervals: `from_bambi` against Bambi's own `fit`.
+"""From a data frame to intervals: `from_bambi` against Bambi's own `fit`, in new processes.
 
-`python -m reports.benchmarks.formulas` gives all the models' CPU times, and their geometric mean.
-A process that only states the model in Bambi sets the ceiling that no back end can pass.
+`python -m reports.benchmarks.formulas` rewrites the table in docs/regression.md. Each clock starts
+with the rows in hand, before Bambi is imported. PyTensor keeps what it compiles on disk, so Bambi
+is timed twice: on rows that it has not seen, and then on the same again.
 """
 
 import compileall
-import resource
 import subprocess
 import sys
+import time
 import warnings
-from functools import partial
 
 import numpy as np
 
-from reports.benchmarks import benchmark
 from reports.benchmarks.formula_models import MODELS, SAMPLING, model
-from reports.manual import ROOT
+from reports.manual import ROOT, hardware, markdown_table, publish
 
 
 def ours(name, rows):
@@ -30,40 +29,43 @@ def bambis(name, rows):
     return {key: np.quantile(draws[key], [0.025, 0.975], axis=(0, 1)) for key in draws.data_vars}
 
 
-def intervals_agree(first, second):
-    return first.keys() == second.keys() and all(
-        np.all(abs(ends - second[key]) < 0.15 * (ends[1] - ends[0])) for key, ends in first.items()
-    )
-
-
-def sides(name):
+def timed(work, name, seed):
+    """The seed shuffles the rows, which makes them new to any cache."""
     warnings.simplefilter("ignore")
-    rows = MODELS[name][0]()
-    return partial(ours, name, rows), partial(bambis, name, rows)
+    rows = MODELS[name][0]().sample(frac=1, random_state=seed, ignore_index=True)
+    start = time.perf_counter()
+    work(name, rows)
+    print(time.perf_counter() - start)
 
 
-for name in ("bernoulli", "negative_binomial", "groups"):
-    both = partial(sides, name)
-    both.__name__ = f"formula_{name}"
-    work = f"`from_bambi` to intervals, `{MODELS[name][1][0]}`".replace("|", r"\|")
-    benchmark(work, "Bambi's `fit`, nutpie", 3, intervals_agree, "first", repeats=1)(both)
-
-
-def cpu_seconds(call):
-    """Of a new process, with its imports."""
-    code = f"from reports.benchmarks.formulas import model, sides; {call}"
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+def seconds(work, name, seed):
+    code = f"from {__spec__.name} import *; timed({work.__name__}, {name!r}, {seed})"
+    ran = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+    return float(ran.stdout.split()[-1])
 
 
 if __name__ == "__main__":
     compileall.compile_dir(ROOT / "bayes_est", quiet=1)  # as an installer does, and did for Bambi
     times = []
     for name in sys.argv[1:] or MODELS:
-        calls = f"sides({name!r})[0]()", f"sides({name!r})[1]()", f"model({name!r})"
-        times.append([cpu_seconds(call) for call in calls])
-        print("{}: {:.1f} s against {:.1f} s; stating it {:.1f} s".format(name, *times[-1]))
-    own, peer, stating = np.transpose(times)
-    mean, ceiling = (np.exp(np.log(peer / each).mean()) for each in (own, stating))
-    print(f"Geometric mean {mean:.1f}×, least {min(peer / own):.1f}×, ceiling {ceiling:.1f}×")
+        seed = int(np.random.default_rng().integers(1, 2**31))
+        for work in (ours, bambis):  # so that both have compiled all that other rows can teach them
+            seconds(work, name, 0)
+        times.append([seconds(work, name, seed) for work in (ours, bambis, bambis, model)])
+        print(name, np.round(times[-1], 2), file=sys.stderr, flush=True)
+    own, means = np.array(times)[:, :1], np.exp(np.log(times).mean(axis=0))
+    works = ["`from_bambi`", "Bambi's `fit`, new rows", "Bambi's `fit`, the same rows again"]
+    rows = [
+        [work, f"{mean:.1f} s", f"{mean / means[0]:.1f}×", f"{least:.1f}×"]
+        for work, mean, least in zip(
+            [*works, "Only importing Bambi and stating the model"],
+            means,
+            (times / own).min(axis=0),
+            strict=True,
+        )
+    ]
+    table = markdown_table(["Work", "Geometric mean", "Over ours", "Least over ours"], rows)
+    if sys.argv[1:]:
+        print(table)
+    else:
+        publish("regression.md", "formula times", f"{table}\n\nOn {hardware()}.")

@@ -1,4 +1,5 @@
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import integrate, stats
 
@@ -160,3 +161,24 @@ def test_a_likelihood_of_many_distinct_rows():
     fit, (shape, _, scale) = be.Weibull().fit(y), stats.weibull_min.fit(y, floc=0)
     assert [fit.mle()["alpha"], fit.mle()["beta"]] == pytest.approx([shape, scale], rel=1e-4)
     assert fit.crosscheck(seed=1).verdict == "agree"
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e6])
+def test_a_sum_of_unknowns_has_the_quantiles_of_the_same_model_restated(scale):
+    x, counts = np.array([3.0, 4, 5, 6, 7, 8]), np.array([0, 1, 0, 3, 2, 7])
+
+    def posterior(centre):
+        with pm.Model() as model:
+            a, b = pm.Flat("a"), pm.StudentT("b", nu=4)
+            pm.Deterministic("at_zero", scale * (a - b * centre) + 10)
+            pm.Deterministic("product", a * b)
+            pm.Poisson("y", pm.math.exp(a + b * (x - centre)), observed=counts)
+        return be.from_pymc(model).quadrature()
+
+    found, restated = posterior(5.5), posterior(0.0)
+    levels = np.array([0.001, 0.025, 0.5, 0.975])
+    points = scale * restated["a"].ppf(levels) + 10
+    np.testing.assert_allclose(found["at_zero"].cdf(points), levels, atol=1e-5)
+    product = found.draws(seed=1).posterior["product"].values
+    share = (product < found["product"].median()).mean()
+    assert abs(share - 0.5) < 4 * 0.5 / np.sqrt(product.size)
