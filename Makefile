@@ -48,6 +48,7 @@ figures: $(READY)
 	$(BIN)/python -m reports.text_accuracy
 
 bench: $(READY)
+	$(BIN)/python -m reports.benchmarks.formulas
 	$(BIN)/python -m reports.bench
 	$(BIN)/python -m reports.corpus_speed
 	$(BIN)/python -m reports.demo_time

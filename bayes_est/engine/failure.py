@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_est.base.arrays import Array
+from bayes_est.engine.creases import level_coordinates
 from bayes_est.engine.density import Density
 from bayes_est.engine.frame import scales
 from bayes_est.engine.newton import Peak
@@ -22,15 +23,24 @@ _UNKNOWN = (
 def why_not(density: Density, peak: Peak, start: Array, copy: int) -> str:
     if not np.isfinite(peak.logp[copy]):
         return "the density is zero or undefined at every starting point tried"
+    if peak.creased[copy]:
+        with np.errstate(all="ignore"):
+            tied = level_coordinates(density.objective(jacobian=False), peak.x, peak.frame)
+        if tied.any():
+            return (
+                f"the data do not determine {_labels(density, tied)}: other values fit equally "
+                "well, as with collinear predictors, or the median of an even number of rows. Use "
+                "posterior()"
+            )
     if density.has_walls and peak.corner[copy].any():
         return (
-            f"the search ended against a wall or a crease that runs across "
+            f"the search ended against a wall that runs across "
             f"{_labels(density, peak.corner[copy])} and other unknowns, where no maximum can be "
             "verified. Restate the model so that the constraint bounds a single unknown"
         )
     travel = np.where(density.program.bounded, peak.x[copy] - start[copy], 0.0)
     column = int(abs(travel).argmax())
-    if abs(travel[column]) < _FAR and density.copies == 1:
+    if abs(travel[column]) < _FAR and density.copies == 1 and not peak.creased[copy]:
         with np.errstate(all="ignore"):
             # Far along a straight ridge rounding hides it, but it is as level at the start.
             for point in (peak, replace(peak, x=start)):

@@ -60,7 +60,7 @@ def find_hills(density: Density) -> list[Hill]:
             frame = full_frame(objective, peak, bounded)
             mass = peak.logp + np.linalg.slogdet(frame)[1]
             mass = np.where(peak.verified | (rank == 0), mass, -np.inf)
-            smooth = peak.verified & ~peak.held.any(axis=-1)
+            smooth = peak.verified & ~peak.held.any(axis=-1) & ~peak.creased
             hills.append(Hill(peak.x, frame, mass, peak.verified, smooth))
     most = np.fmax.reduce([hill.log_mass for hill in hills])
     for hill in hills[1:]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array, transform
+from bayes_est.engine.creases import follow, is_slanted
 from bayes_est.engine.density import Objective
 from bayes_est.engine.frame import (
     is_standard,
@@ -41,6 +42,8 @@ class Peak:
     """Coordinates whose maximum is at a point where the slope jumps, or against a wall."""
     even: Array
     """Whether shorter probes have been seen to find the same curvature."""
+    creased: Array
+    """Whether it lies on creases that run across the coordinates. The frame is then a rough one."""
 
     @property
     def held(self) -> Array:
@@ -105,19 +108,34 @@ class Climb:
         return self
 
     def peak(self) -> Peak:
-        return Peak(self.x, self.logp, self.frame, self.verified, self.side, self.corner, self.even)
+        state = self.x, self.logp, self.frame, self.verified, self.side, self.corner, self.even
+        return Peak(*state, creased=np.zeros_like(self.even))
 
     def run(self, known: list[Peak] | None = None, iterations: int = _ITERATIONS) -> Peak | None:
         """None if every copy is found to be heading for a maximum that is already known."""
-        stuck = np.zeros(len(self.x), dtype=int)
+
+        def is_known(x: Array) -> bool:
+            return bool(np.any([peak.is_near(x, 0.3) for peak in known or ()], axis=0).all())
+
+        stuck, creased = np.zeros(len(self.x), dtype=int), any(p.creased.any() for p in known or ())
         for _ in range(iterations):
-            if known and np.any([peak.is_near(self.x, 0.3) for peak in known], axis=0).all():
+            if is_known(self.x):
                 return None
             active = ~self.verified & np.isfinite(self.logp) & (stuck < 6)
             if not active.any():
                 break
-            stuck = np.where(self._iterate(active), 0, stuck + 1)
+            if not creased:
+                stuck = np.where(self._iterate(active), 0, stuck + 1)
+            if creased or self._has_met_a_crease():
+                x, frame, top = follow(self.objective, self.x, self.scales, is_known)
+                verified, yes, none = np.array([top]), np.array([True]), np.zeros(x.shape)
+                peak = Peak(x, self.objective(x)[0], frame, verified, none, none > 0, yes, yes)
+                return None if is_known(x) else peak
         return self.peak()
+
+    def _has_met_a_crease(self) -> bool:
+        possible = len(self.x) == 1 and self.corner.any()
+        return bool(possible and is_slanted(self.objective, self.x, self.corner, self.scales))
 
     def _iterate(self, active: Array) -> Array:
         """One step for the active copies. Returns which of them got anywhere."""

@@ -296,7 +296,8 @@ def _describe(density: Density, peak: Peak) -> tuple[Values, Values, Values]:
             len(x), -1
         )
     boundary = pinned & (at_an_end | _against_a_wall(density, peak)[:, None])
-    return unpack(values), unpack(np.where(pinned, np.nan, errors)), unpack(boundary)
+    errors = np.where(pinned | peak.creased[:, None], np.nan, errors)
+    return unpack(values), unpack(errors), unpack(boundary)
 
 
 def _masked(values: Values, copies: Array) -> Values:

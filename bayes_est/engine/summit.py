@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from bayes_est.base.arrays import Array
+from bayes_est.engine.creases import level_coordinates
 from bayes_est.engine.density import Density, Objective
 from bayes_est.engine.frame import restandardise, rounding_noise, scales
 from bayes_est.engine.newton import Peak
@@ -18,6 +19,8 @@ def is_summit(density: Density, peak: Peak) -> Array:
     if not peak.verified.any():
         return peak.verified
     objective, bounded = density.objective(jacobian=False), density.program.bounded
+    if peak.creased.any() and level_coordinates(objective, peak.x, peak.frame).any():
+        return ~peak.verified
     return (
         peak.verified
         & _falls_away(objective, partial(density.levels, jacobian=False), peak, bounded)

@@ -1,0 +1,61 @@
+"""Maxima that lie where the slope jumps in several unknowns at once, against exact programmes."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import optimize
+
+import bayes_est as be
+
+
+def rows(count, columns):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.ones(count), rng.normal(size=(count, columns - 1))])
+    return X, X @ rng.normal(size=columns) + rng.standard_t(3, count)
+
+
+def quantile_regression(X, y, q):
+    with pm.Model() as model:
+        mean = X @ pm.Normal("c", 0, 10, shape=X.shape[1])
+        pm.AsymmetricLaplace("y", mu=mean, b=pm.HalfNormal("b"), q=q, observed=y)
+    return be.from_pymc(model)
+
+
+@pytest.mark.parametrize(("q", "shift"), [(0.5, 0), (0.9, 0), (0.25, 2000)])
+def test_a_quantile_regression_is_the_linear_programmes(q, shift):
+    X, y = rows(101, 5)
+    X[:, 1:] += shift
+    dual = optimize.linprog(-y, A_eq=X.T, b_eq=np.zeros(5), bounds=(q - 1, q))
+    estimate = quantile_regression(X, y, q).mle()
+    np.testing.assert_allclose(X @ estimate["c"], X @ -dual.eqlin.marginals, atol=1e-6)
+    assert np.isnan(estimate.se["c"]).all()
+    assert not (estimate.other_modes or estimate.on_boundary)
+
+
+def test_a_normal_prior_leaves_the_mode_part_way_along_some_creases():
+    X, y = rows(60, 8)
+    with pm.Model() as model:
+        pm.Laplace("y", X @ pm.Normal("c", 0, 0.2, shape=8), 1, observed=y)
+    # Its dual is a smooth problem within a box.
+    dual = optimize.minimize(
+        lambda u: (0.02 * (u @ X) @ (u @ X) - u @ y, 0.04 * X @ (u @ X) - y),
+        np.zeros(60),
+        jac=True,
+        bounds=[(-1, 1)] * 60,
+        options={"ftol": 0, "gtol": 1e-12},
+    )
+    assert 0 < (abs(dual.x) < 1).sum() < 8
+    np.testing.assert_allclose(be.from_pymc(model).map()["c"], 0.04 * dual.x @ X, atol=1e-5)
+
+
+def test_collinear_predictors_are_named():
+    X, y = rows(101, 4)
+    X[:, 3] = X[:, 1] + 2
+    with pytest.raises(be.NoOptimum, match=r"not determine c\[0\], c\[1\], c\[3\]:"):
+        quantile_regression(X, y, 0.5).mle()
+
+
+def test_the_median_of_an_even_group_is_not_determined():
+    X = np.column_stack([np.ones(9), np.arange(9) >= 5])
+    with pytest.raises(be.NoOptimum, match=r"not determine c\[1\]:"):
+        quantile_regression(X, np.array([1.0, 2, 3, 5, 8, 4, 6, 9, 11]), 0.5).mle()
