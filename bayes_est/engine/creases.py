@@ -30,13 +30,20 @@ def _standardised(objective: Objective, x: Array, frame: Array) -> Standardised:
 
 
 def is_slanted(objective: Objective, x: Array, corner: Array, scale: Array) -> bool:
-    """Whether the slope of another coordinate jumps at the corner of any of these."""
-    own = np.eye(x.shape[1])[corner[0]]
+    """Whether the slope of another coordinate jumps at the corner of any of these. A jump, unlike
+    a bend, is as large across a tiny gap as across a wider one."""
+    own = np.eye(x.size)[corner[0]]
     gaps = own[:, None] * np.maximum(1e-9 * scale, 2 * np.spacing(abs(x)))
-    logp, slopes = objective(np.stack([x - gaps, x + gaps]))
-    jumps = abs(slopes[0] - slopes[1])[:, 0] * scale
-    across = (jumps * (1 - own)).max(axis=1) > 1e-3 * (jumps * own).max(axis=1)
-    return bool((across & np.isfinite(logp).all(axis=0)[:, 0]).any())
+    logp, slopes = objective(x + np.reshape([-16, -1, 1, 16], (4, 1, 1, 1)) * gaps)
+    wide, jumps = abs(slopes[:2] - slopes[:1:-1])[:, :, 0] * scale
+    across = (jumps > wide / 2) & (jumps > 1e-3 * (jumps * own).max(axis=1, keepdims=True))
+    return bool((across & (own == 0) & np.isfinite(logp).all(axis=0)).any())
+
+
+def is_on_one(objective: Objective, x: Array, frame: Array) -> bool:
+    around = _AROUND * np.random.default_rng(0).standard_normal((4, x.size))
+    logp, slopes = _standardised(objective, x, frame)(np.vstack([around, -around]))
+    return bool(np.isfinite(logp).all() and np.ptp(slopes, axis=0).max() > _LEVEL)
 
 
 def follow(

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayes_est.base.arrays import Array, transform
-from bayes_est.engine.creases import follow, is_slanted
+from bayes_est.engine.creases import follow, is_on_one, is_slanted
 from bayes_est.engine.density import Objective
 from bayes_est.engine.frame import (
     is_standard,
@@ -23,6 +24,7 @@ TOLERANCE = 1e-7
 """The Newton step, in standard errors, below which a point counts as the maximum."""
 _ITERATIONS, _SHORT = 120, 1e-5
 _LONGEST_STEP = 4.0  # in a logarithmic coordinate
+_TRIES_ALONG_CREASES = 2
 _WALL = 1e12  # a slope, over the coordinate's own scale
 _ACROSS = np.array([[-16], [-1], [1], [16]])
 _PUSH = 15.0  # how much further out an end of a range is tested
@@ -118,6 +120,7 @@ class Climb:
             return bool(np.any([peak.is_near(x, 0.3) for peak in known or ()], axis=0).all())
 
         stuck, creased = np.zeros(len(self.x), dtype=int), any(p.creased.any() for p in known or ())
+        tries = _TRIES_ALONG_CREASES * (len(self.x) == 1)
         for _ in range(iterations):
             if is_known(self.x):
                 return None
@@ -126,16 +129,26 @@ class Climb:
                 break
             if not creased:
                 stuck = np.where(self._iterate(active), 0, stuck + 1)
-            if creased or self._has_met_a_crease():
-                x, frame, top = follow(self.objective, self.x, self.scales, is_known)
-                verified, yes, none = np.array([top]), np.array([True]), np.zeros(x.shape)
-                peak = Peak(x, self.objective(x)[0], frame, verified, none, none > 0, yes, yes)
-                return None if is_known(x) else peak
+            if tries and (creased or self._has_met_a_crease()):
+                if peak := self._along_creases(is_known):
+                    return None if is_known(peak.x) else peak
+                tries, creased = tries - 1, False
         return self.peak()
 
     def _has_met_a_crease(self) -> bool:
-        possible = len(self.x) == 1 and self.corner.any()
-        return bool(possible and is_slanted(self.objective, self.x, self.corner, self.scales))
+        held = self.corner
+        return bool(held.any()) and is_slanted(self.objective, self.x, held, self.scales)
+
+    def _along_creases(self, is_known: Callable[[Array], bool]) -> Peak | None:
+        """None if it ends on no crease, and Newton's method may go on from there."""
+        x, frame, top = follow(self.objective, self.x, self.scales, is_known)
+        yes = np.array([True])
+        self._move(yes, x, *self.objective(x))
+        self.side, self.corner, self.verified = 0 * self.side, np.zeros_like(self.corner), ~yes
+        self.frame = frame
+        if not is_on_one(self.objective, x, frame):
+            return None
+        return replace(self.peak(), verified=yes & top, even=yes, creased=yes)
 
     def _iterate(self, active: Array) -> Array:
         """One step for the active copies. Returns which of them got anywhere."""

@@ -59,3 +59,14 @@ def test_the_median_of_an_even_group_is_not_determined():
     X = np.column_stack([np.ones(9), np.arange(9) >= 5])
     with pytest.raises(be.NoOptimum, match=r"not determine c\[1\]:"):
         quantile_regression(X, np.array([1.0, 2, 3, 5, 8, 4, 6, 9, 11]), 0.5).mle()
+
+
+@pytest.mark.parametrize("b", [0.01, 1.0])
+def test_a_laplace_prior_on_a_difference_fuses_two_means_or_leaves_them_their_errors(b):
+    with pm.Model() as model:
+        first, second = pm.Flat("first"), pm.Flat("second")
+        pm.Potential("fused", -abs(first - second) / b)
+        pm.Normal("y", pm.math.stack([first, second]), 1, observed=[1.0, 6.0])
+    estimate, pull = be.from_pymc(model).map(), min(1 / b, 2.5)
+    assert (estimate["first"], estimate["second"]) == pytest.approx((1 + pull, 6 - pull), abs=1e-5)
+    assert estimate.se["first"] == pytest.approx(1 if b == 1 else np.nan, nan_ok=True)

@@ -13,17 +13,15 @@ RNG = np.random.default_rng(0)
 T = np.sort(RNG.uniform(0, 10, 45))
 Y = 3 + np.sin(T) + 0.3 * RNG.normal(size=45)
 GROUP, STEP = (T // 1.5).astype(int), np.arange(45)
-KERNEL = np.exp(-(np.subtract.outer(T, T) ** 2) / 2) + 1e-6 * np.eye(45)
 
 
-def process(sd, **options):
-    return pm.gp.Latent(cov_func=sd**2 * pm.gp.cov.ExpQuad(1, 1.0)).prior(
-        "f", T[:, None], **options
-    )
+def process(sd, name="f", length=1.0, **options):
+    latent = pm.gp.Latent(cov_func=sd**2 * pm.gp.cov.ExpQuad(1, length))
+    return latent.prior(name, T[:, None], **options)
 
 
-def of_process(sd):
-    return sd**2 * (KERNEL - 1e-6 * np.eye(45)) + 1e-6 * np.eye(45)
+def of_process(sd, length=1.0):
+    return sd**2 * np.exp(-(np.subtract.outer(T / length, T / length) ** 2) / 2) + 1e-6 * np.eye(45)
 
 
 def of_zero_sum(sd):
@@ -49,6 +47,16 @@ EFFECTS = {
         lambda sd: pm.Deterministic("f", (sd * pm.ZeroSumNormal("z", shape=7))[GROUP]),
         of_zero_sum,
     ),
+    "zero sum on two axes": (
+        lambda sd: pm.Deterministic(
+            "f", pm.ZeroSumNormal("z", sd, n_zerosum_axes=2, shape=(7, 3))[GROUP, STEP % 3]
+        ),
+        lambda sd: of_zero_sum(sd) * (np.equal.outer(STEP % 3, STEP % 3) - 1 / 3),
+    ),
+    "two processes": (
+        lambda sd: pm.Deterministic("f", process(sd, "short") + process(0.5, "long", 4.0)),
+        lambda sd: of_process(sd) + of_process(0.5, 4.0),
+    ),
 }
 
 
@@ -63,7 +71,7 @@ def fit(effects):
 def test_the_posterior_is_that_of_the_marginal_normal(name):
     effects, covariance = EFFECTS[name]
     logs, means, squares = [], [], []
-    grid = np.linspace(-4, 2, 61), np.linspace(-7, 0.5, 101)
+    grid = np.linspace(-7, 2, 91), np.linspace(-7, 0.5, 101)
     for a, b in np.stack(np.meshgrid(*grid), -1).reshape(-1, 2):
         own = covariance(np.exp(a))
         root = np.linalg.cholesky(25 + own + np.exp(2 * b) * np.eye(45))
@@ -203,6 +211,9 @@ def test_dirichlet_shares_are_integrated_out(by_row):
     run = own.problem.run(seed=1)
     assert not run.convergence.problems and run.statistics["n_steps"].mean() < 64
     assert own.mle()["k"] == pytest.approx(k[heights.argmax()], rel=0.01)
+    given = stats.dirichlet(own.mle()["k"] * BASE + COUNTS[3])
+    best = optimize.minimize(lambda u: -given.logpdf(special.softmax(u)), np.zeros(4)).x
+    assert own.mle()["p"][3] == pytest.approx(special.softmax(best), abs=1e-5)
 
 
 def test_a_cut_through_a_dirichlet_is_not_drawn_as_a_marginal_prior():
