@@ -13,8 +13,11 @@ from scipy import optimize
 from bayes_est.base.arrays import Array
 from bayes_est.engine.density import Objective
 
+PUSH = 15.0
+"""How much further out an end of a range is tested."""
 _AROUND, _APART, _LEVEL, _TILT = 1e-6, 0.05, 1e-4, 1e-5  # distances and slopes, in standard errors
 _STEPS_EACH, _HALVINGS, _PROBES_EACH, _MOST_FRAMES = 300, 50, 8, 6
+_STAGES, _NEARBY = 5, 4
 _LONGEST = 1e9  # of a frame's directions, against the coordinates' own scales
 _ROUGH, _CLOSE = 1e-4, 1e-14  # gains in the log density
 
@@ -46,19 +49,58 @@ def is_on_one(objective: Objective, x: Array, frame: Array) -> bool:
     return bool(np.isfinite(logp).all() and np.ptp(slopes, axis=0).max() > _LEVEL)
 
 
+def _within(objective: Objective, x: Array, free: Array) -> Objective:
+    def of_free(own: Array) -> tuple[Array, Array]:
+        whole = np.broadcast_to(x, (*own.shape[:-1], x.size)).copy()
+        whole[..., free] = own
+        logp, gradient = objective(whole)
+        return logp, gradient[..., free]
+
+    return of_free
+
+
 def follow(
-    objective: Objective, x: Array, scale: Array, is_known: Callable[[Array], bool]
-) -> tuple[Array, Array, bool]:
-    """Where the climb ends, a frame of the curvature on a large scale, and whether it is a top."""
-    frame = scale[..., None] * np.eye(x.size)
-    for least in (_ROUGH, _CLOSE, _CLOSE, _CLOSE):
-        x = x + frame[0] @ _climbed(_standardised(objective, x, frame), np.zeros(x.size), least)
+    objective: Objective, x: Array, scale: Array, bounded: Array, is_known: Callable[[Array], bool]
+) -> tuple[Array, Array, Array, bool]:
+    """Where the climb ends; a frame of the curvature on a large scale; which end of its range each
+    coordinate is at, as −1, 0 or 1; and whether it is a top."""
+    x, side, free, top = x.copy(), np.zeros(x.shape), np.ones(x.size, dtype=bool), False
+    frame = np.diag(scale[0])[None]  # of the free coordinates
+    for stage in range(_STAGES):
+        at = _standardised(_within(objective, x, free), x[:, free], frame)
+        x[:, free] += frame[0] @ _best_climb(at, free.sum(), stage)
         if is_known(x):
             break
-        frame = _rough_frame(objective, x, frame, scale)
-        if least == _CLOSE and _is_balanced(_standardised(objective, x, frame), x.size):
-            return x, frame, True
-    return x, frame, False
+        if (ends := _ends(objective, x, bounded & free)).any():
+            x, side, free = x + PUSH * ends, side + ends, free & (ends[0] == 0)
+            frame = np.diag(scale[0, free])[None]
+        if not free.any():
+            break
+        inner = _within(objective, x, free)
+        frame = _rough_frame(inner, x[:, free], frame, scale[:, free])
+        if stage > 1 and (found := _balancing(_standardised(inner, x[:, free], frame), free.sum())):
+            (points, weights), moves = found, frame[0].T @ np.eye(x.size)[free]
+            slope = weights @ objective(x + (points @ moves)[:, None])[1][:, 0]
+            top = bool((slope * side >= 0).all())  # or else it pulls away from an end
+            break
+    embedding = np.eye(x.size)[free]
+    return x, embedding.T @ frame @ embedding, side, top
+
+
+def _best_climb(at: Standardised, size: int, stage: int) -> Array:
+    """Roughly at first. Then from a few points nearby too: creases may part lesser tops."""
+    starts = np.zeros((1, size))
+    if stage == 1:
+        starts = np.vstack([starts, np.random.default_rng(0).standard_normal((_NEARBY, size))])
+    ends = np.array([_climbed(at, z, _ROUGH if stage < 2 else _CLOSE) for z in starts])
+    return ends[(at(ends)[0] + 10 * _ROUGH * ~starts.any(axis=1)).argmax()]
+
+
+def _ends(objective: Objective, x: Array, bounded: Array) -> Array:
+    """Of the ranges of coordinates in which the density has all but stopped rising."""
+    sides = np.reshape([-1, 1], (2, 1, 1, 1)) * np.diag(bounded)[:, None]
+    gains = objective(x + PUSH * sides)[0] - objective(x)[0]
+    return np.diff((abs(gains) < 30 * _ROUGH) * 1.0, axis=0)[0].T
 
 
 def _rough_frame(objective: Objective, x: Array, frame: Array, scale: Array) -> Array:
@@ -105,9 +147,10 @@ def _climbed(at: Standardised, z: Array, least: float) -> Array:
     return z
 
 
-def _is_balanced(at: Standardised, size: int) -> bool:
-    """Whether some slopes from just around 0 balance. Each is sought where the others lead."""
-    slopes = at(np.zeros((1, size)))[1]
+def _balancing(at: Standardised, size: int) -> tuple[Array, Array] | None:
+    """Points just around 0, and weights under which their slopes cancel, if there are any. Each
+    point is sought where the slopes of the others lead."""
+    slopes = at(points := np.zeros((1, size)))[1]
     for _ in range(_STEPS_EACH + 30 * size):
         if not np.isfinite(slopes).all():
             break
@@ -115,15 +158,26 @@ def _is_balanced(at: Standardised, size: int) -> bool:
         weights, _ = optimize.nnls(with_sum, np.eye(size + 1)[-1])
         weights /= weights.sum()
         if (length := np.linalg.norm(least := weights @ slopes)) < _LEVEL:
-            return True
-        if (new := at(least / length * _AROUND)[1]) @ least > 0.9 * length**2:
+            return points, weights
+        if (new := at(point := least / length * _AROUND)[1]) @ least > 0.9 * length**2:
             break
-        slopes = np.vstack([slopes[weights > 0], new])
-    return False
+        points, slopes = (
+            np.vstack([points[weights > 0], point]),
+            np.vstack([slopes[weights > 0], new]),
+        )
+    return None
 
 
 def level_coordinates(objective: Objective, x: Array, frame: Array) -> Array:
-    """Those of a top that can move at no loss, as a slight tilt each way shows."""
+    """Those of a top that can move at no loss."""
+    level, free = np.zeros(x.size, dtype=bool), frame[0].any(axis=1)
+    if free.any():
+        level[free] = _level(_within(objective, x, free), x[:, free], frame[:, free][..., free])
+    return level
+
+
+def _level(objective: Objective, x: Array, frame: Array) -> Array:
+    """A slight tilt, one way and then the other, moves a top across whatever is level."""
     alone = 1 / np.linalg.norm(np.linalg.inv(frame[0]), axis=0)
     if (endless := np.linalg.norm(frame[0], axis=1) > _LONGEST / 100 * alone).any():
         return endless

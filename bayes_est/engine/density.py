@@ -37,7 +37,7 @@ class Density:
     has_walls: bool = False
     """Whether the model may rule out values that its ranges allow, as a Potential can."""
     costly: bool = False
-    """Whether other modes are looked for only along each bounded coordinate, such as a spread."""
+    """Whether other modes are looked for only along bounded coordinates, such as spreads."""
 
     @property
     def is_scouted(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array, transform
-from bayes_est.engine.creases import follow, is_on_one, is_slanted
+from bayes_est.engine.creases import PUSH, follow, is_on_one, is_slanted
 from bayes_est.engine.density import Objective
 from bayes_est.engine.frame import (
     is_standard,
@@ -24,10 +24,8 @@ TOLERANCE = 1e-7
 """The Newton step, in standard errors, below which a point counts as the maximum."""
 _ITERATIONS, _SHORT = 120, 1e-5
 _LONGEST_STEP = 4.0  # in a logarithmic coordinate
-_TRIES_ALONG_CREASES = 2
 _WALL = 1e12  # a slope, over the coordinate's own scale
 _ACROSS = np.array([[-16], [-1], [1], [16]])
-_PUSH = 15.0  # how much further out an end of a range is tested
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +61,7 @@ class Peak:
     def is_near(self, x: Array, distance: float = 0.5) -> Array:
         """Whether each coordinate of x is within so many standard errors of this maximum."""
         near = abs(x - self.x) <= distance * np.linalg.norm(self.frame, axis=-1)
-        near |= (self.side * (x - self.x) > -_PUSH - 5) & (self.side != 0)
+        near |= (self.side * (x - self.x) > -PUSH - 5) & (self.side != 0)
         near |= self.corner & np.isclose(x, self.x, rtol=1e-9, atol=1e-200)
         return self.verified & near.all(axis=-1)
 
@@ -120,7 +118,6 @@ class Climb:
             return bool(np.any([peak.is_near(x, 0.3) for peak in known or ()], axis=0).all())
 
         stuck, creased = np.zeros(len(self.x), dtype=int), any(p.creased.any() for p in known or ())
-        tries = _TRIES_ALONG_CREASES * (len(self.x) == 1)
         for _ in range(iterations):
             if is_known(self.x):
                 return None
@@ -129,24 +126,25 @@ class Climb:
                 break
             if not creased:
                 stuck = np.where(self._iterate(active), 0, stuck + 1)
-            if tries and (creased or self._has_met_a_crease()):
+            if creased or self._has_met_a_crease():
                 if peak := self._along_creases(is_known):
                     return None if is_known(peak.x) else peak
-                tries, creased = tries - 1, False
+                creased = False
         return self.peak()
 
     def _has_met_a_crease(self) -> bool:
-        held = self.corner
-        return bool(held.any()) and is_slanted(self.objective, self.x, held, self.scales)
+        if len(self.x) > 1 or not self.corner.any():
+            return False
+        return is_slanted(self.objective, self.x, self.corner, self.scales)
 
     def _along_creases(self, is_known: Callable[[Array], bool]) -> Peak | None:
-        """None if it ends on no crease, and Newton's method may go on from there."""
-        x, frame, top = follow(self.objective, self.x, self.scales, is_known)
+        """None if it reaches a top that is on no crease, which Newton's method can verify."""
+        x, frame, side, top = follow(self.objective, self.x, self.scales, self.bounded, is_known)
         yes = np.array([True])
         self._move(yes, x, *self.objective(x))
-        self.side, self.corner, self.verified = 0 * self.side, np.zeros_like(self.corner), ~yes
+        self.side, self.corner, self.verified = side, np.zeros_like(self.corner), ~yes
         self.frame = frame
-        if not is_on_one(self.objective, x, frame):
+        if top and not is_on_one(self.objective, x, frame):
             return None
         return replace(self.peak(), verified=yes & top, even=yes, creased=yes)
 
@@ -215,7 +213,7 @@ class Climb:
         if not ends.any():
             return ends.any(axis=-1)
         self.side = np.where(ends, np.sign(step), self.side)
-        x = self.x + _PUSH * np.where(ends, self.side, 0)
+        x = self.x + PUSH * np.where(ends, self.side, 0)
         logp, gradient = self.objective(x)
         self._move(ends.any(axis=-1) & np.isfinite(logp), x, logp, gradient)
         return ends.any(axis=-1)
@@ -229,7 +227,7 @@ class Climb:
         for column in np.flatnonzero(slipped.any(axis=0)).tolist():
             slipped[:, column] &= ~self._is_corner(column)
         self.interior |= inwards
-        x = self.x - _PUSH * np.where(inwards, self.side, 0)
+        x = self.x - PUSH * np.where(inwards, self.side, 0)
         self._move(inwards.any(axis=-1), x, *self.objective(x))
         self.side, self.corner = np.where(inwards, 0, self.side), self.corner & ~slipped
         return (inwards | slipped).any(axis=-1)

@@ -94,7 +94,7 @@ class Program:
     ) -> None:
         if discrete := [rv.name for rv in model.free_RVs if rv.dtype != "float64"]:
             raise ModelError(f"The unknowns must be continuous, and {', '.join(discrete)} is not.")
-        self._model, self._inputs, self._flat = model, dict(inputs or {}), flat
+        self._model, self._inputs, self.flat = model, dict(inputs or {}), flat
         self._hidden, self.unrolls = hidden, True
         """False once its own machine code has been caught differing from PyTensor."""
         self._kernels: list[tuple[Kernel, Packing | None]] = []
@@ -179,7 +179,7 @@ class Program:
         values = {rv: self._placeholders[name] for name, rv in self._free.items()}
         observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
         terms, elsewhere = log_densities(values | observed), getattr(model, "accounted_for", ())
-        prior = [] if self._flat else [terms[rv] for rv in values if rv not in elsewhere]
+        prior = [] if self.flat else [terms[rv] for rv in values if rv not in elsewhere]
         turns = {self._placeholders[name]: each for name, each in self.circles.items()}
         prior = replaced(prior, {angle: each.wrapped(angle) for angle, each in turns.items()})
         rest = [terms[rv] for rv in observed] + self._of_declared(model.potentials)

@@ -23,7 +23,8 @@ _CLIMBERS, _FEWEST_CLIMBERS, _STEPS = 400, 12, 40
 _MOST_CELLS = 4_000_000
 _SURPRISE, _DEPTH, _MISSES = 2.0, 60.0, 3
 _MOST_LABELS, _MOST_SPREADS = 6, 12
-_DOWN, _UP, _RISE = (-1.5, -3.0, -5.0, -16.0), (2.0, 5.0), 1e-3  # in a logarithmic coordinate
+_DOWN, _UP, _VAST, _VAGUE = (-1.5, -3.0, -6.0), (2.0, 5.0), 6.0, 0.15  # logarithmic distances
+_RISE = 1e-3
 
 
 def full_frame(objective: Objective, peak: Peak, bounded: Array) -> Array:
@@ -58,18 +59,29 @@ def further_peaks(density: Density, jacobian: bool, known: list[Peak]) -> list[P
 
 
 def _along_spreads(density: Density, jacobian: bool, known: list[Peak]) -> list[Peak]:
-    """Climbs from wherever the density rises again on the way out from the best mode."""
-    best, bounded, found = known[0], density.program.bounded, list[Peak]()
-    columns = np.flatnonzero(bounded)[:_MOST_SPREADS]
+    """Climbs from wherever the density rises again on the way out from the best mode. A spread of
+    few groups has modes that show only once the rest have moved, so it gets more."""
+    best, bounded, objective = known[0], density.program.bounded, density.objective(jacobian)
+    moves = np.eye(density.size)[np.flatnonzero(bounded)[:_MOST_SPREADS], None]
     # At an end of its range, a coordinate has run far past anything of interest.
-    origin = np.where(best.side != 0, density.starts()[0], best.x)
-    for ladder in (_DOWN, _UP) if len(columns) else ():
-        x = origin + np.multiply.outer(ladder, np.eye(density.size)[columns, None])
-        heights = density.levels(x, jacobian)
+    origin, starts = np.where(best.side != 0, density.starts()[0], best.x), list[Array]()
+    for ladder in (_DOWN, _UP) if len(moves) else ():
+        heights = density.levels(x := origin + np.multiply.outer(ladder, moves), jacobian)
         before = np.concatenate([np.broadcast_to(best.logp, heights[:1].shape), heights[:-1]])
-        for start in x[(heights > before + _RISE).any(axis=-1)]:
-            peak = Climb(density.objective(jacobian), start, bounded).run(known=known + found)
-            found += [peak] if peak else []
+        starts += list(x[(heights > before + _RISE).any(axis=-1)])
+    vague = (np.linalg.norm(best.frame, axis=-1) > _VAGUE) | best.held
+    for move in (move for move in moves if (move * vague).any()):
+        logp, slopes = objective(x := origin + np.multiply.outer(_DOWN[1:], move))
+        # By the mode's wider frame, this is more than the rest could gain.
+        hope = logp + (transform(best.frame.mT, slopes) ** 2).sum(axis=-1)
+        starts += list(x[(hope > best.logp - _SURPRISE).any(axis=-1)])
+        if not density.program.flat:  # a vast spread lets the centre side with its prior
+            centre = np.where(np.isfinite(centre := density.locate({})), centre, origin)
+            starts.append(np.where(move, origin + _VAST, centre))
+    found: list[Peak] = []
+    for start in starts:
+        peak = Climb(objective, start, bounded).run(known=known + found)
+        found += [peak] if peak else []
     return found
 
 

@@ -72,7 +72,10 @@ class QuadraturePosterior(Posterior):
             k for k, v in marginals.items() if isinstance(v, AtNodes) and self.nodes[k].ndim == 1
         ]
         for name in single[:_MOST_SUMS]:
-            marginals[name] = self._surface.along(points, self.nodes[name]) or marginals[name]
+            own, at_nodes = self._surface.along(points, self.nodes[name]), marginals[name]
+            # A heavy tail that runs aslant of the new grid slips between its nodes.
+            if own and _same_moments(own, at_nodes):
+                marginals[name] = own
         return marginals
 
     @property
@@ -119,3 +122,8 @@ class QuadraturePosterior(Posterior):
             log_weights = sheet.chart.log_density(sheet.at(points)) - logs
         values = self._named(points[rng.permutation(resampled(log_weights, count, rng))])
         return {k: v.reshape(chains, draws, *v.shape[1:]) for k, v in values.items()}
+
+
+def _same_moments(first: Frozen, second: Frozen) -> bool:
+    gaps = first.mean() - second.mean(), first.std() - second.std()
+    return bool((np.abs(gaps) < 1e-4 * second.std()).all())

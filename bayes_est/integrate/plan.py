@@ -25,7 +25,7 @@ from bayes_est.recognise.simulate import along_draws
 _MANY_MULTIPLIERS = 100
 # Seconds for an evaluation, past which thousands are not spent on looking for other modes. A linear
 # mixed model has others only through its spreads or its priors.
-_COSTLY, _COSTLY_IF_LINEAR, _COSTLY_IF_FLAT_TOO = 5e-3, 5e-4, 2e-5
+_COSTLY, _COSTLY_IF_LINEAR, _COSTLY_IF_FLAT_TOO = 5e-3, 2e-3, 2e-4
 
 
 def integrals(graph: ModelGraph, latent: list[Tensor], others: list[Tensor]) -> list[Integral]:

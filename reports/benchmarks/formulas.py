@@ -49,7 +49,7 @@ if __name__ == "__main__":
     times = []
     for name in sys.argv[1:] or MODELS:
         seed = int(np.random.default_rng().integers(1, 2**31))
-        for work in (ours, bambis):  # so that both have compiled all that other rows can teach them
+        for work in (ours, bambis):  # each has then met the formula, on other rows
             seconds(work, name, 0)
         times.append([seconds(work, name, seed) for work in (ours, bambis, bambis, model)])
         print(name, np.round(times[-1], 2), file=sys.stderr, flush=True)

@@ -70,3 +70,16 @@ def test_a_laplace_prior_on_a_difference_fuses_two_means_or_leaves_them_their_er
     estimate, pull = be.from_pymc(model).map(), min(1 / b, 2.5)
     assert (estimate["first"], estimate["second"]) == pytest.approx((1 + pull, 6 - pull), abs=1e-5)
     assert estimate.se["first"] == pytest.approx(1 if b == 1 else np.nan, nan_ok=True)
+
+
+def test_a_coefficient_at_the_end_of_its_range():
+    X, y = rows(61, 2)
+    y = y - 3 * X[:, 1]
+    with pm.Model() as model:
+        mean = pm.Flat("a") + pm.Flat("c") * X[:, 1] ** 2 + pm.HalfFlat("b") * X[:, 1]
+        pm.Laplace("y", mean, pm.HalfFlat("s"), observed=y)
+    rest = np.column_stack([X[:, 0], X[:, 1] ** 2])
+    dual = optimize.linprog(-y, A_eq=rest.T, b_eq=np.zeros(2), bounds=(-1, 1))
+    estimate = be.from_pymc(model).map()
+    assert (estimate["a"], estimate["c"]) == pytest.approx(-dual.eqlin.marginals, abs=1e-6)
+    assert estimate["b"] == 0 and estimate.boundary["b"] and not estimate.boundary["a"]

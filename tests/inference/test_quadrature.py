@@ -182,3 +182,11 @@ def test_a_sum_of_unknowns_has_the_quantiles_of_the_same_model_restated(scale):
     product = found.draws(seed=1).posterior["product"].values
     share = (product < found["product"].median()).mean()
     assert abs(share - 0.5) < 4 * 0.5 / np.sqrt(product.size)
+
+
+def test_a_sum_with_a_heavy_tail_is_given_no_sd():
+    with pm.Model() as model:
+        a = pm.Normal("a")
+        pm.Deterministic("d", a + 0.1 * pm.StudentT("b", nu=2))
+        pm.StudentT("y", nu=4, mu=a, observed=[1.0, 2.5, 2.2])
+    assert np.isnan(be.from_pymc(model).quadrature()["d"].std())
