@@ -40,5 +40,5 @@ else:
         """If two threads both built machine code, the first's would be freed while it ran."""
 
         def __get__(self, instance, owner=None):
-            with PYTENSOR:
+            with quiet_rewrites():
                 return super().__get__(instance, owner)

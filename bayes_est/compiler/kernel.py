@@ -16,10 +16,11 @@ from bayes_est.base.arrays import Array, Tensor
 from bayes_est.base.threads import in_threads, stretches
 from bayes_est.compiler.agreement import agrees, spread_around
 from bayes_est.compiler.assembly import MachineCode
+from bayes_est.compiler.copies import copied
 from bayes_est.compiler.exclusive import built_once, quiet_rewrites
 from bayes_est.compiler.loops import FEWEST_ROWS, Loop, loop_over
 from bayes_est.compiler.native import KERNEL, compile_tape
-from bayes_est.compiler.stable import copied, is_plain, stabilised
+from bayes_est.compiler.stable import is_plain, stabilised
 from bayes_est.compiler.sums import added, parted
 from bayes_est.compiler.tape import MAX_OPERATIONS, CannotUnroll, Tape
 from bayes_est.compiler.trace import Trace
@@ -72,7 +73,7 @@ class Kernel:
 
     def __call__(self, x: Array, data: Array, calls: int = 1) -> Array:
         """Outputs for x of shape (..., groups, size). `calls` is how many such calls to expect."""
-        rows = int(np.prod(x.shape[:-1]))
+        rows = math.prod(x.shape[:-1])
         x, data = np.ascontiguousarray(x, dtype=float), np.ascontiguousarray(data, dtype=float)
         out = np.empty((*x.shape[:-1], self.width))
         if self.unrolled or rows * calls * self._call_cost > _NUMBA_COMPILE:

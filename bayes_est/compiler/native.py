@@ -8,6 +8,7 @@ import ctypes
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import lru_cache
 
 from bayes_est.compiler import vectors
 from bayes_est.compiler.assembly import LANES, MachineCode, Value, Writer
@@ -120,8 +121,16 @@ def compile_tape(
         wanted = [None if loops and node == tape.zero else node for node in outputs]
         _write(code, needed - before, wanted, lambda i, value: put(w.at("%out", i), value))
     assembly = w.definition("kernel", "i64 %count, i64 %groups, ptr %xs, ptr %datas, ptr %outs")
+    return _straight(assembly, *functions) if functions else _remembered(assembly)
+
+
+def _straight(assembly: str, *called: MachineCode) -> MachineCode:
     # Optimising straight code takes ten times as long, and makes it only a little faster.
-    return MachineCode(assembly, optimise=False, keep=functions)
+    return MachineCode(assembly, optimise=False, keep=called)
+
+
+# A model's routes share transforms and priors. Loops hold their data, so they are not kept.
+_remembered = lru_cache(maxsize=16)(_straight)
 
 
 def _write(

@@ -15,6 +15,7 @@ from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import graph_inputs, toposort
 
 from bayes_est.base.arrays import Tensor
+from bayes_est.compiler.copies import copied
 from bayes_est.compiler.exclusive import quiet_rewrites
 from bayes_est.compiler.names import MOVERS, VIEWS, operation
 from bayes_est.compiler.trace import Trace
@@ -24,12 +25,6 @@ _ARITHMETIC = {
     *("Add", "Sub", "Mul", "TrueDiv", "Neg", "Pow", "Sqr", "Abs", "Sum", "Dot"),
     *("GT", "GE", "LT", "LE", "AND", "OR", "All", "Switch", "CheckParameterValue"),
 }
-
-
-def copied(graphs: list[Tensor]) -> list[Tensor]:
-    """Rewrites work in place, and parts of a graph may belong to the model itself."""
-    copies = clone_get_equiv([], graphs, copy_inputs=False, copy_orphans=False)
-    return [copies[graph] if graph.owner else graph for graph in graphs]
 
 
 def is_plain(graphs: list[Tensor]) -> bool:

@@ -10,7 +10,7 @@ from pytensor.graph.basic import Constant
 from bayes_est.base.arrays import Tensor
 from bayes_est.compiler.names import operation
 
-_MOST_TERMS = 1000
+_MOST_TERMS, _MOST_ADDED = 1000, 16
 
 type Term = tuple[int, Tensor]
 """An element of the output, and a tensor whose sum is added to it."""
@@ -21,14 +21,14 @@ def parted(output: Tensor, summed: Sequence[Tensor]) -> tuple[Tensor, list[Term]
     terms = [(-1, term) for term in summed]
     if output.ndim == 0 or operation(output) == "MakeVector":
         terms = [*enumerate(output.owner.inputs if output.ndim else [output]), *terms]
-        output = pt.zeros(output.type.shape, dtype="float64")
+        output = pt.constant(np.zeros(output.type.shape))
     found: list[Term] = []
     waiting = terms[::-1]
     while waiting:
         element, term = waiting.pop()
         if len(found) + len(waiting) < _MOST_TERMS and (parts := _addends(term)):
             waiting += [(element, part) for part in reversed(parts)]
-        else:
+        elif not _is_zero(term):
             found.append((element, term))
     return output, found
 
@@ -57,8 +57,18 @@ def _addends(term: Tensor) -> list[Tensor]:
 
 def added(head: Tensor, terms: Sequence[Term]) -> Tensor:
     for element in dict.fromkeys(element for element, _ in terms):
-        total = pt.stack(
-            [t.sum().astype("float64") for where, t in terms if where == element]
-        ).sum()
-        head = head[element].inc(total) if head.ndim else head + total
+        own = [term for where, term in terms if where == element]
+        head = head[element].inc(total(own)) if head.ndim else total([head, *own])
     return head
+
+
+def total(terms: Sequence[Tensor]) -> Tensor:
+    """Of all their elements, in as few operations as can be."""
+    sums = [(t.sum() if t.ndim else t).astype("float64") for t in terms if not _is_zero(t)]
+    if len(sums) > _MOST_ADDED:
+        return pt.stack(sums).sum()
+    return pt.add(*sums) if len(sums) > 1 else sums[0] if sums else pt.constant(np.float64(0))
+
+
+def _is_zero(term: Tensor) -> bool:
+    return isinstance(term, Constant) and not term.data.any()

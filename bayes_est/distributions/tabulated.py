@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -109,12 +110,19 @@ class Tabulated(Distribution):
         settled = abs(terms[far]).sum() < 0.01 * abs(terms).sum()
         return float(terms.sum() if settled else np.nan)
 
+    @cached_property
+    def _quartiles(self) -> Array:
+        """Roughly. They give moments an origin and a unit that keep their digits."""
+        shares = np.cumsum(self._density * self._axis.weights)
+        u = np.interp([0.25, 0.5, 0.75], shares / shares[-1], self._axis.nodes)
+        return self._stretch.value(u) ** self._power
+
     def mean(self) -> Array:
-        centre = self.median()
+        centre = self._quartiles[1]
         return centre + self._moment(lambda x: x - centre)
 
     def std(self) -> Array:
-        mean, unit = self.mean(), abs(self.ppf(0.75) - self.ppf(0.25))
+        mean, unit = self.mean(), np.ptp(self._quartiles)
         return unit * np.sqrt(self._moment(lambda x: ((x - mean) / unit) ** 2))
 
 

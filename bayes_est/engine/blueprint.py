@@ -8,9 +8,9 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph.replace import graph_replace
 
 from bayes_est.base.arrays import Array, Tensor, Values
+from bayes_est.compiler.copies import replaced
 from bayes_est.engine.density import Density
 from bayes_est.engine.pooling import SHAPES, curvatures
 from bayes_est.engine.priors import (
@@ -164,7 +164,7 @@ class Blueprint:
         with pm.Model(model=None) as scratch:
             y = self.estimator.observe(stand_ins, rows)
         logp = pm.logp(y, scratch.rvs_to_values[y])
-        return graph_replace(logp, {stand_ins[k]: v for k, v in theta.items()}, strict=False)
+        return replaced([logp], {stand_ins[k]: v for k, v in theta.items()})[0]
 
     def density(self, one_mode: bool) -> Density:
         """The collapsed form. Independent groups are copies of the model for a single group."""

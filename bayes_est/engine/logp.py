@@ -11,9 +11,10 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import multigammaln
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.rewriting import logprob_rewrites_basic_query, logprob_rewrites_db
-from pytensor.graph.replace import graph_replace
+from pytensor.tensor.random.op import RandomVariable
 
 from bayes_est.base.arrays import Tensor
+from bayes_est.compiler.copies import folded, replaced
 from bayes_est.compiler.exclusive import quiet_rewrites
 from bayes_est.compiler.unroll import evaluate
 from bayes_est.engine.internals import is_packed_lkj
@@ -29,14 +30,23 @@ def _rewriter() -> Any:
 def log_densities(values: Mapping[Tensor, Tensor]) -> dict[Tensor, Tensor]:
     """For each random variable, the elementwise log density of its value given the others'."""
     with quiet_rewrites():
-        terms = conditional_logp(dict(values), warn_rvs=False, ir_rewriter=_rewriter())
-    found = {rv: terms[value] for rv, value in values.items()}
+        found = dict(zip(values, folded(_terms(values)), strict=True))
     for rv, value in values.items():
         if is_packed_lkj(rv):
             *_, n, eta, sd = rv.owner.inputs
-            sd, eta = graph_replace([sd, eta], dict(values), strict=False)
+            sd, eta = replaced([sd, eta], values)
             found[rv] = _packed_lkj(value, int(evaluate([n], {})[0]), eta, sd)
     return found
+
+
+def _terms(values: Mapping[Tensor, Tensor]) -> list[Tensor]:
+    """PyMC's rewrites derive the densities of compound variables. Plain ones need none."""
+    if all(isinstance(rv.owner.op, RandomVariable) for rv in values):
+        nodes = (rv.owner.clone_with_new_inputs(replaced(rv.owner.inputs, values)) for rv in values)
+        pairs = zip(nodes, values.values(), strict=True)
+        return [pm.logp(node.default_output(), value, warn_rvs=False) for node, value in pairs]
+    terms = conditional_logp(dict(values), warn_rvs=False, ir_rewriter=_rewriter())
+    return [terms[value] for value in values.values()]
 
 
 def _packed_lkj(packed: Tensor, n: int, eta: Tensor, sd: Tensor) -> Tensor:

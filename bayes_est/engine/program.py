@@ -13,15 +13,16 @@ from pymc.distributions.transforms import Ordered
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob import transforms
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.type import RandomGeneratorType
 
 from bayes_est.base.arrays import LOG_2PI, Array, Numbers, Tensor, Values
 from bayes_est.base.quiet import quietly
+from bayes_est.compiler.copies import replaced
 from bayes_est.compiler.exclusive import built_once, quiet_rewrites
 from bayes_est.compiler.kernel import Kernel
 from bayes_est.compiler.stable import stabilised
+from bayes_est.compiler.sums import total
 from bayes_est.compiler.unroll import evaluate
 from bayes_est.engine.between import Between, Circle
 from bayes_est.engine.constrained import Softmax, SpreadsAndCorrelations, preferred
@@ -55,11 +56,15 @@ class Packing:
     def symbolic(self) -> tuple[Tensor, dict[str, Tensor]]:
         vector = pt.tensor(dtype="float64", shape=(self.size,))
         return vector, {
-            name: vector[where].reshape(self.shapes[name])
-            if self.shapes[name]
-            else vector[where.start]
-            for name, where in self.slices.items()
+            name: _shaped(vector, where, self.shapes[name]) for name, where in self.slices.items()
         }
+
+
+def _shaped(vector: Tensor, where: slice, shape: tuple[int, ...]) -> Tensor:
+    if not shape:
+        return vector[where.start]
+    part = vector if vector.type.shape == (where.stop - where.start,) else vector[where]
+    return part if part.type.shape == shape else part.reshape(shape)
 
 
 def support_points(model: Any) -> list[Tensor]:
@@ -183,7 +188,7 @@ class Program:
         turns = {self._placeholders[name]: each for name, each in self.circles.items()}
         prior = replaced(prior, {angle: each.wrapped(angle) for angle, each in turns.items()})
         rest = [terms[rv] for rv in observed] + self._of_declared(model.potentials)
-        return _total(prior), rest
+        return total(prior), rest
 
     def _kernel(
         self,
@@ -245,12 +250,12 @@ class Program:
         for own in TopologicalSorter(needs).static_order():
             values[own], jacobian = replaced(pairs[own], {v: values[v] for v in needs[own]})
             jacobians.append(jacobian)
-        return vector, values, _total(jacobians), _total(anchors)
+        return vector, values, total(jacobians), total(anchors)
 
     def _objective(self, jacobian: bool, gradient: bool = True) -> Kernel:
         vector, values, log_jacobian, anchors = self._unconstrained
         logp, *rest = replaced([self._terms[0], *self._terms[1]], values)
-        logp = logp + anchors + (log_jacobian if jacobian else 0)
+        logp = total([logp, anchors, *[log_jacobian] * jacobian])
         return self._kernel([logp, *rest], vector, self._example_x, self.coordinates, gradient)
 
     @built_once
@@ -331,7 +336,7 @@ class Program:
 
     @built_once
     def _stable_totals(self) -> list[Tensor]:
-        return stabilised([self._terms[0], _total(self._terms[1])])
+        return stabilised([self._terms[0], total(self._terms[1])])
 
     def terms_by_pytensor(self, values: Values) -> tuple[float, float]:
         """Log prior and log likelihood at one point, with nothing compiled."""
@@ -340,21 +345,12 @@ class Program:
         return float(prior), float(likelihood)
 
 
-def _total(terms: Sequence[Tensor]) -> Tensor:
-    return sum((term.sum() for term in terms), start=pt.constant(0.0, dtype="float64"))
-
-
 def _links(transform: Any) -> list[Any]:
     return list(getattr(transform, "transform_list", [transform]))
 
 
 def joined(tensors: Sequence[Tensor]) -> Tensor:
-    return pt.concatenate([pt.as_tensor(tensor).astype("float64").ravel() for tensor in tensors])
-
-
-def replaced(graphs: list[Tensor], replacements: Mapping[Tensor, Tensor]) -> list[Tensor]:
-    typed = {old: old.type.filter_variable(new) for old, new in replacements.items()}
-    if not graphs or not typed:
-        return graphs
-    rest = graph_replace(graphs, typed, strict=False)
-    return [typed.get(graph, new) for graph, new in zip(graphs, rest, strict=True)]
+    parts = [pt.as_tensor(tensor).astype("float64") for tensor in tensors]
+    if parts and not any(part.ndim for part in parts):
+        return pt.stack(parts)
+    return pt.concatenate([part.ravel() for part in parts])

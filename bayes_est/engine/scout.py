@@ -43,8 +43,8 @@ def further_peaks(density: Density, jacobian: bool, known: list[Peak]) -> list[P
     if density.costly:
         return _along_spreads(density, jacobian, known)
     search, objective = _Search(density, jacobian, known), density.objective(jacobian)
-    search.send(np.concatenate([np.stack(density.starts()), *_probes(density, *search.hills[0])]))
-    search.send(_relabelled(density, known[0].x), screened=False)
+    probes = np.concatenate([np.stack(density.starts()), *_probes(density, *search.hills[0])])
+    search.send(search.chosen(probes, 1), search.chosen(_relabelled(density, known[0].x), 2))
     found: list[Peak] = []
     misses = 0
     while misses < _MISSES and len(found) <= MAX_MODES and (start := search.next()) is not None:
@@ -54,7 +54,7 @@ def further_peaks(density: Density, jacobian: bool, known: list[Peak]) -> list[P
         if peak is not None:
             found.append(peak)
             search.add(peak)
-            search.send(_relabelled(density, peak.x), screened=False)
+            search.send(search.chosen(_relabelled(density, peak.x), 2))
     return found
 
 
@@ -119,17 +119,18 @@ class _Search:
         )
         return (np.fmin.reduce(list(squares)) < 4 + x.shape[-1]).all(axis=-1)
 
-    def send(self, x: Array, screened: bool = True) -> None:
-        """Half of the climbers are the most surprising probes, and half are taken evenly."""
-        density = self._density
-        most = int(_SECONDS / _STEPS / (density.seconds * density.copies))
-        most = int(np.clip(most, _FEWEST_CLIMBERS, _CLIMBERS)) * (1 if screened else 2)
-        if not len(x):
-            return
-        if len(x) > most:
-            order = np.argsort(-self._surprise(x, self._levels(x)), axis=0, kind="stable")
-            even = np.linspace(0, len(x) - 1, most // 2).astype(np.intp)
-            x = np.concatenate([np.take_along_axis(x, order[: most // 2, :, None], 0), x[even]])
+    def chosen(self, x: Array, parties: int) -> Array:
+        """Climbers, of which half are the most surprising probes, and half are taken evenly."""
+        most = int(_SECONDS / _STEPS / (self._density.seconds * self._density.copies))
+        most = parties * int(np.clip(most, _FEWEST_CLIMBERS, _CLIMBERS))
+        if len(x) <= most:
+            return x
+        order = np.argsort(-self._surprise(x, self._levels(x)), axis=0, kind="stable")
+        even = np.linspace(0, len(x) - 1, most // 2).astype(np.intp)
+        return np.concatenate([np.take_along_axis(x, order[: most // 2, :, None], 0), x[even]])
+
+    def send(self, *climbers: Array) -> None:
+        x = np.concatenate(climbers)
         x, logp = _ascended(self._objective, x, self.hills[0][1], self._is_home)
         self._x, self._logp = np.concatenate([self._x, x]), np.concatenate([self._logp, logp])
 

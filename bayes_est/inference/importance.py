@@ -19,7 +19,6 @@ from bayes_est.results.sampled import SampledPosterior
 MAX_UNKNOWNS, _MOST_CELLS = 600, 150_000_000
 _DRAWS_KEPT = 1.7  # for each effective one, so that few are lost in making the weights equal
 _MOST_FRESH = 50_000
-_SLOWEST = 0.012  # seconds for an integral, past which NUTS is far quicker
 
 
 class ImportancePosterior(SampledPosterior):
@@ -43,7 +42,7 @@ class ImportancePosterior(SampledPosterior):
             )
         if 2 * _DRAWS_KEPT * wanted * density.copies * density.size > _MOST_CELLS:
             raise NoReference("Importance draws of so many groups would not fit in memory.")
-        if isinstance(density, Marginal) and density.seconds > _SLOWEST:
+        if isinstance(density, Marginal) and density.is_left_to_nuts:
             raise NoReference(
                 "Importance sampling would take too long: each integral is too large."
             )

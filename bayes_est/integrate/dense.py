@@ -9,11 +9,12 @@ import pytensor.tensor as pt
 from pytensor.graph.replace import vectorize_graph
 
 from bayes_est.base.arrays import LOG_2PI, Array, Tensor, Values, diagonal
+from bayes_est.compiler.copies import replaced
 from bayes_est.compiler.linear import is_linear, linear_part
 from bayes_est.compiler.stable import stabilised
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import Replay, evaluate
-from bayes_est.engine.program import Packing, joined, replaced
+from bayes_est.engine.program import Packing, joined
 from bayes_est.integrate.corner import Root, Square
 from bayes_est.integrate.normals import LIKELIHOODS, Normals
 from bayes_est.recognise.graph import ModelGraph

@@ -13,13 +13,13 @@ from pytensor.graph.replace import vectorize_graph
 from scipy import special
 
 from bayes_est.base.arrays import Array, Frozen, Tensor, Values
+from bayes_est.compiler.copies import replaced
 from bayes_est.compiler.stable import stabilised
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import evaluate
 from bayes_est.distributions.univariate import Finite
 from bayes_est.engine.density import Density
 from bayes_est.engine.logp import log_densities
-from bayes_est.engine.program import replaced
 from bayes_est.errors import LimitExceeded, ModelError, listing
 from bayes_est.integrate.groups import owners, summand
 from bayes_est.integrate.marginal import Conditionals, Integral, Marginal

@@ -27,6 +27,8 @@ _WORTH_THREADS = 2e-3  # seconds for an evaluation
 
 
 class Gaussian(Normals):
+    slowest = 0.012  # a step of NUTS reads the rows once, and factors nothing
+
     def __init__(self, links: Bilinear, observed: list[Tensor], sums: list[Tensor]) -> None:
         trace, self.terms = links.trace, list(observed)
         rows = [

@@ -8,13 +8,14 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayes_est.base.arrays import Array, Tensor, Values
+from bayes_est.compiler.copies import replaced
 from bayes_est.compiler.names import operation
 from bayes_est.compiler.picker import Picker
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import evaluate
 from bayes_est.engine.density import CALLS_IN_A_SEARCH, kernel_seconds
 from bayes_est.engine.logp import log_densities
-from bayes_est.engine.program import Packing, Program, replaced
+from bayes_est.engine.program import Packing, Program
 from bayes_est.recognise.graph import ModelGraph
 from bayes_est.recognise.kinds import KINDS, arguments, op_name
 from bayes_est.recognise.latent import lower_factor

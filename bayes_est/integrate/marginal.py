@@ -32,6 +32,8 @@ class Integral(ABC):
     drawn_cells: int = 0
     """And for its unknowns, if that is more."""
     seconds: float
+    slowest = 0.03
+    """Seconds, past which NUTS on the whole model is far quicker than importance sampling."""
 
     @abstractmethod
     def log_value(self, inputs: Array, slopes: bool) -> tuple[Array, Array]:
@@ -78,6 +80,11 @@ class Marginal(Density):
     @property
     def seconds(self) -> float:
         return super().seconds + sum(integral.seconds for integral, _ in self.integrals)
+
+    @property
+    def is_left_to_nuts(self) -> bool:
+        largest = max((integral for integral, _ in self.integrals), key=lambda each: each.seconds)
+        return self.seconds > largest.slowest
 
     def _inputs(self, values: Values, batch: tuple[int, ...]) -> Array:
         packed = self.program.declared.pack(values, (*batch, 1))

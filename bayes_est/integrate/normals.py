@@ -169,16 +169,18 @@ class Numbering:
         return parts
 
     def multipliers(self) -> Tensor:
-        found = [pt.ones(1, dtype="float64")]
+        found = [pt.constant(np.ones(1))]
         for signature, used in self._used.items():
             pairs = zip(signature, np.unravel_index(used, self._sizes(signature)), strict=True)
-            each = (
-                source.ravel()[i] if power == 1 else source.ravel()[i] ** power
-                for (source, power), i in pairs
-            )
+            taken = ((_elements(source, i), power) for (source, power), i in pairs)
+            each = (source if power == 1 else source**power for source, power in taken)
             found.append(reduce(pt.mul, each).astype("float64"))
         return pt.concatenate(found)
 
 
 def _collapsed(index: Array) -> Array:
     return index[:1] if (index == index[:1]).all() else index
+
+
+def _elements(source: Tensor, index: Array) -> Tensor:
+    return source.dimshuffle("x") if not source.ndim and len(index) == 1 else source.ravel()[index]

@@ -130,7 +130,7 @@ def marginal(
     # Written as centre + scale × v, an effect would no longer mind a negative scale.
     for rv in gone if kind is Marginal else ():
         for scale in (part.slot("scale") for part in parts(rv)):
-            if scale is not None:
+            if scale is not None and (trace.sources(scale) or (trace.value(scale) < 0).any()):
                 rest[rv] = rest.get(rv, 0.0) + pt.switch(pt.all(scale >= 0), 0.0, -np.inf)
     free, chosen = [rv for rv in model.free_RVs if rv not in gone], None
     if flat:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from bayes_est.base.arrays import LOG_2PI, Array
@@ -52,16 +53,18 @@ class Residuals:
             dense[:, column] = self.parts[i].coefficient
         gram, labels = sparse.coo_array(dense.T @ dense), np.array([keys[i][0] for i in alike], int)
         if others := [i for i in range(len(keys)) if i not in alike]:
-            distinct, columns = np.unique([keys[i] for i in others], return_inverse=True)
-            values = np.stack(
-                [np.broadcast_to(self.parts[i].coefficient, self.rows) for i in others]
-            )
             if self.rows * len(others) ** 2 > _MOST_PAIRS:
                 raise Mismatch("each row has too many terms")
-            where = np.tile(np.arange(self.rows), len(others)), columns.ravel()
-            thin = sparse.csr_array((values.ravel(), where), (self.rows, len(distinct)))
+            columns, distinct = pd.factorize(np.column_stack([keys[i] for i in others]).ravel())
+            values = np.column_stack(
+                [np.broadcast_to(self.parts[i].coefficient, self.rows) for i in others]
+            )
+            starts = np.arange(0, values.size + 1, len(others))
+            thin = sparse.csr_array((values.ravel(), columns, starts), (self.rows, len(distinct)))
             thin.eliminate_zeros()
-            beside = sparse.coo_array(thin.T @ dense)
+            beside = sparse.coo_array(
+                np.reshape([thin.T @ each for each in dense.T], (-1, len(distinct))).T
+            )
             gram = sparse.block_array([[gram, beside.T], [beside, thin.T @ thin]], format="coo")
             labels = np.append(labels, distinct)
         first, second = (np.array(np.unravel_index(labels[i], sizes)) for i in gram.coords)

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
 from bayes_est.base.arrays import Array, Numbers, Tensor, Values, count_of
@@ -117,23 +116,24 @@ class ModelGraph:
         """A few values of the unknowns around the guess, along a first axis."""
         rng, points = np.random.default_rng(0), []
         transforms = self.model.rvs_to_transforms | self.ranges.for_posterior()
+
+        @cache
+        def there_and_back(rv: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            x = (forward := transforms[rv].forward(rv, *rv.owner.inputs)).type()
+            return forward, x, transforms[rv].backward(x, *rv.owner.inputs)
+
         for _ in range(_TEST_POINTS):
             given = self.trace.unknown | self.trace.known
-            for rv, transform in transforms.items():
-                value: Array = self.guess.get(rv.name, self.trace.value(rv))
-                if rv.name in self.discrete:
+            for rv in (rv for rv in transforms if rv.name not in self.discrete):
+                given[rv] = value = np.asarray(self.guess.get(rv.name, self.trace.value(rv)))
+                if transforms[rv] is None:
+                    step = 0.1 * abs(value) + (value == 0)
+                    given[rv] = value + rng.normal(size=value.shape) * step
                     continue
-                if transform is None:
-                    given[rv] = value + rng.normal(size=value.shape) * (
-                        0.1 * abs(value) + (value == 0)
-                    )
-                    continue
-                forward = transform.forward(pt.as_tensor(value), *rv.owner.inputs)
+                forward, moved, backward = there_and_back(rv)
                 x = np.nan_to_num(evaluate([forward], given)[0], posinf=0, neginf=0)
-                moved = pt.as_tensor(
-                    x + rng.normal(size=x.shape) * 0.3 * np.minimum(abs(x) + (x == 0), 1)
-                )
-                (given[rv],) = evaluate([transform.backward(moved, *rv.owner.inputs)], given)
+                x = x + rng.normal(size=x.shape) * 0.3 * np.minimum(abs(x) + (x == 0), 1)
+                (given[rv],) = evaluate([backward], given | {moved: np.asarray(x)})
             points.append(given)
         return {rv.name: np.stack([point[rv] for point in points]) for rv in transforms}
 

@@ -14,10 +14,10 @@ from pytensor.tensor.random.op import RandomVariable
 
 from bayes_est.base.arrays import Array, Tensor, Values, count_of
 from bayes_est.base.labelled import axes_of, require_paired
+from bayes_est.compiler.copies import replaced
 from bayes_est.compiler.names import operation
 from bayes_est.compiler.trace import Trace
 from bayes_est.compiler.unroll import evaluate
-from bayes_est.engine.program import replaced
 from bayes_est.errors import DataError, ModelError, listing
 from bayes_est.recognise.graph import ModelGraph
 from bayes_est.recognise.kinds import KINDS, arguments, op_name, uncensored
