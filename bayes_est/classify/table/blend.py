@@ -3,7 +3,8 @@
 A member says by how much each class's log density falls short of the best. That gap g becomes
 slope × log(1 + bend × g) / bend, which is slope × g while small and grows slowly beyond, and each
 class gains an offset. The stack is a weighted mean of the probabilities that follow, drawn towards
-the class shares as far as the rows leave in doubt that it does better than they do.
+the class shares as far as the rows leave in doubt that it does better than they do, and all the way
+if they show no signal.
 """
 
 from __future__ import annotations
@@ -20,10 +21,11 @@ from bayes_est.statistics.digest import Labels
 # The normal prior of each, as a mean and an sd. All but the offsets are logarithms.
 PRIORS = {"weight": (0.0, 1.0), "slope": (-0.5, 0.7), "bend": (0.0, 1.0), "offset": (0.0, 0.5)}
 _MOST_CLASSES_OFFSET = 30
-# The trust is the weight of the members' mean against the class shares. At even odds it is 0, for
-# no signal, or has Jeffreys' law. Saved files hold a log likelihood at each of these points.
+# The trust is the weight of the members' mean against the class shares. It has Jeffreys' prior,
+# which is even over these points. Saved files hold a log likelihood at each of them.
 TRUSTS = np.sin(np.linspace(0, np.pi / 2, 33)) ** 2
-_TRUST_PRIOR = np.r_[0.5 + 32, np.ones(31), 0.5] / 64
+_TRUST_PRIOR = np.r_[0.5, np.ones(31), 0.5] / 32
+_FEW_NATS, _DECISIVE = 25.0, 400.0
 _FARTHEST, _WIDEST = 1e300, 12.0
 _CELLS_IN_CACHE = 1 << 15
 
@@ -85,9 +87,14 @@ class Blend:
 
     @property
     def doubt(self) -> float:
-        """The weight of the class shares: the posterior mean of 1 − trust."""
-        # Any two rows help to predict each other, so a chance likeness is scored twice.
-        return float(special.softmax(self.support / 2 + np.log(_TRUST_PRIOR)) @ (1 - TRUSTS))
+        """The weight of the class shares: 1 if the rows show no signal, and otherwise the posterior
+        mean of 1 − trust."""
+        logs, nats = self.support - self.support[0] + np.log(_TRUST_PRIOR), -self.support[0]
+        # Evidence for a real signal grows with what the labels hold; that of chance does not.
+        needed = min(nats / _FEW_NATS, _DECISIVE**0.5) ** 2
+        if needed and special.logsumexp(logs) < np.log(needed):
+            return 1.0
+        return float(special.softmax(logs) @ (1 - TRUSTS))
 
     def aged(self, growth: float) -> Blend:
         """For members that have `growth` times the rows. Which is best changes as they learn, so
@@ -157,7 +164,7 @@ class Blend:
         return result
 
 
-def shares_of_update(counts: Array, usual: Array) -> Array:
+def shares_of_some(counts: Array, usual: Array) -> Array:
     """Rows that come sorted or selected by class are scored under their own shares, or the offsets
     would learn the selection. That takes a Bayes factor of 10: few rows would give away their
     own classes."""

@@ -11,6 +11,7 @@ from bayes_est.classify.table.coding import Coded
 from bayes_est.classify.table.design import Cells, Feature
 from bayes_est.classify.table.hidden import hidden
 from bayes_est.classify.table.joint import Joint
+from bayes_est.classify.table.sampling import sample_of
 from bayes_est.classify.table.summary import ColumnModel, Form, TableSummary
 from bayes_est.classify.table.tails import TailMoments
 from bayes_est.families.text import parse
@@ -62,9 +63,9 @@ def summary_parts(
 
 def sample_parts(summary: TableSummary) -> dict[str, Array]:
     """The sample of rows as numbers, with labels by their position. Identifiers are blank."""
-    if (kept := summary.kept()) is None:
+    if (rows := summary.sample.rows) is None:
         return {}
-    (table, targets), known = kept, _saved_labels(summary)
+    table, known = summary.table_of(rows), _saved_labels(summary)
     numeric = tuple(name for name in summary.numeric if (name,) not in summary.digests)
     coded = Coded.of(table, tuple(known)) if known else None
     cells = Cells.of(numeric, table.numbers(numeric), tuple(known), coded, known)
@@ -73,8 +74,9 @@ def sample_parts(summary: TableSummary) -> dict[str, Array]:
     blank = np.full(len(table), np.nan)
     return {
         "sample_cells": np.column_stack([columns.get(name, blank) for name in summary.names]),
-        "sample_classes": targets.codes,
-        "sample_weights": np.ones(len(table)) if targets.weights is None else targets.weights,
+        "sample_classes": rows.codes,
+        "sample_weights": rows.frequencies,
+        "sample_counts": summary.sample.statistic.count,
     }
 
 
@@ -88,7 +90,10 @@ def with_sample(summary: TableSummary, record: Record) -> TableSummary:
             values[:, j] = labels[np.nan_to_num(cells[:, j], nan=-1).astype(np.intp)]
     weights, codes = (_array(record, f"sample_{k}", len(cells)) for k in ("weights", "classes"))
     rows = Rows({"y": values}, weights, codes.astype(np.intp), size)
-    return replace(summary, sample=replace(summary.sample, rows=rows))
+    # A file without the counts holds a uniform sample.
+    evenly = np.bincount(rows.codes, minlength=size) * summary.sample.n_rows / max(len(rows), 1)
+    counts = record.arrays.get("sample_counts", evenly).reshape(size)
+    return replace(summary, sample=sample_of(summary.classes, counts, rows))
 
 
 def _saved_labels(summary: TableSummary) -> dict[Any, Labels]:

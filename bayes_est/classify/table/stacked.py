@@ -14,15 +14,15 @@ from bayes_est.classify.core.decisions import Rule
 from bayes_est.classify.core.parts import Method, Part
 from bayes_est.classify.core.targets import Targets
 from bayes_est.classify.core.training import Training
-from bayes_est.classify.table import records, refits
-from bayes_est.classify.table.blend import TRUSTS, Blend, Scored, shares_of_update
+from bayes_est.classify.table import records, refits, sampling
+from bayes_est.classify.table.blend import TRUSTS, Blend, Scored, shares_of_some
 from bayes_est.classify.table.categories import CategoryColumns
 from bayes_est.classify.table.classifier import TableClassifier
 from bayes_est.classify.table.features import FeatureTable
 from bayes_est.classify.table.gaussian import GaussianClassifier
 from bayes_est.classify.table.model import Factors, ReadRows
 from bayes_est.classify.table.naive import NaiveBayes
-from bayes_est.classify.table.summary import Form, Plan, TableSummary, sample_size
+from bayes_est.classify.table.summary import Form, Plan, TableSummary
 from bayes_est.errors import NoOptimum
 from bayes_est.statistics.digest import Digest, Labels
 from bayes_est.statistics.limits import MAX_FEATURES, MAX_STATISTIC_CELLS
@@ -62,8 +62,10 @@ class StackSummary(TableSummary):
         if self.earlier is None or not other.sample.n_rows:
             return merged
         new = other._named_like(self).sample
-        recent = self.recent.merge(new, sample_size(len(self.names))) if self.recent else new
-        return replace(merged, recent=recent)
+        size = sampling.sample_size(len(self.names))
+        return replace(
+            merged, recent=sampling.merged(self.recent, new, size) if self.recent else new
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,14 +169,20 @@ class StackedClassifier(TableClassifier):
     @property
     def shrinkage_(self) -> float:
         """The weight of the class shares against the members' mean. It is near 0 once the rows
-        show that the members do better."""
+        show that the members do better, and 1 if they show no signal."""
         self._method()
         return self._blend.doubt
 
     @property
     def notes_(self) -> list[str]:
-        """Which members were left out for their size, and why."""
-        self._method()
+        """Which members were left out for their size, and whether the rows showed no signal."""
+        note = (
+            "The training rows show no sign that the columns tell the classes apart, so the stack "
+            "gives the class shares for every row."
+        )
+        return [note] * (self.shrinkage_ == 1) + self._left_out_for_size()
+
+    def _left_out_for_size(self) -> list[str]:
         if self._summary.joint is None:
             return [
                 "The stack has only naive Bayes: the Gaussian members would pass the limit of "
@@ -208,7 +216,7 @@ class StackedClassifier(TableClassifier):
             return prior
         width = max(self._widths().values(), default=0)
         most = min(_SCORES, _OPERATIONS // (width**2 + 1)) // len(self._labels)
-        rows = sample.rows.thinned(max(most, _FEWEST_SCORED))
+        rows = sample.rows[scored := sampling.chosen(sample.rows.codes, max(most, _FEWEST_SCORED))]
         table, counts = summary.table_of(rows), rows.frequencies
         # A whole weight counts copies of a row, of which one is left out. Any other says how much
         # a row matters: it leaves with all of that, and is no more than one row's evidence.
@@ -220,18 +228,19 @@ class StackedClassifier(TableClassifier):
         if sample.has_all_rows and refits.are_needed(
             missing, width, scale * self.class_count_.mean()
         ):
-            refitted = self._refitted(sample.rows, len(rows))
+            refitted = self._refitted(sample.rows, scored)
         logs = [
             member._left_out_log_densities(read.members[name], rows.codes, each, refitted.get(name))
             for name, member in members.items()
         ]
         shares = self._training_shares
+        if len(rows) < summary.sample.n_rows:
+            shares = shares_of_some(np.bincount(rows.codes, scale * counts, len(shares)), shares)
         if summary.saved is not None:
-            shares = shares_of_update(np.bincount(rows.codes, scale * counts, len(shares)), shares)
             prior = prior.aged(summary.sample.n_rows / max(summary.saved.sample.n_rows, 1))
         return prior.given(Scored(logs, read.present, shares), rows.codes, scale * counts)
 
-    def _refitted(self, rows: Rows, scored: int) -> dict[str, Array]:
+    def _refitted(self, rows: Rows, scored: Array) -> dict[str, Array]:
         """For each Gaussian member, the joint part's log densities of the rows that are scored."""
         summary: StackSummary = self.training_.summary
         table, targets = summary.table_of(rows), Targets(self._labels, rows.codes, rows.weights)
@@ -239,7 +248,7 @@ class StackedClassifier(TableClassifier):
         folds = refits.folds_of(rows.codes, self._marks_of(table))
         method = Method("bayes", "auto", self._seed)
         logs = refits.log_densities(summary, summary.saved, (table, targets), folds, forms, method)
-        return {name: Rows({"y": own}).thinned(scored).y for name, own in logs.items()}
+        return {name: own[scored] for name, own in logs.items()}
 
     # Predicting
 

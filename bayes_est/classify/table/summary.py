@@ -12,6 +12,7 @@ import numpy as np
 from bayes_est.api.estimator import Estimator
 from bayes_est.base.arrays import Array
 from bayes_est.classify.core.targets import Targets
+from bayes_est.classify.table import sampling
 from bayes_est.classify.table.coding import UNKNOWN, Coded
 from bayes_est.classify.table.design import Cells
 from bayes_est.classify.table.features import FeatureTable
@@ -22,13 +23,11 @@ from bayes_est.classify.table.tails import TailMoments
 from bayes_est.errors import DataError, LimitExceeded, ModelError, listing
 from bayes_est.families.categorical import Categorical
 from bayes_est.model import intake
-from bayes_est.statistics.base import Statistic
 from bayes_est.statistics.digest import Digest, Labels, positions_in
 from bayes_est.statistics.limits import MAX_STATISTIC_CELLS
 from bayes_est.statistics.rows import Rows
 from bayes_est.statistics.totals import Counts
 
-SAMPLE_ROWS, _SAMPLE_CELLS = 10_000, 250_000
 _FEWEST_IDENTIFIERS = 10
 MAX_LEVELS = 100_000
 
@@ -172,7 +171,7 @@ class TableSummary:
                     f"Column {name!r} holds numbers in one batch and labels in another. Give it "
                     "one type, or state its estimator with columns=."
                 )
-        sample = self.sample.merge(other.sample, sample_size(len(self.names)))
+        sample = sampling.merged(self.sample, other.sample, sampling.sample_size(len(self.names)))
         # A saved file holds no indicators of what looked like identifiers.
         categories = [
             key[0]
@@ -215,7 +214,7 @@ class TableSummary:
 
     def kept(self) -> tuple[FeatureTable, Targets] | None:
         """The training rows, or a uniform sample of them."""
-        if (rows := self.sample.rows) is None:
+        if (rows := sampling.in_proportion(self.sample)) is None:
             return None
         return self.table_of(rows), Targets(self.classes, rows.codes, rows.weights)
 
@@ -231,10 +230,6 @@ def _if_room(form: Form, make: Callable[[], Joint]) -> Joint | None:
         if form.covariance != "stacked":
             raise
         return None
-
-
-def sample_size(width: int) -> int:
-    return int(np.clip(_SAMPLE_CELLS // max(width, 1), 100, SAMPLE_ROWS))
 
 
 def _merged(term: ColumnModel, first: Digest | None, second: Digest | None) -> Digest | None:
@@ -286,12 +281,13 @@ def summarise(table: FeatureTable, targets: Targets, plan: Plan) -> TableSummary
         elif term.estimator.kind != "category":
             digests[term.columns] = term, _of_any(table, targets, term)
 
-    chosen = np.arange(len(table))[used]
-    chosen = Rows({"y": chosen}).thinned(sample_size(len(table.names))).y
+    codes = targets.codes[used]
+    chosen = np.arange(len(table))[used][
+        sampling.chosen(codes, sampling.sample_size(len(table.names)))
+    ]
     size, some = len(targets.classes), targets[chosen]
     rows = Rows({"y": table[chosen].as_array()}, some.weights, some.codes, size)
-    nothing = Statistic(np.zeros(size), np.zeros(size))
-    sample = Digest(nothing, n_rows, n_rows, 0, targets.classes, None, rows)
+    sample = sampling.sample_of(targets.classes, 1.0 * np.bincount(codes, minlength=size), rows)
     return TableSummary(
         targets.classes,
         table.names,

@@ -75,7 +75,7 @@ def test_leave_one_out_is_exact_under_a_fixed_prior(kind, blobs):
 
 def trusted(law, scored, members):
     """Log probabilities from these members, with none of the class shares."""
-    law = replace(law, support=np.where(blend.TRUSTS == 1, 0, -np.inf))
+    law = replace(law, support=np.where(blend.TRUSTS == 1, 0, -1e3))
     some = replace(scored, logs=[scored.logs[law.members.index(name)] for name in members])
     return law.log_ratios(some, list(members)) + np.log(scored.shares)
 
@@ -107,27 +107,54 @@ def test_the_shrinkage_is_a_posterior_mean():
 
     def likelihood(e):
         ratios = ((1 - e) * p + e * shares)[np.arange(20), truth] / shares[truth]
-        return np.prod(ratios ** (counts / 2))
+        return np.prod(ratios**counts)
 
     jeffreys = stats.beta(0.5, 0.5)
-    evidence = jeffreys.expect(likelihood) + likelihood(1)
-    e = (jeffreys.expect(lambda e: e * likelihood(e)) + likelihood(1)) / evidence
+    e = jeffreys.expect(lambda e: e * likelihood(e)) / jeffreys.expect(likelihood)
     assert found.doubt == pytest.approx(e, rel=1e-6)
     assert_allclose(np.exp(found.log_ratios(scored, ["a"])) * shares, (1 - e) * p + e * shares)
 
 
-def test_few_rows_shrink_to_the_shares_unless_they_show_better():
-    y = np.arange(20) % 2
-    noise = np.random.default_rng(0).standard_normal((20, 20, 8))
-    assert np.mean([be.StackedClassifier().fit(X, y).shrinkage_ for X in noise]) > 0.7
+def test_few_rows_of_noise_cost_little_beyond_the_shares():
+    y, rng = np.arange(20) % 2, np.random.default_rng(0)
+    new, noise = rng.standard_normal((500, 8)), rng.standard_normal((20, 20, 8))
+    # Each class is as likely as the other, so this is the expected log loss.
+    losses = [-be.StackedClassifier().fit(X, y).predict_log_proba(new).mean() for X in noise]
+    assert np.mean(losses) < 1.02 * np.log(2)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_columns_without_signal_give_just_the_shares(classes):
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((1000, 8)), rng.integers(classes, size=1000)
+    stack, shares = be.StackedClassifier().fit(X, y), (np.bincount(y) + 1) / (1000 + classes)
+    assert_allclose(stack.predict_proba(X), np.tile(shares, (1000, 1)), rtol=1e-12)
+    assert "no sign" in stack.notes_[0]
+    weak = be.StackedClassifier().fit(X + 0.25 * (y == 0)[:, None], y)
+    assert weak.shrinkage_ < 0.5 and not weak.notes_
+
+
+@pytest.mark.parametrize("batches", [1, 12])
+def test_a_rare_class_in_many_rows_is_calibrated(batches, tmp_path):
+    rng, shift = np.random.default_rng(0), np.array([0.7, 0.5, 0.4, 0])
+    y = np.arange(240_000) % 1000 == 0
+    X = rng.standard_normal((len(y), 4)) + np.outer(y, shift)
+    parts = zip(np.split(X, batches), np.split(y, batches), strict=True)
+    stack = be.StackedClassifier(keep_rows=True).fit(parts)
+    rare = rng.standard_normal((2000, 4)) + shift
+    # How much the rare rows' log probability gains over their share, by the true model.
+    best = np.mean(rare @ shift - shift @ shift / 2)
+    logs = stack.predict_log_proba(rare)[:, 1]
+    assert logs.mean() - np.log(0.001) > 0.85 * best
+    assert_allclose(be.load(stack.save(tmp_path / "stack.nc")).predict_log_proba(rare)[:, 1], logs)
 
 
 @pytest.mark.parametrize("n", [20, 400])
-def test_classes_far_apart_follow_the_rule_of_succession(n):
+def test_classes_far_apart_follow_jeffreys_rule_of_succession(n):
     y = np.arange(n) % 2
     X = np.random.default_rng(0).standard_normal((n, 8)) + 3 * y[:, None]
     chance_of_error = be.StackedClassifier().fit(X, y).shrinkage_ / 2
-    assert chance_of_error == pytest.approx(1 / (n + 2), rel=0.2)
+    assert chance_of_error == pytest.approx(0.5 / (n + 1), rel=0.2)
 
 
 @pytest.mark.parametrize(("sds", "right"), [([1, 1], "shared"), ([1, 2], "full")])
@@ -240,8 +267,8 @@ def test_a_small_update_keeps_what_the_saved_weights_knew(tmp_path):
 def test_only_an_update_that_is_clearly_selected_has_its_own_shares():
     usual = np.array([0.99, 0.01])
     for counts in ([1, 0], [0, 1], [97, 3]):
-        assert_allclose(blend.shares_of_update(np.array(counts), usual), usual)
-    assert_allclose(blend.shares_of_update(np.array([100, 100]), usual), 0.5, atol=0.01)
+        assert_allclose(blend.shares_of_some(np.array(counts), usual), usual)
+    assert_allclose(blend.shares_of_some(np.array([100, 100]), usual), 0.5, atol=0.01)
 
 
 def test_the_weights_alone_grow_uncertain_as_the_members_learn():
