@@ -52,6 +52,8 @@ class Gaussian(Normals):
             )
             for rv, pair in zip(observed, rows, strict=True)
         ]
+        if sum(r.products for r in residuals) > _MOST_PRODUCTS:  # before they fill the memory
+            raise Mismatch("their precision is too large and dense")
         count, constant = numbering.count, numbering.constant
         self._origin, self._levels = least_squares(residuals, count, constant)
         self._rows = np.sum(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 from scipy import stats
 
@@ -137,8 +138,10 @@ class Numbering:
         found: dict[Signature, list[Array]] = {}
         for term in (term for link in everything for term in link.terms):
             signature, index, _ = self._split(term)
-            found.setdefault(signature, []).append(np.unique(index))
-        self._used = {k: reduce(np.union1d, parts) for k, parts in found.items() if k}
+            found.setdefault(signature, []).append(index)
+        self._used = {
+            k: np.sort(pd.unique(np.concatenate(parts))) for k, parts in found.items() if k
+        }
         starts = np.cumsum([1, *map(len, self._used.values())]).tolist()
         self._starts, self.count = dict(zip(self._used, starts, strict=False)), starts[-1]
 

@@ -70,6 +70,14 @@ class Residuals:
         first, second = (np.array(np.unravel_index(labels[i], sizes)) for i in gram.coords)
         return gram.data, first, second
 
+    @property
+    def products(self) -> int:
+        """Roughly how many pairs of multipliers meet in some row."""
+        kinds = [len(pd.unique(part.multiplier)) for part in self.parts]
+        return sum(
+            kind * rank for rank, kind in enumerate(sorted(kinds, reverse=True), 1) if kind > 1
+        )
+
     def by_moments(self, levels: Array) -> Array:
         """Once shifted: a guess of each multiplier, or NaN. The spread of each kind of effect comes
         from a one-way analysis of variance of what those with fewer groups have left."""

@@ -3,6 +3,7 @@ import pytest
 from scipy import linalg, sparse
 
 from bayes_est.integrate.panels import Panels
+from bayes_est.recognise.pieces import Mismatch
 
 
 def scattered(rng, size):
@@ -60,3 +61,14 @@ def test_a_matrix_that_is_not_positive_definite_has_no_factor():
     cells[0, panels.diagonal[200]] = -1
     panels.factor(cells)
     assert np.isnan(cells).all()
+
+
+def test_more_than_ten_thousand_columns_are_refused():
+    def arrow(size):
+        i = np.r_[np.arange(size), np.full(size, size - 1)]
+        j = np.tile(np.arange(size), 2)
+        return sparse.coo_array((np.ones(4 * size), (np.r_[i, j], np.r_[j, i])))
+
+    assert Panels(arrow(10_000)).width == 10_000
+    with pytest.raises(Mismatch, match="too large"):
+        Panels(arrow(10_001))
