@@ -45,7 +45,9 @@ def folded(graphs: Sequence[Tensor]) -> list[Tensor]:
     for node in toposort(graphs):
         known |= {v: v.data for v in node.inputs if isinstance(v, Constant) and _is_few(v.data)}
         first, *rest = node.inputs or [None]
-        if class_name(node.op) in _FOLDED and all(v in known for v in node.inputs):
+        # Single precision stays in sight, as tests of a density allow for its rounding.
+        foldable = class_name(node.op) in _FOLDED and node.outputs[0].dtype != "float32"
+        if foldable and all(v in known for v in node.inputs):
             with np.errstate(all="ignore"):
                 values = perform(node, [known[v] for v in node.inputs])
             known.update(zip(node.outputs, values, strict=True))

@@ -15,6 +15,8 @@ from bayes_est.engine.density import Objective
 
 PUSH = 15.0
 """How much further out an end of a range is tested."""
+ACROSS = np.array([[-16], [-1], [1], [16]])
+"""Tiny gaps on either side of a point, at which slopes tell a jump from a bend."""
 _AROUND, _APART, _LEVEL, _TILT = 1e-6, 0.05, 1e-4, 1e-5  # distances and slopes, in standard errors
 _STEPS_EACH, _HALVINGS, _PROBES_EACH, _MOST_FRAMES = 300, 50, 8, 6
 _STAGES, _NEARBY = 5, 4
@@ -37,7 +39,7 @@ def is_slanted(objective: Objective, x: Array, corner: Array, scale: Array) -> b
     a bend, is as large across a tiny gap as across a wider one."""
     own = np.eye(x.size)[corner[0]]
     gaps = own[:, None] * np.maximum(1e-9 * scale, 2 * np.spacing(abs(x)))
-    logp, slopes = objective(x + np.reshape([-16, -1, 1, 16], (4, 1, 1, 1)) * gaps)
+    logp, slopes = objective(x + ACROSS[..., None, None] * gaps)
     wide, jumps = abs(slopes[:2] - slopes[:1:-1])[:, :, 0] * scale
     across = (jumps > wide / 2) & (jumps > 1e-3 * (jumps * own).max(axis=1, keepdims=True))
     return bool((across & (own == 0) & np.isfinite(logp).all(axis=0)).any())

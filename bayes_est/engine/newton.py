@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayes_est.base.arrays import Array, transform
-from bayes_est.engine.creases import PUSH, follow, is_on_one, is_slanted
+from bayes_est.engine.creases import ACROSS, PUSH, follow, is_on_one, is_slanted
 from bayes_est.engine.density import Objective
 from bayes_est.engine.frame import (
     is_standard,
@@ -25,7 +25,6 @@ TOLERANCE = 1e-7
 _ITERATIONS, _SHORT = 120, 1e-5
 _LONGEST_STEP = 4.0  # in a logarithmic coordinate
 _WALL = 1e12  # a slope, over the coordinate's own scale
-_ACROSS = np.array([[-16], [-1], [1], [16]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,7 +261,7 @@ class Climb:
             return np.zeros_like(copies)
         for column in np.flatnonzero(free.any(axis=0)).tolist():
             far_left, left, right, far_right = self._slope_along(
-                column, self.x[:, column] + _ACROSS * gaps[:, column]
+                column, self.x[:, column] + ACROSS * gaps[:, column]
             )
             jumps = (left > 0) & (right < 0) & (left - right > (far_left - far_right) / 2)
             self.corner[:, column] |= copies & jumps & ((left - right) * spread[:, column] > 1e-4)

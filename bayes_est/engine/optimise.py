@@ -1,5 +1,6 @@
 """Modes by `pm.find_MAP` in standardised coordinates, refined and verified."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -52,7 +53,7 @@ def maximise(density: Density) -> Optimum:
             f"A mode is verified for at most {MAX_UNKNOWNS:,} unknowns that depend on each other, "
             f"and this model has {density.size:,}. Use posterior() instead."
         )
-    objective = _remembering(density.objective(jacobian=False))
+    objective = _remembering(density.objective(jacobian=False), (density.copies, density.size))
     with np.errstate(all="ignore"):
         first, *_ = starts = feasible_starts(density, objective)
         peaks = _search(density, objective, starts)
@@ -80,16 +81,23 @@ def maximise(density: Density) -> Optimum:
     )
 
 
-def _remembering(objective: Objective) -> Objective:
+def _remembering(objective: Objective, shape: tuple[int, int]) -> Objective:
     """Each stage of a search begins by asking for the point at which the last one ended."""
-    latest = lru_cache(maxsize=1)(lambda x, shape: objective(np.frombuffer(x).reshape(shape)))
-    return lambda x: latest(x.tobytes(), x.shape) if x.ndim == 2 else objective(x)
+    latest = lru_cache(maxsize=1)(lambda x: objective(np.frombuffer(x).reshape(shape)))
+
+    def remembered(x: Array) -> tuple[Array, Array]:
+        if x.size != math.prod(shape):
+            return objective(x)
+        logp, gradient = latest(x.tobytes())
+        return logp.reshape(x.shape[:-1]), gradient.reshape(x.shape)
+
+    return remembered
 
 
 def feasible_starts(density: Density, objective: Objective) -> list[Array]:
     """The density's starts, each copy's impossible ones replaced by its best."""
     starts = np.stack(density.starts())
-    logp = objective(starts)[0] if len(starts) > 1 else objective(starts[0])[0][None]
+    logp, _ = objective(starts)
     if not np.isfinite(logp).any(axis=0).all():  # a wall may hide them all: look further afield
         reach = np.geomspace(0.1, 1e6, 400)[:, None, None] ** np.where(
             density.program.bounded, 0.2, 1

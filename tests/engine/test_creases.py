@@ -61,6 +61,18 @@ def test_the_median_of_an_even_group_is_not_determined():
         quantile_regression(X, np.array([1.0, 2, 3, 5, 8, 4, 6, 9, 11]), 0.5).mle()
 
 
+@pytest.mark.parametrize("seed", [5, 7])
+def test_the_end_of_a_tie_is_not_given_as_the_median(seed):
+    y = np.random.default_rng(seed).normal(size=10)
+    with pm.Model() as model:
+        pm.Laplace("y", pm.Normal("a", 0, 5), pm.HalfNormal("s", 3), observed=y)
+    with pytest.raises(be.NoOptimum):
+        be.from_pymc(model).mle()
+    # The prior tilts the tie towards zero.
+    nearest = np.clip(0, *np.sort(y)[4:6])
+    assert be.from_pymc(model).map()["a"] == pytest.approx(nearest, abs=1e-5)
+
+
 @pytest.mark.parametrize("b", [0.01, 1.0])
 def test_a_laplace_prior_on_a_difference_fuses_two_means_or_leaves_them_their_errors(b):
     with pm.Model() as model:
