@@ -21,10 +21,10 @@ from bayes_est.statistics.digest import Labels
 # The normal prior of each, as a mean and an sd. All but the offsets are logarithms.
 PRIORS = {"weight": (0.0, 1.0), "slope": (-0.5, 0.7), "bend": (0.0, 1.0), "offset": (0.0, 0.5)}
 _MOST_CLASSES_OFFSET = 30
-# The trust is the weight of the members' mean against the class shares. It has Jeffreys' prior,
-# which is even over these points. Saved files hold a log likelihood at each of them.
+# The trust is the weight of the members' mean against the class shares. At even odds it is 0, for
+# no signal, or has Jeffreys' law. Saved files hold a log likelihood at each of these points.
 TRUSTS = np.sin(np.linspace(0, np.pi / 2, 33)) ** 2
-_TRUST_PRIOR = np.r_[0.5, np.ones(31), 0.5] / 32
+_JEFFREYS = np.r_[0.5, np.ones(31), 0.5] / 32
 _FEW_NATS, _DECISIVE = 25.0, 400.0
 _FARTHEST, _WIDEST = 1e300, 12.0
 _CELLS_IN_CACHE = 1 << 15
@@ -59,6 +59,8 @@ class Blend:
     precision: Array
     support: Array
     """The log likelihood of each of `TRUSTS`."""
+    scored_all: bool = True
+    """A sample may miss a signal that the members have learnt from all the rows."""
 
     @classmethod
     def prior(cls, members: tuple[str, ...], classes: Labels, earlier: Blend | None) -> Blend:
@@ -69,6 +71,7 @@ class Blend:
         support = np.zeros(len(TRUSTS)) if earlier is None else earlier.support
         blend = cls(members, classes, mean, np.diag(sd**-2), support)
         if earlier is not None:
+            blend = replace(blend, scored_all=earlier.scored_all)
             old = {key: i for i, key in enumerate(earlier._keys)}
             pairs = [(i, old[key]) for i, key in enumerate(blend._keys) if key in old]
             ours, theirs = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
@@ -89,12 +92,12 @@ class Blend:
     def doubt(self) -> float:
         """The weight of the class shares: 1 if the rows show no signal, and otherwise the posterior
         mean of 1 − trust."""
-        logs, nats = self.support - self.support[0] + np.log(_TRUST_PRIOR), -self.support[0]
+        logs, nats = self.support - self.support[0] + np.log(_JEFFREYS), -self.support[0]
         # Evidence for a real signal grows with what the labels hold; that of chance does not.
-        needed = min(nats / _FEW_NATS, _DECISIVE**0.5) ** 2
+        needed = min((nats / _FEW_NATS) ** 2, _DECISIVE) * self.scored_all
         if needed and special.logsumexp(logs) < np.log(needed):
             return 1.0
-        return float(special.softmax(logs) @ (1 - TRUSTS))
+        return float(special.softmax(np.r_[0, logs]) @ np.r_[1, 1 - TRUSTS])
 
     def aged(self, growth: float) -> Blend:
         """For members that have `growth` times the rows. Which is best changes as they learn, so
@@ -164,7 +167,7 @@ class Blend:
         return result
 
 
-def shares_of_some(counts: Array, usual: Array) -> Array:
+def shares_of_update(counts: Array, usual: Array) -> Array:
     """Rows that come sorted or selected by class are scored under their own shares, or the offsets
     would learn the selection. That takes a Bayes factor of 10: few rows would give away their
     own classes."""

@@ -51,6 +51,15 @@ def in_proportion(sample: Digest) -> Rows | None:
     return rows[_taken(rows.codes, counts * ((held + 1) / np.maximum(counts, 1)).min(), 0)]
 
 
+def stood_for(codes: Array, counts: Array) -> Array:
+    """Weights that restore the classes' shares in a sample. Rows outside the commonest class, which
+    hold most of the evidence, count once on average."""
+    held = np.bincount(codes, minlength=len(counts))
+    weights = (counts / np.maximum(held, 1))[codes]
+    rest = weights[codes != counts.argmax()]
+    return weights / (rest if len(rest) else weights).mean()
+
+
 def _quotas(counts: Array, size: int) -> Array:
     assured = np.minimum(counts, min(_OF_EACH_CLASS, _FOR_RARE_CLASSES * size / len(counts)))
     more = np.maximum(counts * size / counts.sum() - assured, 0)

@@ -15,7 +15,7 @@ from bayes_est.classify.core.parts import Method, Part
 from bayes_est.classify.core.targets import Targets
 from bayes_est.classify.core.training import Training
 from bayes_est.classify.table import records, refits, sampling
-from bayes_est.classify.table.blend import TRUSTS, Blend, Scored, shares_of_some
+from bayes_est.classify.table.blend import TRUSTS, Blend, Scored, shares_of_update
 from bayes_est.classify.table.categories import CategoryColumns
 from bayes_est.classify.table.classifier import TableClassifier
 from bayes_est.classify.table.features import FeatureTable
@@ -177,8 +177,8 @@ class StackedClassifier(TableClassifier):
     def notes_(self) -> list[str]:
         """Which members were left out for their size, and whether the rows showed no signal."""
         note = (
-            "The training rows show no sign that the columns tell the classes apart, so the stack "
-            "gives the class shares for every row."
+            "The members predict the training rows too little better than the class shares to rule "
+            "out chance, so the stack gives those shares for every row."
         )
         return [note] * (self.shrinkage_ == 1) + self._left_out_for_size()
 
@@ -221,6 +221,7 @@ class StackedClassifier(TableClassifier):
         # A whole weight counts copies of a row, of which one is left out. Any other says how much
         # a row matters: it leaves with all of that, and is no more than one row's evidence.
         each = np.minimum(counts, 1) if rows.whole_weights else counts
+        counts = counts * sampling.stood_for(rows.codes, sample.statistic.count)
         scale = min(counts.sum() / (counts @ each), 1.0)
         read, members = self._readings(table), self._members()
         missing = 1 - np.average(read.present, weights=counts)
@@ -234,9 +235,10 @@ class StackedClassifier(TableClassifier):
             for name, member in members.items()
         ]
         shares = self._training_shares
-        if len(rows) < summary.sample.n_rows:
-            shares = shares_of_some(np.bincount(rows.codes, scale * counts, len(shares)), shares)
+        if len(rows) < sample.n_rows:
+            prior = replace(prior, scored_all=False)
         if summary.saved is not None:
+            shares = shares_of_update(np.bincount(rows.codes, scale * counts, len(shares)), shares)
             prior = prior.aged(summary.sample.n_rows / max(summary.saved.sample.n_rows, 1))
         return prior.given(Scored(logs, read.present, shares), rows.codes, scale * counts)
 
@@ -344,7 +346,11 @@ class StackedClassifier(TableClassifier):
             return settings, digests, arrays | records.sample_parts(self._summary)
         blend = self._blend
         own = {f"blend_{name}": getattr(blend, name) for name in ("mean", "precision", "support")}
-        return settings | {"members": blend.members}, digests, arrays | own
+        return (
+            settings | {"members": blend.members, "scored_all": blend.scored_all},
+            digests,
+            arrays | own,
+        )
 
     @classmethod
     def _summary_from(cls, record: Record, classes: Labels) -> StackSummary:
@@ -356,5 +362,6 @@ class StackedClassifier(TableClassifier):
         precision = record.arrays["blend_precision"].reshape(mean.size, mean.size)
         # A file without this is of a stack that trusted its members wholly.
         support = record.arrays.get("blend_support", np.where(TRUSTS == 1, 0.0, -1e3))
-        earlier = Blend(members, classes, mean, precision, support.reshape(len(TRUSTS)))
+        scored_all = record.settings.get("scored_all", False)
+        earlier = Blend(members, classes, mean, precision, support.reshape(len(TRUSTS)), scored_all)
         return StackSummary(**vars(saved), earlier=earlier, saved=saved)

@@ -110,17 +110,16 @@ def test_the_shrinkage_is_a_posterior_mean():
         return np.prod(ratios**counts)
 
     jeffreys = stats.beta(0.5, 0.5)
-    e = jeffreys.expect(lambda e: e * likelihood(e)) / jeffreys.expect(likelihood)
+    evidence = jeffreys.expect(likelihood) + likelihood(1)
+    e = (jeffreys.expect(lambda e: e * likelihood(e)) + likelihood(1)) / evidence
     assert found.doubt == pytest.approx(e, rel=1e-6)
     assert_allclose(np.exp(found.log_ratios(scored, ["a"])) * shares, (1 - e) * p + e * shares)
 
 
-def test_few_rows_of_noise_cost_little_beyond_the_shares():
-    y, rng = np.arange(20) % 2, np.random.default_rng(0)
-    new, noise = rng.standard_normal((500, 8)), rng.standard_normal((20, 20, 8))
-    # Each class is as likely as the other, so this is the expected log loss.
-    losses = [-be.StackedClassifier().fit(X, y).predict_log_proba(new).mean() for X in noise]
-    assert np.mean(losses) < 1.02 * np.log(2)
+def test_few_rows_shrink_to_the_shares_unless_they_show_better():
+    y = np.arange(20) % 2
+    noise = np.random.default_rng(0).standard_normal((20, 20, 8))
+    assert np.mean([be.StackedClassifier().fit(X, y).shrinkage_ for X in noise]) > 0.7
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -129,7 +128,7 @@ def test_columns_without_signal_give_just_the_shares(classes):
     X, y = rng.standard_normal((1000, 8)), rng.integers(classes, size=1000)
     stack, shares = be.StackedClassifier().fit(X, y), (np.bincount(y) + 1) / (1000 + classes)
     assert_allclose(stack.predict_proba(X), np.tile(shares, (1000, 1)), rtol=1e-12)
-    assert "no sign" in stack.notes_[0]
+    assert "rule out chance" in stack.notes_[0]
     weak = be.StackedClassifier().fit(X + 0.25 * (y == 0)[:, None], y)
     assert weak.shrinkage_ < 0.5 and not weak.notes_
 
@@ -147,6 +146,18 @@ def test_a_rare_class_in_many_rows_is_calibrated(batches, tmp_path):
     logs = stack.predict_log_proba(rare)[:, 1]
     assert logs.mean() - np.log(0.001) > 0.85 * best
     assert_allclose(be.load(stack.save(tmp_path / "stack.nc")).predict_log_proba(rare)[:, 1], logs)
+
+
+@pytest.mark.parametrize("balanced", [False, True])
+def test_a_weak_signal_in_many_rows_is_kept(balanced, tmp_path):
+    rng = np.random.default_rng(0)
+    y = rng.random(200_000) < (0.002 if balanced else 0.5)
+    X = rng.standard_normal((len(y), 3)) + np.outer(y, [0.5 if balanced else 0.04, 0, 0])
+    weights = 0.5 / np.where(y, y.mean(), 1 - y.mean()) if balanced else None
+    stack = be.StackedClassifier().fit(X, y, sample_weight=weights)
+    for each in (stack, be.load(stack.save(tmp_path / "stack.nc"))):
+        low, high = each.predict_proba([[-2, 0, 0], [2, 0, 0]])[:, 1]
+        assert low < 0.5 < high
 
 
 @pytest.mark.parametrize("n", [20, 400])
@@ -267,8 +278,8 @@ def test_a_small_update_keeps_what_the_saved_weights_knew(tmp_path):
 def test_only_an_update_that_is_clearly_selected_has_its_own_shares():
     usual = np.array([0.99, 0.01])
     for counts in ([1, 0], [0, 1], [97, 3]):
-        assert_allclose(blend.shares_of_some(np.array(counts), usual), usual)
-    assert_allclose(blend.shares_of_some(np.array([100, 100]), usual), 0.5, atol=0.01)
+        assert_allclose(blend.shares_of_update(np.array(counts), usual), usual)
+    assert_allclose(blend.shares_of_update(np.array([100, 100]), usual), 0.5, atol=0.01)
 
 
 def test_the_weights_alone_grow_uncertain_as_the_members_learn():
