@@ -92,12 +92,13 @@ class Blend:
     def doubt(self) -> float:
         """The weight of the class shares: 1 if the rows show no signal, and otherwise the posterior
         mean of 1 − trust."""
-        logs, nats = self.support - self.support[0] + np.log(_JEFFREYS), -self.support[0]
+        gains, nats = self.support - self.support[0], -self.support[0]
         # Evidence for a real signal grows with what the labels hold; that of chance does not.
         needed = min((nats / _FEW_NATS) ** 2, _DECISIVE) * self.scored_all
-        if needed and special.logsumexp(logs) < np.log(needed):
+        if needed and special.logsumexp(gains, b=_JEFFREYS) < np.log(needed):
             return 1.0
-        return float(special.softmax(np.r_[0, logs]) @ np.r_[1, 1 - TRUSTS])
+        # Any two rows help to predict each other, so a chance likeness is scored twice.
+        return float(special.softmax(gains / 2 + np.log(_JEFFREYS + (TRUSTS == 0))) @ (1 - TRUSTS))
 
     def aged(self, growth: float) -> Blend:
         """For members that have `growth` times the rows. Which is best changes as they learn, so

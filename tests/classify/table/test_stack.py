@@ -107,7 +107,7 @@ def test_the_shrinkage_is_a_posterior_mean():
 
     def likelihood(e):
         ratios = ((1 - e) * p + e * shares)[np.arange(20), truth] / shares[truth]
-        return np.prod(ratios**counts)
+        return np.prod(ratios ** (counts / 2))
 
     jeffreys = stats.beta(0.5, 0.5)
     evidence = jeffreys.expect(likelihood) + likelihood(1)
@@ -161,11 +161,11 @@ def test_a_weak_signal_in_many_rows_is_kept(balanced, tmp_path):
 
 
 @pytest.mark.parametrize("n", [20, 400])
-def test_classes_far_apart_follow_jeffreys_rule_of_succession(n):
+def test_classes_far_apart_follow_the_rule_of_succession(n):
     y = np.arange(n) % 2
     X = np.random.default_rng(0).standard_normal((n, 8)) + 3 * y[:, None]
     chance_of_error = be.StackedClassifier().fit(X, y).shrinkage_ / 2
-    assert chance_of_error == pytest.approx(0.5 / (n + 1), rel=0.2)
+    assert chance_of_error == pytest.approx(1 / (n + 2), rel=0.2)
 
 
 @pytest.mark.parametrize(("sds", "right"), [([1, 1], "shared"), ([1, 2], "full")])
