@@ -21,7 +21,7 @@ def copied(graphs: list[Tensor]) -> list[Tensor]:
 
 
 def replaced(graphs: Sequence[Tensor], replacements: Mapping[Tensor, Tensor]) -> list[Tensor]:
-    """All at once. PyTensor's `graph_replace` takes four times as long."""
+    """All at once. PyTensor's `graph_replace` is slow, as it copies and checks the whole graph."""
     new = {old: old.type.filter_variable(each) for old, each in replacements.items()}
     for node in toposort(graphs, blockers=new) if new else ():
         if any(v in new for v in node.inputs):
@@ -32,8 +32,8 @@ def replaced(graphs: Sequence[Tensor], replacements: Mapping[Tensor, Tensor]) ->
 
 
 def folded(graphs: Sequence[Tensor]) -> list[Tensor]:
-    """With arithmetic on single known numbers done, and the checks that these pass left out. That
-    is half of a usual prior's density, and would be copied and rewritten many times."""
+    """With arithmetic on single known numbers done, and the checks that these pass left out. They
+    would be copied and rewritten many times."""
     known: dict[Tensor, Any] = {}
     new: dict[Tensor, Tensor] = {}
 
@@ -43,7 +43,7 @@ def folded(graphs: Sequence[Tensor]) -> list[Tensor]:
         return new.get(v, v)
 
     for node in toposort(graphs):
-        known |= {v: v.data for v in node.inputs if isinstance(v, Constant) and _is_few(v.data)}
+        known |= {v: v.data for v in node.inputs if isinstance(v, Constant) and _is_single(v.data)}
         first, *rest = node.inputs or [None]
         # Single precision stays in sight, as tests of a density allow for its rounding.
         foldable = class_name(node.op) in _FOLDED and node.outputs[0].dtype != "float32"
@@ -58,5 +58,5 @@ def folded(graphs: Sequence[Tensor]) -> list[Tensor]:
     return [own(graph) for graph in graphs]
 
 
-def _is_few(value: Any) -> bool:
+def _is_single(value: Any) -> bool:
     return isinstance(value, np.ndarray | np.generic) and value.size == 1

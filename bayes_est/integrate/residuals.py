@@ -73,7 +73,8 @@ class Residuals:
     @property
     def products(self) -> int:
         """Roughly how many pairs of multipliers meet in some row."""
-        kinds = [len(pd.unique(part.multiplier)) for part in self.parts]
+        unlike = {part.multiplier.tobytes(): part.multiplier for part in self.parts}
+        kinds = [len(pd.unique(each)) for each in unlike.values()]
         return sum(
             kind * rank for rank, kind in enumerate(sorted(kinds, reverse=True), 1) if kind > 1
         )
