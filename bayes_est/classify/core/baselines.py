@@ -26,7 +26,9 @@ class Baseline:
 
     @property
     def is_worse(self) -> bool:
-        return self.own > self.constant * (1 + np.sign(self.constant) * 1e-9)
+        """By enough to show in the figures, or else by over a standard error."""
+        shows = f"{self.own:.3g}" != f"{self.constant:.3g}" or self.own - self.constant > self.se
+        return shows and self.own > self.constant * (1 + np.sign(self.constant) * 1e-9)
 
     @property
     def is_better(self) -> bool:

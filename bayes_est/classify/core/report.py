@@ -154,6 +154,11 @@ def _confusion_picture(counts: Array, labels: list[str]) -> Picture:
 def _calibration(evaluation: Evaluation) -> Section:
     rng, rule = np.random.default_rng(evaluation.seed), evaluation.rule
     p, truth = np.exp(evaluation.log_probabilities[rule]), evaluation.truth
+    if np.allclose(p, p.mean(axis=0), rtol=0.02, atol=0):
+        nothing = Text(
+            "Every row gets nearly the same probabilities, so there is no curve to draw."
+        )
+        return Section("Calibration", [nothing], [_implied(evaluation, p)])
     labels = evaluation.classifier._labels
     confidence, hit = p.max(axis=1), p.argmax(axis=1) == truth
     events = {"The most probable class is right": (confidence, hit)}

@@ -177,8 +177,8 @@ class StackedClassifier(TableClassifier):
     def notes_(self) -> list[str]:
         """Which members were left out for their size, and whether the rows showed no signal."""
         note = (
-            "The members predict the training rows too little better than the class shares to rule "
-            "out chance, so the stack gives those shares for every row."
+            "Chance could explain what the members gain over the class shares, so the stack gives "
+            "those shares for every row."
         )
         return [note] * (self.shrinkage_ == 1) + self._left_out_for_size()
 

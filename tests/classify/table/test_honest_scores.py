@@ -46,6 +46,19 @@ def test_a_model_worse_than_the_shares_is_told_so():
     assert "beats the class shares" in str(stack)
 
 
+@pytest.mark.parametrize("ones", [155, 200])
+def test_a_stack_that_gives_the_shares_is_not_called_worse(ones, tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).standard_normal((400, 2)), columns=["a", "b"])
+    X.assign(y=np.arange(400) < ones).to_csv(data := tmp_path / "noise.csv", index=False)
+    with pytest.raises(SystemExit, match="0"):
+        main(
+            ["classify", str(data), "--target", "y", "--seed", "1", "-o", str(tmp_path / "r.html")]
+        )
+    page = (tmp_path / "r.html").read_text()
+    assert "no curve to draw" in page
+    assert "Chance could explain" in page and "not clearly better" in page and "worse" not in page
+
+
 def test_under_a_loss_everything_is_counted_in_losses():
     X, y = echoes()
     model = be.GaussianClassifier("shared", loss=[[0, 5], [1, 0]]).fit(X[:200], y[:200])

@@ -128,7 +128,7 @@ def test_columns_without_signal_give_just_the_shares(classes):
     X, y = rng.standard_normal((1000, 8)), rng.integers(classes, size=1000)
     stack, shares = be.StackedClassifier().fit(X, y), (np.bincount(y) + 1) / (1000 + classes)
     assert_allclose(stack.predict_proba(X), np.tile(shares, (1000, 1)), rtol=1e-12)
-    assert "rule out chance" in stack.notes_[0]
+    assert "Chance could explain" in stack.notes_[0]
     weak = be.StackedClassifier().fit(X + 0.25 * (y == 0)[:, None], y)
     assert weak.shrinkage_ < 0.5 and not weak.notes_
 
