@@ -28,7 +28,7 @@ def is_summit(density: Density, peak: Peak) -> Array:
         & _stays_level_at_ends(objective, peak)
         & _slope_is_resolved(objective, peak, bounded)
         & _tops_its_corner(objective, peak, bounded)
-        & _falls_on_both_sides(objective, peak)
+        & _falls_on_both_sides(objective, peak, bounded)
     )
 
 
@@ -97,11 +97,13 @@ def _tops_its_corner(objective: Objective, peak: Peak, bounded: Array) -> Array:
     return tops | ~peak.corner.any(axis=-1)
 
 
-def _falls_on_both_sides(objective: Objective, peak: Peak) -> Array:
+def _falls_on_both_sides(objective: Objective, peak: Peak, bounded: Array) -> Array:
     """A level stretch ends in a corner too, whose slope on that side is only rounding."""
     if not peak.corner.any():
         return np.ones(len(peak.x), dtype=bool)
-    gap = np.where(peak.corner, 1e-9 * (abs(peak.x) + 1e-3), 0)
+    # Far enough for a side that starts level, and then bends, to show a slope.
+    gap = np.maximum(1e-6 * scales(objective, peak.x, bounded), 2 * np.spacing(abs(peak.x)))
+    gap *= peak.corner
     logp, slopes = objective(np.stack([peak.x - gap, peak.x + gap]))
     level = abs(slopes).min(axis=0) < 1e-11 * abs(slopes).max(axis=0)
     return ~(level & peak.corner).any(axis=-1) | ~np.isfinite(logp).all(axis=0)

@@ -73,6 +73,13 @@ def test_the_end_of_a_tie_is_not_given_as_the_median(seed):
     assert be.from_pymc(model).map()["a"] == pytest.approx(nearest, abs=1e-5)
 
 
+@pytest.mark.parametrize("y", [[0.5] * 2, [0.25] * 4])
+def test_a_lasso_exactly_at_its_threshold_is_no_tie(y):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Laplace("a", 0, 1), 1, observed=y)
+    assert be.from_pymc(model).map()["a"] == pytest.approx(0, abs=1e-7)
+
+
 @pytest.mark.parametrize("b", [0.01, 1.0])
 def test_a_laplace_prior_on_a_difference_fuses_two_means_or_leaves_them_their_errors(b):
     with pm.Model() as model:
